@@ -1,0 +1,71 @@
+"""Replicated block storage, MapReduce and Hadoop Streaming, on asyncio and plain HTTP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from asyncmr import aggregate, formats
+from asyncmr.errors import (
+    AlreadyExists,
+    BadInput,
+    Conflict,
+    DataLost,
+    Error,
+    InvalidRequest,
+    JobFailed,
+    NoSpace,
+    NotFound,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from asyncmr.job import Job
+
+if TYPE_CHECKING:
+    from asyncmr.client.asynchronous import AsyncClient
+    from asyncmr.client.blocking import Client
+    from asyncmr.client.result import Result
+    from asyncmr.embedded import run
+    from asyncmr.local_cluster import LocalCluster
+
+__version__ = "0.1.0"
+__all__ = [
+    "AlreadyExists",
+    "AsyncClient",
+    "BadInput",
+    "Client",
+    "Conflict",
+    "DataLost",
+    "Error",
+    "InvalidRequest",
+    "Job",
+    "JobFailed",
+    "LocalCluster",
+    "NoSpace",
+    "NotFound",
+    "Result",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "aggregate",
+    "formats",
+    "run",
+]
+
+# These need aiohttp, which a task that only defines a job should not pay for.
+_LOADED_ON_USE = {
+    "AsyncClient": "client.asynchronous",
+    "Client": "client.blocking",
+    "LocalCluster": "local_cluster",
+    "Result": "client.result",
+    "run": "embedded",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'asyncmr' has no attribute {name!r}")
+    return getattr(import_module(f"asyncmr.{_LOADED_ON_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

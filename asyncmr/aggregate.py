@@ -1,0 +1,126 @@
+"""Declared reducers, which bring their own correct combiner: `reduce = asyncmr.aggregate.sum`."""
+
+import builtins
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from itertools import chain, islice
+from typing import Any
+
+__all__ = ["Aggregate", "count", "max", "mean", "min", "sum"]
+
+
+class Aggregate(ABC):
+    """Reduces a key's values in three steps, the first of them on the map side.
+
+    The result must not depend on how the values are divided between calls of `fold`.
+    """
+
+    @abstractmethod
+    def fold(self, values: Iterator[Any]) -> Any:
+        """The state for one or more of a key's values. A state is any value."""
+
+    @abstractmethod
+    def merge(self, states: Iterator[Any]) -> Any:
+        """One state for one or more states."""
+
+    def finish(self, state: Any) -> Any:
+        """The value that is written for the key."""
+        return state
+
+
+def _batches(values: Iterator[Any]) -> Iterator[list[Any]]:
+    return iter(lambda: list(islice(values, 4096)), [])
+
+
+def _exact_terms(floats: list[float]) -> list[float]:
+    """A few floats with exactly the same sum, so that where splits fall cannot change a total."""
+    try:
+        terms = [math.fsum(floats)]
+        while math.isfinite(terms[0]) and (rest := math.fsum([*floats, *(-t for t in terms)])):
+            terms.append(rest)
+    except (OverflowError, ValueError):  # fsum refuses what addition makes inf or NaN.
+        return [builtins.sum(floats)]
+    return terms
+
+
+class _Sum(Aggregate):
+    """The state is an int, or else a list of terms."""
+
+    def fold(self, values: Iterator[Any]) -> Any:
+        terms: list[Any] = []
+        for batch in _batches(values):
+            batch = terms + batch
+            floats = [term for term in batch if isinstance(term, float)]
+            others = [term for term in batch if not isinstance(term, float)] if floats else batch
+            if others and isinstance(others[0], str | bytes):
+                raise TypeError(
+                    f"cannot add up {others[0]!r:.80}: convert it with int() or float()"
+                )
+            terms = [reduce(operator.add, others)] if others else []
+            terms += _exact_terms(floats) if floats else []
+        return int(terms[0]) if len(terms) == 1 and isinstance(terms[0], int) else terms
+
+    def merge(self, states: Iterator[Any]) -> Any:
+        total = 0
+        for index, state in enumerate(states):
+            if type(state) is not int:
+                rest = chain.from_iterable(map(_terms, states))
+                return self.fold(chain([total] if index else [], state, rest))
+            total += state
+        return total
+
+    def finish(self, state: Any) -> Any:
+        if type(state) is int:
+            return state
+        if all(isinstance(term, int | float) for term in state):
+            return _exact_terms(state)[0]
+        return reduce(operator.add, state)
+
+
+def _terms(state: Any) -> Iterable[Any]:
+    return state if type(state) is list else (state,)
+
+
+class _Count(Aggregate):
+    def fold(self, values: Iterator[Any]) -> int:
+        return builtins.sum(1 for _ in values)
+
+    def merge(self, states: Iterator[int]) -> int:
+        return builtins.sum(states)
+
+
+class _Extreme(Aggregate):
+    def __init__(self, choose: Callable[[Iterator[Any]], Any]) -> None:
+        self._choose = choose
+
+    def fold(self, values: Iterator[Any]) -> Any:
+        return self._choose(values)
+
+    def merge(self, states: Iterator[Any]) -> Any:
+        return self._choose(states)
+
+
+class _Mean(Aggregate):
+    """The state is a sum's state and a count."""
+
+    def fold(self, values: Iterator[Any]) -> tuple[Any, int]:
+        return self.merge((sum.fold(iter(batch)), len(batch)) for batch in _batches(values))
+
+    def merge(self, states: Iterator[tuple[Any, int]]) -> tuple[Any, int]:
+        total, size = next(states)
+        for more, more_size in states:
+            total, size = sum.merge(iter((total, more))), size + more_size
+        return total, size
+
+    def finish(self, state: tuple[Any, int]) -> Any:
+        return sum.finish(state[0]) / state[1]
+
+
+sum: Aggregate = _Sum()
+count: Aggregate = _Count()
+min: Aggregate = _Extreme(builtins.min)
+max: Aggregate = _Extreme(builtins.max)
+mean: Aggregate = _Mean()

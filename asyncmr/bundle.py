@@ -1,0 +1,30 @@
+"""A bundle is a zip file that carries a job to workers that do not have its code.
+
+It holds the user's modules under their import paths, and a manifest. The manifest names the job's
+file, or holds a pickle: (job or None, options that JSON cannot carry, classes pickled by value).
+"""
+
+import sys
+
+from msgspec import Struct
+
+MANIFEST = "__asyncmr__.msgpack"
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class Manifest(Struct):
+    job: str | None = None  # `file.py`, `file.py:Name` or a built-in's name.
+    pickled: bytes | None = None
+    python: str = PYTHON
+    sources: dict[str, list[str]] = {}  # Lines of pickled code by file name, for tracebacks.
+
+
+def split_reference(job: str) -> tuple[str, str | None]:
+    """`file.py:Name` as the path and the name."""
+    path, colon, name = job.rpartition(":")
+    return (path, name) if colon and name.isidentifier() and path.endswith(".py") else (job, None)
+
+
+def side_file_name(path: str) -> tuple[str, str]:
+    """The path of a side file, and its name in a task's directory."""
+    return path, path.rstrip("/").rpartition("/")[2]

@@ -1,0 +1,123 @@
+"""Errors, sorted by what the caller should do. Each has one REST code and status."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from asyncmr.api import JobStatus
+
+
+class Error(Exception):
+    """The base of every error that asyncmr raises on purpose."""
+
+    code = "error"
+    http_status: ClassVar[int] = 500
+
+
+class InvalidRequest(Error, ValueError):
+    """The request cannot work as written: fix it."""
+
+    code = "invalid"
+    http_status = 400
+
+
+class TooLarge(InvalidRequest):
+    """The request is past one of the stated limits."""
+
+    code = "too_large"
+    http_status = 413
+
+
+class Unauthorized(Error):
+    """The token is missing or wrong."""
+
+    code = "unauthorized"
+    http_status = 401
+
+
+class NotFound(Error, FileNotFoundError):
+    """No such path, job or worker."""
+
+    code = "not_found"
+    http_status = 404
+
+
+class Conflict(Error):
+    """The request does not fit what is there now."""
+
+    code = "conflict"
+    http_status = 409
+
+
+class AlreadyExists(Conflict, FileExistsError):
+    """The path is taken."""
+
+    code = "exists"
+
+
+class Unavailable(Error):
+    """A machine cannot be reached, or the cluster has too few: try again later."""
+
+    code = "unavailable"
+    http_status = 503
+
+
+class NoSpace(Error):
+    """The workers' disks are full."""
+
+    code = "no_space"
+    http_status = 507
+
+
+class DataLost(Error):
+    """No worker has a good replica of a block."""
+
+    code = "data_lost"
+    http_status = 502
+
+
+class BadInput(Error):
+    """A job's input cannot be read in its format, so trying again would not help."""
+
+    code = "bad_input"
+    http_status = 422
+
+
+class JobFailed(Error):
+    """A job failed or was cancelled. `status` is its last status."""
+
+    code = "job_failed"
+    http_status = 422
+
+    def __init__(self, status: "JobStatus") -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        status = self.status
+        reason = f": {status.error.message}" if status.error else ""
+        return f"job {status.id} {status.state}{reason}"
+
+
+_SENT = (
+    InvalidRequest,
+    TooLarge,
+    Unauthorized,
+    NotFound,
+    Conflict,
+    AlreadyExists,
+    Unavailable,
+    NoSpace,
+    DataLost,
+    BadInput,
+)
+
+
+def from_code(code: str, message: str) -> Error:
+    error = next((kind for kind in _SENT if kind.code == code), Error)(message)
+    error.code = code
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """Some errors, such as timeouts, have no text of their own."""
+    return str(error) or type(error).__name__

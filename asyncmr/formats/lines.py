@@ -1,0 +1,131 @@
+"""Cutting a file into chunks of whole lines, so that each line belongs to exactly one split."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from asyncmr import limits
+from asyncmr.errors import BadInput
+from asyncmr.formats.base import Source
+
+READ_BYTES = 1 << 20
+_LINE_END = re.compile(rb"\r\n?|\n")
+_WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
+
+
+def is_bytewise(encoding: str) -> bool:
+    """Whether the bytes 0A and 0D always end a line, and each line decodes on its own."""
+    stateful = encoding.startswith(("iso2022", "utf-7", "hz"))
+    return not stateful and "\r\n".encode(line_codec(encoding)) == b"\r\n"
+
+
+def line_codec(encoding: str) -> str:
+    return "utf-8" if encoding == "utf-8-sig" else encoding
+
+
+def too_long(source: Source, offset: int) -> BadInput:
+    return BadInput(
+        f"{source.path}: the record at byte {offset:,} is longer than the limit "
+        f"of {limits.RECORD_BYTES:,} bytes"
+    )
+
+
+def undecodable(source: Source, offset: int) -> BadInput:
+    return BadInput(
+        f"{source.path}: byte {offset:,} is not valid {source.encoding}; name the file's "
+        "encoding with the encoding option, for example --encoding latin-1"
+    )
+
+
+def check_not_wide(source: Source, first_bytes: bytes) -> None:
+    """UTF-16 often decodes as another encoding without an error, and gives garbage."""
+    head = first_bytes[:64]
+    zeros = head[0::2].count(0), head[1::2].count(0)
+    if head.startswith(_WIDE_MARKS) or (
+        len(head) >= 4 and min(zeros) == 0 < len(head) * 0.4 <= max(zeros)
+    ):
+        raise BadInput(
+            f"{source.path} looks like UTF-16, not {source.encoding}; name its encoding "
+            "with the encoding option, for example --encoding utf-16"
+        )
+
+
+def _line_start(file: IO[bytes], position: int, give_up_at: int) -> int:
+    """The first line start at or after `position`, or else some position past `give_up_at`."""
+    position -= 1
+    file.seek(position)
+    while position < give_up_at and (data := file.read(1 << 16)):
+        if found := _LINE_END.search(data):
+            cut_pair = found[0] == b"\r" and found.end() == len(data) and file.read(1) == b"\n"
+            return position + found.end() + cut_pair
+        position += len(data)
+    return position
+
+
+def line_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
+    """(offset, whole lines) for the lines that start in the source's range, less a leading BOM."""
+    for offset, chunk in _raw_chunks(source):
+        if offset == 0 and chunk.startswith(codecs.BOM_UTF8):
+            # The first line goes alone, so that the offsets of the others stay true.
+            found = _LINE_END.search(chunk)
+            offset = found.end() if found else len(chunk)
+            if first := chunk[len(codecs.BOM_UTF8) : offset]:
+                yield 0, first
+            chunk = chunk[offset:]
+        if chunk:
+            yield offset, chunk
+
+
+def _raw_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
+    file, offset, end = source.file, source.start, source.end
+    if end is not None:
+        if offset:
+            offset = _line_start(file, offset, end)
+        if offset >= end:
+            return
+        end = _line_start(file, end, end + limits.RECORD_BYTES + 2)
+        file.seek(offset)
+
+    position = offset
+    held: list[bytes | memoryview] = []
+    while data := file.read(READ_BYTES if end is None else min(READ_BYTES, end - position)):
+        position += len(data)
+        # A CR at the very end may be half of a CRLF, so it waits for the next read.
+        cut = data.rfind(b"\n") + 1
+        cut = max(cut, data.rfind(b"\r", cut, len(data) - 1) + 1)
+        if cut:
+            yield offset, b"".join([*held, memoryview(data)[:cut]])
+            offset, held = position - len(data) + cut, []
+        elif position - offset > limits.RECORD_BYTES:
+            raise too_long(source, offset)
+        held.append(data[cut:])
+    if last := b"".join(held):
+        yield offset, last
+
+
+def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """(offset, line with its ending), for encodings whose lines cannot be found bytewise."""
+    encoder = codecs.getincrementalencoder(source.encoding)()
+    text = io.TextIOWrapper(source.file, source.encoding, newline="")
+    offset = 0
+    try:
+        while line := text.readline(limits.RECORD_BYTES + 1):
+            if len(line) > limits.RECORD_BYTES:
+                raise too_long(source, offset)
+            yield offset, line if offset else line.removeprefix("\ufeff")
+            offset += len(encoder.encode(line))
+    except UnicodeError as error:
+        raise BadInput(
+            f"{source.path} is not valid {source.encoding} after byte {offset:,} ({error}); "
+            "check the encoding option"
+        ) from None
+    finally:
+        text.detach()
+
+
+def ended_by_lf(chunk: bytes) -> bytes:
+    if b"\r" in chunk:
+        chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return chunk if chunk.endswith(b"\n") else chunk + b"\n"

@@ -1,0 +1,156 @@
+"""Path rules for every file system: what an input names, and what an output may replace."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from posixpath import basename, dirname, join
+from typing import NamedTuple, Protocol
+
+from asyncmr import limits
+from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
+
+# Not listed in `/`. It holds what the coordinator cleans up by itself.
+SYSTEM = "/.asyncmr"
+STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
+SUCCESS = "_SUCCESS"
+
+_EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
+_FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
+
+
+class Node(NamedTuple):
+    path: str
+    is_directory: bool
+    size: int
+
+
+class Tree(Protocol):
+    """The little that these rules need of a file system."""
+
+    def stat(self, path: str) -> Node | None: ...
+
+    def children(self, path: str) -> Iterable[Node]:
+        """A directory's entries, in name order."""
+
+
+def is_external(path: str) -> bool:
+    return bool(_EXTERNAL.match(path))
+
+
+def local_path(path: str) -> str | None:
+    """The path on this machine that a `file:` path names."""
+    return re.sub("^file:(//)?", "", path) if path.startswith("file:") else None
+
+
+def as_local(path: str | os.PathLike[str]) -> str:
+    """The `file:` path for a path on this machine. A URL stays as it is."""
+    path = os.fspath(path)
+    path = local_path(path) or path
+    return path if is_external(path) else "file:" + os.path.abspath(os.path.expanduser(path))
+
+
+def display(path: str) -> str:
+    return local_path(path) or path
+
+
+def normalize(path: str) -> str:
+    """A cluster path in its one spelling."""
+    if _FORBIDDEN.search(path):
+        raise InvalidRequest(f"the path {path!r:.200} has a control character or is not UTF-8")
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names:
+        raise InvalidRequest(f"the path {path!r:.200} contains '..'")
+    if len(path.encode()) > limits.PATH_BYTES or len(names) > limits.PATH_DEPTH:
+        raise InvalidRequest(
+            f"a path may have at most {limits.PATH_BYTES} bytes and {limits.PATH_DEPTH} parts"
+        )
+    return "/" + "/".join(names)
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(("_", "."))
+
+
+def files_under(tree: Tree, node: Node, hidden: bool = False) -> Iterator[Node]:
+    """A file itself, or a directory's files, recursively and in name order."""
+    if not node.is_directory:
+        yield node
+        return
+    for child in tree.children(node.path):
+        if hidden or not is_hidden(basename(child.path)):
+            yield from files_under(tree, child, hidden)
+
+
+def expand_braces(pattern: str) -> list[str]:
+    done: dict[str, None] = {}
+    waiting = [pattern]
+    for _ in range(2 * limits.GLOB_ALTERNATIVES):
+        if not waiting:
+            return list(done)
+        pattern = waiting.pop()
+        if braces := _INNERMOST_BRACES.search(pattern):
+            before, after = pattern[: braces.start()], pattern[braces.end() :]
+            waiting += [before + choice + after for choice in reversed(braces[1].split(","))]
+        else:
+            done[pattern] = None
+    raise InvalidRequest(f"a pattern may have at most {limits.GLOB_ALTERNATIVES:,} alternatives")
+
+
+def glob(tree: Tree, pattern: str) -> list[Node]:
+    """What a path or a pattern of `* ? [] {}` names. A path that exists is never a pattern."""
+    if node := tree.stat(pattern):
+        return [node]
+    return [node for choice in expand_braces(pattern) for node in _match(tree, choice)]
+
+
+def _match(tree: Tree, pattern: str) -> Iterator[Node]:
+    if not re.search(r"[*?\[]", pattern):
+        yield from filter(None, [tree.stat(pattern)])
+        return
+    wanted = basename(pattern)
+    for parent in _match(tree, dirname(pattern)):
+        if not parent.is_directory:
+            continue
+        if exact := tree.stat(join(parent.path, wanted)):
+            yield exact
+            continue
+        for child in tree.children(parent.path):
+            name = basename(child.path)
+            if fnmatchcase(name, wanted) and (is_hidden(wanted) or not is_hidden(name)):
+                yield child
+
+
+def input_files(tree: Tree, pattern: str) -> list[Node]:
+    matches = glob(tree, pattern)
+    if not matches:
+        raise NotFound(f"the input {pattern} does not exist")
+    return [file for node in matches for file in files_under(tree, node)]
+
+
+def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]) -> None:
+    """Refuse an output unless it is new, or may be replaced without losing anything else."""
+    node = tree.stat(output)
+    if node is None:
+        parent = dirname(output)
+        while (above := tree.stat(parent)) is None and parent != dirname(parent):
+            parent = dirname(parent)
+        if above and not above.is_directory:
+            raise Conflict(f"the output {output} cannot be made: {parent} is a file")
+        return
+    if not overwrite:
+        raise AlreadyExists(f"the output {output} already exists; give overwrite to replace it")
+    if held := next((path for path in inputs if is_within(path, output)), None):
+        raise Conflict(f"the output {output} holds the input {held}, so it is not replaced")
+    if node.is_directory and not list(tree.children(output)):
+        return
+    if not node.is_directory or not tree.stat(join(output, SUCCESS)):
+        raise Conflict(f"{output} is not an earlier job's output, so it is not replaced")
+    for file in files_under(tree, node):
+        if not basename(file.path).startswith("part-"):
+            raise Conflict(f"{output} is not replaced: no job wrote {file.path}")

@@ -1,0 +1,173 @@
+"""Messages between the coordinator, workers and runners. None of them is public or stored."""
+
+from msgspec import Struct
+
+from asyncmr.api import ErrorInfo
+from asyncmr.options import Settings
+from asyncmr.tasks import Block, JobSpec, Outcome, Progress, Work
+
+VERSION = 1
+VERSION_HEADER = "Asyncmr-Protocol"
+CHECKSUM_HEADER = "Asyncmr-Checksum"
+
+
+class Peer(Struct, frozen=True, array_like=True):
+    name: str
+    url: str
+
+
+class Located(Struct, array_like=True):
+    """A block, where it starts in its file, and the live workers that hold it."""
+
+    offset: int
+    block: Block
+    peers: list[Peer]
+
+
+class MapOutputs(Struct, array_like=True):
+    """The map outputs on one worker, each after its place in the merge order."""
+
+    peer: Peer
+    attempts: list[tuple[int, str]]
+
+
+class Generation(Struct, frozen=True, array_like=True):
+    """A point in the history of the metadata: a run of the coordinator, and its commits so far."""
+
+    run: str
+    commits: int
+
+
+class Heartbeat(Struct, tag=True):
+    free_bytes: int
+    capacity_bytes: int
+    leftovers: list[str]  # Stalled partial writes and damaged replicas.
+    progress: dict[str, Progress]
+    warnings: list[str]
+
+
+class Hello(Struct):
+    name: str
+    url: str
+    rack: str
+    slots: int
+    memory_bytes: int
+    disks: list[str]
+    cluster: str | None
+    generation: Generation | None
+    replicas: list[str]
+    attempts: dict[str, int]  # Running or unacknowledged, each with its `Launch.basis`.
+    map_outputs: list[str]
+    heartbeat: Heartbeat
+
+
+class Replicas(Struct, tag=True):
+    stored: list[str] = []
+    gone: list[str] = []
+
+
+class AttemptEnded(Struct, tag=True):
+    attempt: str
+    outcome: Outcome
+
+
+FromWorker = Heartbeat | Replicas | AttemptEnded
+
+
+class Welcome(Struct, tag=True):
+    cluster: str
+    generation: Generation | None
+    worker_timeout_s: float
+    keep_logs_s: float
+    jobs: list[str]
+
+
+class Refusal(Struct, tag=True):
+    error: ErrorInfo
+
+
+class Pulse(Struct, tag=True):
+    generation: Generation | None
+
+
+class Launch(Struct, tag=True, kw_only=True):
+    attempt: str
+    job: JobSpec
+    work: Work
+    index: int
+    settings: Settings
+    basis: int  # Tells apart attempts that were given different map outputs.
+    reducers: int = 0
+    partitions: int = 0  # Of the shuffle output that this task leaves.
+    boundaries: list[bytes] | None = None
+    map_outputs: list[MapOutputs] = []
+    blocks: dict[str, list[Located]] = {}
+
+
+class Kill(Struct, tag=True):
+    """Stop an attempt, and remove whatever it left."""
+
+    attempt: str
+
+
+class Acknowledge(Struct, tag=True):
+    attempt: str
+
+
+class EndJob(Struct, tag=True):
+    job: str
+
+
+class Delete(Struct, tag=True):
+    names: list[str]
+
+
+FromCoordinator = Welcome | Refusal | Pulse | Launch | Kill | Acknowledge | EndJob | Delete
+
+
+class Allocate(Struct):
+    """Asks where to write a block: a new one, or more copies of `block`."""
+
+    size_hint: int
+    exclude: list[str]
+    block: str | None = None
+
+
+class Allocation(Struct):
+    block: str
+    peers: list[Peer]
+    replication: int
+    least_copies: int
+
+
+class Stored(Struct):
+    """The answer to a write along a chain of workers."""
+
+    holders: list[str] = []
+    errors: dict[str, ErrorInfo] = {}
+
+
+class ShuffleRequest(Struct):
+    partition: int
+    attempts: list[str]
+
+
+class Assignment(Struct):
+    """A launch, with what its runner needs to know about the worker."""
+
+    launch: Launch
+    credential: str
+    worker: str
+    worker_url: str  # The worker as its own machine reaches it.
+    data_directories: list[str]
+    job_directory: str
+    log_path: str
+    stall_s: float
+
+
+FromRunner = Progress | Outcome
+
+
+def stall_s(worker_timeout_s: float) -> float:
+    """How long a transfer waits for a silent worker before it turns to another."""
+    return min(max(worker_timeout_s, 2.0), 10.0)

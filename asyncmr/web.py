@@ -1,0 +1,241 @@
+"""What the coordinator's and the workers' HTTP servers and clients have in common."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import aiohttp
+import msgspec
+import psutil
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from yarl import URL
+
+from asyncmr import errors, limits
+from asyncmr.api import ErrorBody, ErrorInfo
+
+log = logging.getLogger("asyncmr")
+log.addHandler(logging.NullHandler())  # Embedded in a program, the servers are quiet.
+Message = TypeVar("Message")
+
+NETWORK_ERRORS = (aiohttp.ClientError, ConnectionError, TimeoutError)
+_STREAMING = web.RequestKey("streaming", bool)
+
+
+def info(error: errors.Error) -> ErrorInfo:
+    return ErrorInfo(error.code, str(error))
+
+
+def reply(message: Any, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(message) + b"\n"
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+async def read_body(request: web.Request, limit_bytes: int = limits.JSON_BODY_BYTES) -> bytes:
+    body = await read_up_to(request.content, limit_bytes + 1)
+    if len(body) > limit_bytes:
+        raise errors.TooLarge(f"the request's body is past the limit of {limit_bytes:,} bytes")
+    return body
+
+
+async def read_up_to(stream: aiohttp.StreamReader, size: int) -> bytes:
+    """Fewer than `size` bytes only at the end. A stream that breaks off raises."""
+    pieces = []
+    while size and (piece := await stream.read(size)):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
+
+
+def parse(body: bytes, kind: type[Message]) -> Message:
+    try:
+        return msgspec.json.decode(body or b"{}", type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise errors.InvalidRequest(f"bad JSON body: {error}") from None
+
+
+async def read_json(request: web.Request, kind: type[Message]) -> Message:
+    return parse(await read_body(request), kind)
+
+
+def read_query(request: web.Request, kind: type[Message]) -> Message:
+    try:
+        given = {name: value for name, value in request.query.items() if value != ""}
+        return msgspec.convert(given, kind, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise errors.InvalidRequest(f"bad query: {error}") from None
+
+
+def bearer(request: web.Request) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+async def start_stream(request: web.Request, response: web.StreamResponse) -> None:
+    request[_STREAMING] = True
+    await response.prepare(request)
+
+
+@web.middleware
+async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPError as error:
+        code = error.reason.lower().replace(" ", "_")
+        found = ErrorInfo(code, f"{error.reason}: {request.method} {request.rel_url.raw_path}")
+        response = reply(ErrorBody(found), error.status)
+        if allowed := error.headers.get("Allow"):
+            response.headers["Allow"] = allowed
+        return response
+    except web.HTTPException:
+        raise
+    except errors.Error as error:
+        failure = error
+    except (ConnectionError, aiohttp.http.HttpProcessingError, web.RequestPayloadError) as error:
+        failure = errors.InvalidRequest(f"the request broke off: {errors.describe(error)}")
+    except Exception:
+        log.exception("%s %s failed", request.method, request.rel_url.raw_path)
+        failure = errors.Error("an internal error; the server's log has the traceback")
+    if request.get(_STREAMING) and request.transport:
+        # The status has been sent, so only a broken connection tells the client.
+        log.warning("%s broke off: %s", request.rel_url.raw_path, failure)
+        request.transport.abort()
+    return reply(ErrorBody(info(failure)), failure.http_status)
+
+
+def application(guard: Middleware) -> web.Application:
+    async def healthz(request: web.Request) -> web.Response:
+        return reply({"status": "ok"})
+
+    app = web.Application(middlewares=[answer_errors, guard])
+    app.router.add_get("/healthz", healthz)
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server(
+            (host, port), family=family, backlog=1024, dualstack_ipv6=host == "::"
+        )
+    except OSError as error:
+        raise errors.Unavailable(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def url_of(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def own_url(listener: socket.socket) -> str:
+    """How this machine reaches a socket that it listens on."""
+    host, port = listener.getsockname()[:2]
+    return url_of({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+
+
+def outward_url(url: str, listen_host: str) -> str:
+    """How other machines reach a server, if it listens on every interface."""
+    if listen_host not in ("0.0.0.0", "::"):
+        return url
+    found = [a for addresses in psutil.net_if_addrs().values() for a in addresses]
+    hosts = [
+        a.address for a in found if a.family == socket.AF_INET and not a.address.startswith("127.")
+    ]
+    return str(URL(url).with_host(hosts[0])) if hosts else url
+
+
+@asynccontextmanager
+async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[None]:
+    # Bodies are stored as they are sent, whatever their Content-Encoding.
+    runner = web.AppRunner(
+        app, access_log=None, auto_decompress=False, read_bufsize=1 << 19, shutdown_timeout=0.1
+    )
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=1024).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def session(token: str) -> aiohttp.ClientSession:
+    """Callers bound their own waits and parallelism; aiohttp's defaults would cut long ones."""
+    return aiohttp.ClientSession(
+        headers={"Authorization": f"Bearer {token}"},
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+        auto_decompress=False,
+        read_bufsize=1 << 19,
+    )
+
+
+async def raise_for_error(response: aiohttp.ClientResponse) -> None:
+    if response.status < 400:
+        return
+    try:
+        error = msgspec.json.decode(await response.read(), type=ErrorBody).error
+    except msgspec.DecodeError:
+        kind = errors.Unavailable if response.status >= 500 else errors.Error
+        raise kind(
+            f"{response.url.origin()} answered {response.status} {response.reason}"
+        ) from None
+    raise errors.from_code(error.code, error.message)
+
+
+class Background:
+    """Tasks that nobody awaits. Their failures are logged, and they end with their owner."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def every(self, interval_s: float, action: Callable[[], Awaitable[None]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(interval_s)
+                try:
+                    await action()
+                except Exception:
+                    log.exception("periodic work failed")
+
+        self.start(repeat())
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            log.error("background work failed", exc_info=task.exception())
+
+    async def close(self) -> None:
+        while self._tasks:
+            await cancel(*self._tasks)
+
+
+async def cancel(*tasks: asyncio.Future[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Signal:
+    """Wakes whoever waits for some state to change."""
+
+    def __init__(self) -> None:
+        self._changed = asyncio.Event()
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition():
+                    await self._changed.wait()
+        return bool(condition())
