@@ -1,0 +1,1 @@
+"""The kernel in Cython. `core.pyx` includes the other files."""

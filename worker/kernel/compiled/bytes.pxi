@@ -1,0 +1,130 @@
+# Growing, reading and comparing raw bytes.
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
+    int leading_zeros "__builtin_clzll"(uint64_t) noexcept nogil
+    PyObject* PyIter_Next(object) except? NULL
+
+
+cdef struct Span:
+    const uint8_t* data
+    Py_ssize_t size
+
+
+# Returned in place of a value by a reader that leaves the bytes to `plain`.
+cdef object UNUSUAL = object()
+
+
+cdef inline Span span_of(bytes data) except *:
+    if data is None:
+        raise TypeError("expected bytes, not None")
+    return Span(<const uint8_t*>PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline bytes to_bytes(Span span):
+    return PyBytes_FromStringAndSize(<const char*>span.data, span.size)
+
+
+cdef inline Span utf8_of(str text) noexcept:
+    """The text's own UTF-8, or a NULL span if it has surrogates."""
+    cdef Span span = Span(NULL, 0)
+    try:
+        span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &span.size)
+    except (UnicodeEncodeError, MemoryError):
+        pass
+    return span
+
+
+cdef inline str to_str(Span span):
+    return PyUnicode_DecodeUTF8(<const char*>span.data, span.size, "surrogatepass")
+
+
+cdef inline Span take(Span* source, Py_ssize_t size) noexcept nogil:
+    """Cut `size` bytes off the front. The caller has checked that they are there."""
+    cdef Span taken = Span(source.data, size)
+    source.data += size
+    source.size -= size
+    return taken
+
+
+cdef inline uint64_t big_endian(Span span) noexcept nogil:
+    cdef uint64_t number = 0
+    cdef Py_ssize_t index
+    for index in range(span.size):
+        number = number << 8 | span.data[index]
+    return number
+
+
+cdef inline int compare(Span a, Span b) noexcept nogil:
+    cdef int order = memcmp(a.data, b.data, min(a.size, b.size))
+    return order if order else (a.size > b.size) - (a.size < b.size)
+
+
+cdef inline bint equal(Span a, Span b) noexcept nogil:
+    return a.size == b.size and memcmp(a.data, b.data, a.size) == 0
+
+
+cdef inline uint64_t bits_of(double number) noexcept nogil:
+    cdef uint64_t bits = 0
+    memcpy(&bits, &number, 8)
+    return bits
+
+
+cdef inline double from_bits(uint64_t bits) noexcept nogil:
+    cdef double number = 0
+    memcpy(&number, &bits, 8)
+    return number
+
+
+cdef void* resized(void* memory, size_t size) except NULL:
+    memory = realloc(memory, size)
+    if memory == NULL:
+        raise MemoryError
+    return memory
+
+
+@cython.final
+cdef class Bytes:
+    """A growing byte string. Pointers into it last until it next grows."""
+
+    cdef uint8_t* data
+    cdef Py_ssize_t size, capacity
+
+    def __cinit__(self):
+        self.grow(64)
+
+    def __dealloc__(self):
+        free(self.data)
+
+    cdef int grow(self, Py_ssize_t needed) except -1:
+        cdef Py_ssize_t capacity = max(needed, 2 * self.capacity)
+        self.data = <uint8_t*>resized(self.data, capacity)
+        self.capacity = capacity
+        return 0
+
+    cdef inline uint8_t* extend(self, Py_ssize_t size) except NULL:
+        """Add `size` bytes for the caller to write, and return where they start."""
+        if self.size + size > self.capacity:
+            self.grow(self.size + size)
+        self.size += size
+        return self.data + self.size - size
+
+    cdef inline int put(self, uint8_t byte) except -1:
+        self.extend(1)[0] = byte
+        return 0
+
+    cdef inline int append(self, Span span) except -1:
+        memcpy(self.extend(span.size), span.data, span.size)
+        return 0
+
+    cdef inline int put_number(self, uint8_t tag, uint64_t number, int size) except -1:
+        """A tag, then the low `size` bytes of a number, big-endian."""
+        cdef uint8_t* out = self.extend(1 + size)
+        cdef int index
+        out[0] = tag
+        for index in range(size):
+            out[size - index] = <uint8_t>(number >> 8 * index)
+        return 0
+
+    cdef inline Span span(self) noexcept:
+        return Span(self.data, self.size)

@@ -1,0 +1,66 @@
+"""Calling the user's function on each record."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .keys import encode_key
+
+Pair = tuple[Any, Any]
+
+
+def not_a_pair(item: Any) -> TypeError:
+    return TypeError(
+        f"a job must yield (key, value) pairs, not {item!r:.80}; "
+        "for output without a key, write `yield None, value`"
+    )
+
+
+def check_same_key(given: Any, yielded: Any) -> None:
+    if encode_key(given) != encode_key(yielded):
+        raise ValueError(f"combine must keep its key {given!r:.80}, but yielded {yielded!r:.80}")
+
+
+def stopped_early() -> RuntimeError:
+    return RuntimeError("the job raised StopIteration")
+
+
+class Applied:
+    """The pairs that `function(key, value)` yields for each of `records`.
+
+    `record` is the one being worked on, so whoever catches an error can name it.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any, Any], Iterable[Any] | None],
+        records: Iterable[Pair],
+        same_key: bool = False,
+    ) -> None:
+        self.record: Pair | None = None
+        self.records_in = 0
+        self.pairs_out = 0
+        self._function = function
+        self._records = iter(records)
+        self._same_key = same_key
+        self._yielded: Iterator[Any] = iter(())
+
+    def __iter__(self) -> "Applied":
+        return self
+
+    def __next__(self) -> Pair:
+        while True:
+            for pair in self._yielded:
+                if not isinstance(pair, tuple) or len(pair) != 2:
+                    raise not_a_pair(pair)
+                if self._same_key and self.record and pair[0] is not self.record[0]:
+                    check_same_key(self.record[0], pair[0])
+                self.pairs_out += 1
+                return pair
+            self.record = None
+            self.record = key, value = next(self._records)
+            self.records_in += 1
+            try:
+                yielded = self._function(key, value)
+            except StopIteration as error:  # It would pass for the end of the input.
+                raise stopped_early() from error
+            self._yielded = iter(() if yielded is None else yielded)
