@@ -1,0 +1,1 @@
+"""Files and blocks: the namespace, placement, repair, and replicated reads and writes."""
