@@ -1,0 +1,338 @@
+"""The scheduler. Each public method is an event; `actions` then says what to do.
+
+The rule that keeps output exact: every running or committed reducer has read the map outputs
+that are committed now. Reducers start only when all maps have committed, and when a map that ran
+again has a different digest, all reducers start over.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from random import Random
+
+from asyncmr import limits
+from asyncmr.api import AttemptStatus, ErrorInfo
+from asyncmr.errors import Conflict, Error
+from asyncmr.layout import Layout
+from asyncmr.options import Settings
+from asyncmr.scheduler import fairness, matching, planning, speculation
+from asyncmr.scheduler.actions import Action, Finish, Start, Stop, StoreStage
+from asyncmr.scheduler.books import Books
+from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, StageSpec, Task, Worker
+from asyncmr.tasks import (
+    CleanupWork,
+    MapWork,
+    Outcome,
+    PlanWork,
+    Progress,
+    Slice,
+    TaskFailure,
+    TaskResult,
+    attempt_id,
+    parse_attempt_id,
+)
+
+CANCELLED = ErrorInfo("cancelled", "it was cancelled on request")
+MACHINE_FAILURES = 12
+STRIKES = 3
+AVOID_S = 300.0
+UNREACHABLE_REPORTS = 2
+
+
+class Scheduler:
+    def __init__(self, locate: Callable[[str], list[str]], random: Random) -> None:
+        """`locate` names the live workers that hold a block."""
+        self.jobs: dict[str, Job] = {}
+        self.workers: dict[str, Worker] = {}
+        self.is_paused = False  # After a restart, while workers report what they have.
+        self._locate = locate
+        self._random = random
+        self._books = Books()
+
+    def actions(self, now: float) -> list[Action]:
+        """Fill the room that events have made, and hand over all that is to be done."""
+        freed = self._books.freed
+        while freed and not self.is_paused:
+            worker = next(iter(freed))
+            del freed[worker]
+            if self.workers.get(worker.name) is worker:
+                jobs = fairness.by_need(self.jobs.values())
+                if task := matching.choose(worker, jobs, self.workers, now):
+                    nonce = f"{self._random.getrandbits(32):08x}"
+                    name = attempt_id(task.stage.job.id, task.stage.index, task.index, nonce)
+                    self._books.actions.append(Start(self._open(task, worker, name, now)))
+                    freed[worker] = None
+        actions, self._books.actions = self._books.actions, []
+        return actions
+
+    def take_up(
+        self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
+    ) -> None:
+        """Start a job, or go on with a stored one, whose map outputs are lost until reported."""
+        self.jobs[job.id] = job
+        files = [file for files in job.inputs.values() for file in files]
+        job.layouts = {file.path: Layout(file) for file in files}
+        for spec in stages or [StageSpec("plan", [PlanWork()])]:
+            stage = self._add_stage(job, spec)
+            for task in stage.tasks:
+                if commit := commits.get((stage.index, task.index)):
+                    task.history.append(commit.attempt)
+                    self._books.set_commit(task, commit)
+                    self._books.set_lost(task, spec.partitions > 0)
+                    job.started = job.started or commit.attempt.started
+        if not stages:
+            self._books.actions.append(StoreStage(job.stages[0]))
+
+    def resume(self, now: float) -> None:
+        self.is_paused = False
+        for job in list(self.jobs.values()):
+            for stage in job.stages:
+                for task in stage.tasks:  # They were planned before any block had been reported.
+                    if task in stage.pending:
+                        stage.pending.discard(task)
+                        task.hosts = self._hosts(job, task.work)
+                        stage.pending.add(task)
+            self._advance(job, now)
+        self._offer_all()
+
+    def cancel(self, job: Job, now: float) -> None:
+        if job.stages[-1].spec.kind == "publish":
+            raise Conflict(f"job {job.id} is already publishing its output")
+        self.fail(job, CANCELLED, now)
+
+    def fail(self, job: Job, error: ErrorInfo, now: float) -> None:
+        if job.error:
+            return
+        self._books.kill(list(job.running.values()), "the job ended", now)
+        if job.spec.has_external_output and self.workers:
+            cleanup = StageSpec("cleanup", [CleanupWork()], error=error)
+            self._books.actions.append(StoreStage(self._add_stage(job, cleanup)))
+        else:
+            job.error = error
+            self._finish(job, now)
+
+    def worker_joined(
+        self, worker: Worker, attempts: dict[str, int], map_outputs: Iterable[str], now: float
+    ) -> None:
+        """`attempts` are those it is still running, each with the basis it was started on."""
+        self.workers[worker.name] = worker
+        for name in map_outputs:
+            task = self._task_of(name)
+            if task and task.commit and task.commit.attempt.id == name:
+                self._books.set_lost(task, False)
+                self._books.kill(task.running, "the lost output came back", now)
+            elif name not in attempts:
+                self._books.actions.append(Stop(worker.name, name))
+        for name, basis in attempts.items():
+            task = self._task_of(name)
+            if task and task.commit and task.commit.attempt.id == name:
+                continue
+            if task and self._is_wanted(task) and basis == task.stage.basis:
+                task.history = [earlier for earlier in task.history if earlier.id != name]
+                self._open(task, worker, name, now)
+            else:
+                self._books.actions.append(Stop(worker.name, name))
+        for job in list(self.jobs.values()):
+            self._advance(job, now)
+        self._offer_all()
+
+    def worker_left(self, name: str, now: float) -> None:
+        """Its work starts again elsewhere at once. If it comes back first, that work is dropped."""
+        worker = self.workers.pop(name)
+        for attempt in list(worker.attempts.values()):
+            attempt.task.machine_failures += 1
+            self._books.close_attempt(attempt, "killed", f"worker {name} went away", now)
+        for job in list(self.jobs.values()):
+            self._lose_outputs(job, name)
+        self._offer_all()
+
+    def set_draining(self, name: str, draining: bool) -> None:
+        if name in self.workers:
+            self.workers[name].draining = draining
+            self._offer_all()
+
+    def needs_outputs_of(self, name: str) -> bool:
+        return any(stage.held_by.get(name) for job in self.jobs.values() for stage in job.stages)
+
+    def progressed(self, worker: str, name: str, progress: Progress) -> None:
+        if attempt := self.running(worker, name):
+            attempt.status.progress, attempt.status.message = progress.fraction, progress.message
+
+    def running(self, worker: str, name: str) -> Attempt | None:
+        return self.workers[worker].attempts.get(name) if worker in self.workers else None
+
+    def attempt_ended(self, worker: str, name: str, outcome: Outcome, now: float) -> None:
+        """Reports may be repeated or late: only that of a running attempt changes anything."""
+        if attempt := self.running(worker, name):
+            if isinstance(outcome, TaskResult):
+                self._succeeded(attempt, outcome, now)
+            else:
+                self._failed(attempt, outcome, now)
+
+    def tick(self, now: float) -> None:
+        for job in list(self.jobs.values()):
+            for attempt in job.running.values():
+                if not attempt.task.stage.pending and speculation.is_straggling(attempt, now):
+                    attempt.task.stage.pending.add(attempt.task, urgent=True)
+            if job.error and not self.is_paused and all(w.draining for w in self.workers.values()):
+                self._finish(job, now)  # Nobody is left to clean up.
+        if any(stage.pending for job in self.jobs.values() for stage in job.open_stages()):
+            self._offer_all()
+
+    def _offer_all(self) -> None:
+        self._books.freed |= dict.fromkeys(self.workers.values())
+
+    def _task_of(self, name: str) -> Task | None:
+        job_id, stage, index = parse_attempt_id(name)
+        job = self.jobs.get(job_id)
+        return job.stages[stage].tasks[index] if job and stage < len(job.stages) else None
+
+    def _is_wanted(self, task: Task) -> bool:
+        last = task.stage.job.stages[-1]
+        return not task.is_done and task.stage in (last, *last.sources)
+
+    def _open(self, task: Task, worker: Worker, name: str, now: float) -> Attempt:
+        status = AttemptStatus(
+            id=name,
+            worker=worker.name,
+            state="running",
+            started=now,
+            locality=matching.locality(task, worker),
+            speculative=bool(task.running) and task in task.stage.pending,
+        )
+        return self._books.open_attempt(task, worker, status)
+
+    def _succeeded(self, attempt: Attempt, result: TaskResult, now: float) -> None:
+        task, status = attempt.task, attempt.status
+        stage, job = task.stage, task.stage.job
+        self._books.close_attempt(attempt, "succeeded", "", now)
+        self._books.kill(task.running, "another attempt finished first", now)
+        status.progress = 1.0
+        status.shuffled = result.shuffle_s and status.started + result.shuffle_s
+        stage.finished_bytes += task.size_bytes
+        stage.finished_s += now - status.started
+        for name in sorted(task.failed_on - {status.worker}):
+            self._strike(name, now)
+        task.failed_on.clear()
+
+        last, was_whole = job.stages[-1], not stage.unfinished
+        if task.commit and task.commit.result.digest != result.digest and stage in last.sources:
+            for reader in last.tasks:
+                self._books.kill(reader.running, "a map ran again with different output", now)
+                if reader.commit:
+                    self._books.store_commit(reader, None)
+        self._books.store_commit(task, Commit(status, result))
+        if sum(map(len, job.counters.values())) > limits.COUNTERS + 50:  # Ours are extra.
+            message = f"a job may have at most {limits.COUNTERS:,} counters"
+            self.fail(job, ErrorInfo("too_large", message), now)
+        elif not was_whole and not stage.unfinished:
+            self._offer_all()
+            self._advance(job, now)
+
+    def _strike(self, name: str, now: float) -> None:
+        if worker := self.workers.get(name):
+            worker.strikes += 1
+            if worker.strikes >= STRIKES:
+                worker.strikes, worker.avoided_until = 0, now + AVOID_S
+
+    def _failed(self, attempt: Attempt, failure: TaskFailure, now: float) -> None:
+        task, worker = attempt.task, attempt.worker.name
+        stage, job = task.stage, task.stage.job
+        self._books.close_attempt(attempt, "failed", failure.message, now)
+        self._offer_all()
+        if failure.lost_outputs or failure.unreachable:
+            self._fetch_failed(task, worker, failure)
+        else:
+            task.failed_on.add(worker)
+        task.user_failures += failure.blame == "user"
+        task.machine_failures += failure.blame == "machine"
+
+        if job.error:
+            self._finish(job, now)  # Cleaning up gets one try.
+        elif failure.blame == "job":
+            self.fail(job, ErrorInfo(failure.code, failure.message), now)
+        elif (
+            task.user_failures >= stage.settings.max_attempts
+            or task.machine_failures >= MACHINE_FAILURES
+        ):
+            tries = task.user_failures + task.machine_failures
+            where = f"{stage.spec.kind} task {task.index} failed {tries} time{'s' * (tries > 1)}"
+            message = f"{where}, last on {worker}:\n{failure.message}"
+            self.fail(job, ErrorInfo(failure.code, message), now)
+
+    def _fetch_failed(self, task: Task, worker: str, failure: TaskFailure) -> None:
+        job, source = task.stage.job, failure.unreachable
+        for name in failure.lost_outputs:
+            lost = self._task_of(name)
+            if lost and lost.commit and lost.commit.attempt.id == name:
+                self._books.set_lost(lost, True)
+        if source in self.workers:
+            # Both are live, so the link between them is bad. Move the reducer, and then the maps.
+            task.failed_on.add(worker)
+            job.unreachable[source] += 1
+            if job.unreachable[source] >= UNREACHABLE_REPORTS and worker not in job.shunned:
+                job.shunned.add(source)
+                self._lose_outputs(job, source)
+
+    def _lose_outputs(self, job: Job, worker: str) -> None:
+        for stage in job.stages:
+            for task in list(stage.held_by.get(worker, ())):
+                self._books.set_lost(task, True)
+
+    def _advance(self, job: Job, now: float) -> None:
+        while job.ended is None and not self.is_paused and not job.stages[-1].unfinished:
+            if self._revoke_unreadable(job.stages[-1]):
+                return
+            self._books.kill(list(job.running.values()), "its output is no longer needed", now)
+            slots = sum(worker.slots for worker in self.workers.values() if not worker.draining)
+            try:
+                spec = None if job.error else planning.next_stage(job, max(1, slots))
+            except Error as error:
+                self.fail(job, ErrorInfo(error.code, str(error)), now)
+                return
+            if spec is None:
+                self._finish(job, now)
+            else:
+                self._books.actions.append(StoreStage(self._add_stage(job, spec)))
+
+    def _revoke_unreadable(self, stage: Stage) -> bool:
+        """Output whose every replica has gone with its worker must be written again."""
+        for task in stage.tasks:
+            files = task.commit.result.files if task.commit else []
+            if not all(self._locate(block.id) for file in files for block in file.blocks):
+                self._books.store_commit(task, None)
+                self._offer_all()
+        return stage.unfinished > 0
+
+    def _add_stage(self, job: Job, spec: StageSpec) -> Stage:
+        plan = job.plan
+        settings = plan.steps[spec.step].settings if plan else Settings.of(job.spec.request)
+        stage = Stage(job, len(job.stages), spec, settings, unfinished=len(spec.works))
+        for index, work in enumerate(spec.works):
+            size = sum(piece.size for piece in _slices(work))
+            stage.tasks.append(Task(stage, index, work, size + 1, self._hosts(job, work)))
+            stage.pending.add(stage.tasks[-1])
+        job.stages.append(stage)
+        job.error = spec.error
+        self._offer_all()
+        return stage
+
+    def _hosts(self, job: Job, work: object) -> dict[str, str]:
+        """The workers that hold the most of a task's input."""
+        held: Counter[str] = Counter()
+        for piece in _slices(work):
+            if layout := job.layouts.get(piece.path):
+                for _, block in layout.overlapping(piece.start, piece.end):
+                    held.update(dict.fromkeys(self._locate(block.id), block.size))
+        most = max(held.values(), default=0)
+        names = [name for name, size in held.items() if 2 * size > most and name in self.workers]
+        return {name: self.workers[name].rack for name in names}
+
+    def _finish(self, job: Job, now: float) -> None:
+        self._books.kill(list(job.running.values()), "the job ended", now)
+        job.ended = now
+        del self.jobs[job.id]
+        self._books.actions.append(Finish(job))
+
+
+def _slices(work: object) -> list[Slice]:
+    return work.slices if isinstance(work, MapWork) else []

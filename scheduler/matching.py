@@ -1,0 +1,65 @@
+"""Choosing a task for a worker that has room."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from asyncmr.api import Locality
+from asyncmr.scheduler.model import Job, Stage, Task, Worker
+from asyncmr.scheduler.pending import ANYWHERE, NOWHERE, on_host, on_rack
+
+# How long a worker with no local task stays idle before it reads from its rack, then from afar.
+RACK_WAIT_S = 0.3
+REMOTE_WAIT_S = 0.6
+
+
+def locality(task: Task, worker: Worker) -> Locality | None:
+    if not task.hosts:
+        return None
+    if worker.name in task.hosts:
+        return "local"
+    return "rack" if worker.rack in task.hosts.values() else "remote"
+
+
+def choose(
+    worker: Worker, jobs: Iterable[Job], workers: dict[str, Worker], now: float
+) -> Task | None:
+    """The next task of the first job that has one for this worker."""
+    is_reserved = False
+    for job in jobs:
+        for stage in job.open_stages():
+            if not stage.pending or not worker.could_run(stage):
+                continue
+            if not worker.has_room_for(stage):
+                # Room is saved up for a large task, or small ones would starve it.
+                is_reserved |= not stage.is_light
+            elif (stage.is_light or not is_reserved) and (
+                task := _nearest(stage, worker, workers, now)
+            ):
+                return task
+    return None
+
+
+def _nearest(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
+    allowed = partial(_is_allowed, worker, workers, now)
+    for place in on_host(worker.name), NOWHERE:
+        if task := stage.pending.first(place, allowed):
+            return task
+    idle_s = now - stage.idle_since.setdefault(worker.name, now)
+    for place, wait_s in (on_rack(worker.rack), RACK_WAIT_S), (ANYWHERE, REMOTE_WAIT_S):
+        if idle_s >= wait_s and (task := stage.pending.first(place, allowed)):
+            return task
+    return None
+
+
+def _is_allowed(worker: Worker, workers: dict[str, Worker], now: float, task: Task) -> bool:
+    """A worker with marks against it gets a task only if no other has fewer."""
+    if any(attempt.worker is worker for attempt in task.running):
+        return False
+
+    def marks(candidate: Worker) -> tuple[bool, bool, bool]:
+        name = candidate.name
+        return name in task.stage.job.shunned, candidate.avoided_until > now, name in task.failed_on
+
+    own = marks(worker)
+    others = (other for other in workers.values() if other.could_run(task.stage))
+    return not any(own) or not any(marks(other) < own for other in others)

@@ -1,0 +1,168 @@
+"""The scheduler's nouns.
+
+A job is a growing list of stages, a stage is a list of tasks, and an attempt is one run of a task
+on one worker. A task's first attempt to succeed becomes its commit.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from asyncmr.api import LIGHT_KINDS, AttemptStatus, Counters, ErrorInfo
+from asyncmr.layout import Layout
+from asyncmr.options import Settings
+from asyncmr.scheduler.pending import PendingTasks
+from asyncmr.tasks import File, JobSpec, Plan, TaskResult, Work
+
+Kind = Literal["plan", "sample", "map", "reduce", "publish", "cleanup"]
+
+
+class StageSpec(Struct, omit_defaults=True):
+    """A stage as it is stored. Nothing in it changes once it is planned."""
+
+    kind: Kind
+    works: list[Work]
+    step: int = 0
+    partitions: int = 0  # Of the shuffle output, if the tasks leave one.
+    boundaries: list[bytes] | None = None
+    sources: list[int] = []  # The stages whose shuffle output the tasks read.
+    error: ErrorInfo | None = None  # Why a cleanup stage is there.
+
+
+class Commit(Struct):
+    attempt: AttemptStatus
+    result: TaskResult
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    name: str
+    rack: str
+    slots: int
+    memory_bytes: int
+    draining: bool = False
+    busy_slots: int = 0
+    busy_memory_bytes: int = 0
+    light_attempts: int = 0
+    attempts: dict[str, "Attempt"] = field(default_factory=dict)
+    strikes: int = 0  # Tasks that failed here and then succeeded elsewhere.
+    avoided_until: float = 0.0
+
+    def could_run(self, stage: "Stage") -> bool:
+        fits = stage.cpus <= self.slots and stage.memory_bytes <= self.memory_bytes
+        return fits and not self.draining
+
+    def has_room_for(self, stage: "Stage") -> bool:
+        if stage.is_light:
+            return self.light_attempts < max(2, self.slots)
+        return (
+            self.busy_slots + stage.cpus <= self.slots
+            and self.busy_memory_bytes + stage.memory_bytes <= self.memory_bytes
+        )
+
+    def book(self, stage: "Stage", sign: int) -> None:
+        self.light_attempts += sign * stage.is_light
+        self.busy_slots += sign * stage.cpus
+        self.busy_memory_bytes += sign * stage.memory_bytes
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    task: "Task"
+    worker: Worker
+    status: AttemptStatus
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    stage: "Stage"
+    index: int
+    work: Work
+    size_bytes: int
+    hosts: dict[str, str]  # The workers that hold its input, with their racks.
+    history: list[AttemptStatus] = field(default_factory=list)
+    running: list[Attempt] = field(default_factory=list)
+    commit: Commit | None = None
+    # The commit's shuffle output is out of reach. It counts again if its worker comes back.
+    is_lost: bool = False
+    user_failures: int = 0
+    machine_failures: int = 0
+    failed_on: set[str] = field(default_factory=set)
+
+    @property
+    def is_done(self) -> bool:
+        return self.commit is not None and not self.is_lost
+
+
+@dataclass(eq=False, slots=True)
+class Stage:
+    job: "Job"
+    index: int
+    spec: StageSpec
+    settings: Settings
+    tasks: list[Task] = field(default_factory=list)
+    pending: PendingTasks = field(default_factory=PendingTasks)
+    unfinished: int = 0
+    digest: int = 0  # Of all its commits.
+    held_by: dict[str, dict[Task, None]] = field(default_factory=dict)  # Shuffle outputs.
+    idle_since: dict[str, float] = field(default_factory=dict)  # Workers with nothing local.
+    finished_bytes: int = 0
+    finished_s: float = 0.0
+
+    @property
+    def is_light(self) -> bool:
+        return self.spec.kind in LIGHT_KINDS
+
+    @property
+    def cpus(self) -> int:
+        return 0 if self.is_light else 1
+
+    @property
+    def memory_bytes(self) -> int:
+        return 0 if self.is_light else self.settings.task_memory or 0
+
+    @property
+    def sources(self) -> list["Stage"]:
+        return [self.job.stages[index] for index in self.spec.sources]
+
+    @property
+    def basis(self) -> int:
+        """Changes whenever a task of this stage would read different map outputs."""
+        return sum(source.digest for source in self.sources) % (1 << 64)
+
+    def results(self) -> list[TaskResult]:
+        return [task.commit.result for task in self.tasks if task.commit]
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    spec: JobSpec
+    inputs: dict[str, list[File]]  # Those in the cluster, by the path or pattern that named them.
+    stages: list[Stage] = field(default_factory=list)
+    layouts: dict[str, Layout] = field(default_factory=dict)  # Of every file that tasks read.
+    running: dict[str, Attempt] = field(default_factory=dict)
+    busy_slots: int = 0
+    counters: Counters = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
+    started: float | None = None
+    ended: float | None = None
+    error: ErrorInfo | None = None
+    # Workers whose map outputs other workers could not fetch, and how often.
+    unreachable: Counter[str] = field(default_factory=Counter)
+    shunned: set[str] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def plan(self) -> Plan | None:
+        commit = self.stages[0].tasks[0].commit if self.stages else None
+        return commit.result.plan if commit else None
+
+    def open_stages(self) -> list[Stage]:
+        """The stages whose tasks may start: the last, once its sources are whole again."""
+        last = self.stages[-1]
+        return [source for source in last.sources if source.unfinished] or [last]

@@ -1,0 +1,73 @@
+"""A job as users see it."""
+
+from collections.abc import Collection
+
+from asyncmr.api import JobState, JobStatus, StageStatus, TaskList, TaskStatus
+from asyncmr.scheduler.core import CANCELLED
+from asyncmr.scheduler.model import Job, Stage, Task, Worker
+from asyncmr.units import format_size
+
+
+def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
+    plan, request = job.plan, job.spec.request
+    maps = {"maps": 0, "data_local_maps": 0, "rack_local_maps": 0}
+    counters = {group: dict(amounts) for group, amounts in job.counters.items()}
+    return JobStatus(
+        id=job.id,
+        name=request.name or (plan.steps[0].settings.name if plan else ""),
+        state=_state(job),
+        error=job.error if job.ended else None,
+        output=job.spec.output,
+        submitted=job.spec.submitted,
+        started=job.started,
+        ended=job.ended,
+        stages=[_stage_status(stage) for stage in job.stages],
+        counters=counters | {"job": maps | counters.get("job", {})},
+        warnings=list(job.warnings),
+        waiting_for=None if job.ended else _waiting_for(job, workers),
+    )
+
+
+def _state(job: Job) -> JobState:
+    if job.ended is None:
+        return "queued" if job.started is None else "running"
+    if job.error:
+        return "cancelled" if job.error == CANCELLED else "failed"
+    return "succeeded"
+
+
+def _waiting_for(job: Job, workers: Collection[Worker]) -> str | None:
+    stage = job.open_stages()[0]
+    if any(worker.could_run(stage) for worker in workers):
+        return None if job.running else "a free slot"
+    if all(worker.draining for worker in workers):
+        return "a worker to join"
+    return f"a worker that has {stage.cpus} slots and {format_size(stage.memory_bytes)} of memory"
+
+
+def _stage_status(stage: Stage) -> StageStatus:
+    running: dict[Task, float] = {}
+    for attempt in stage.job.running.values():
+        if attempt.task.stage is stage:
+            running[attempt.task] = max(running.get(attempt.task, 0), attempt.status.progress)
+    tasks = len(stage.tasks)
+    # A map whose output was lost after it had been read is not run again.
+    is_past = stage is not stage.job.stages[-1] and not stage.job.error
+    done = tasks if is_past and stage not in stage.job.open_stages() else tasks - stage.unfinished
+    progress = (done + sum(running.values())) / tasks if tasks else 1.0
+    return StageStatus(stage.spec.kind, stage.spec.kind, tasks, done, len(running), progress)
+
+
+def task_list(job: Job) -> TaskList:
+    def status(task: Task) -> TaskStatus:
+        stage = task.stage
+        found = TaskStatus(stage.index, stage.spec.kind, task.index, "pending", task.history)
+        if task.running:
+            found.state = "running"
+        elif task.commit:
+            found.state = "succeeded"
+        elif job.error:
+            found.state = "stopped"
+        return found
+
+    return TaskList([status(task) for stage in job.stages for task in stage.tasks])
