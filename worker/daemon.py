@@ -1,0 +1,237 @@
+"""A worker, put together: disks, routes, runners, and the link to the coordinator."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
+
+import aiohttp
+import msgspec
+from aiohttp import web as http
+from aiohttp.typedefs import Handler
+
+from asyncmr import errors, protocol, tokens, web
+from asyncmr.protocol import Assignment, Generation, Heartbeat, Hello, Launch
+from asyncmr.storage.block_store import BlockStore
+from asyncmr.storage.data_directory import DataDirectory
+from asyncmr.storage.peers import Peers
+from asyncmr.worker import kernel, logs, scan, shuffle
+from asyncmr.worker.block_routes import BlockRoutes
+from asyncmr.worker.config import WorkerConfig, address_toward
+from asyncmr.worker.link import Link
+from asyncmr.worker.runners import RunnerPool
+from asyncmr.worker.supervisor import Supervisor
+from asyncmr.worker.task_routes import TaskRoutes
+from asyncmr.worker.template import Template
+
+log = logging.getLogger("asyncmr")
+
+_RUNNER_ROUTES = "read_chunk", "shuffle", "output", "locate"
+_DISK_THREADS = 32
+
+
+class Worker:
+    def __init__(
+        self,
+        config: WorkerConfig,
+        directories: list[DataDirectory],
+        listener: socket.socket,
+        session: aiohttp.ClientSession,
+        template: Template | None,
+    ) -> None:
+        identities = [directory.identity for directory in directories]
+        clusters = {identity.cluster for identity in identities} - {None}
+        if len(clusters) > 1:
+            raise errors.Conflict("the data directories belong to different clusters")
+        stored_name = next(filter(None, (identity.name for identity in identities)), None)
+        self.name = config.name or stored_name or f"{socket.gethostname()}-{identities[0].id[:4]}"
+        self.url = config.advertise or _reachable_url(listener, config.coordinator)
+        self._cluster = clusters.pop() if clusters else None
+        self._config = config
+        self._own_url = web.own_url(listener)
+        self._keep_logs_s = float("inf")
+        for directory in directories:
+            directory.bind(self._cluster, self.name)
+
+        self.link = Link(self.name, config.coordinator, session)
+        self._store = BlockStore(directories, self.link.send)
+        self._store.load()
+        self._generation = self._stored_generation = self._read_generation()
+        self._peers = Peers(session, stall_s=10)
+        pool = RunnerPool(config.slots, template)
+        self._supervisor = Supervisor(pool, self._store, self._assignment, self.link.send)
+        self._supervisor.load()
+        self._background = web.Background()
+        self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        self.app = web.application(self._guard)
+        self.app.add_routes(BlockRoutes(self.name, self._store, self._peers).routes())
+        self.app.add_routes(
+            TaskRoutes(self._supervisor, self._store, self._peers, self.link).routes()
+        )
+
+    @http.middleware
+    async def _guard(self, request: http.Request, handler: Handler) -> http.StreamResponse:
+        offered, token = web.bearer(request), self._config.token
+        if request.path == "/healthz" or tokens.matches(offered, token):
+            return await handler(request)
+        if request.match_info.route.name in _RUNNER_ROUTES:
+            attempt = tokens.subject_of(offered, token)
+            if attempt and request.match_info.get("attempt", attempt) == attempt:
+                return await handler(request)
+        raise errors.Unauthorized("the token is missing or wrong")
+
+    def _assignment(self, launch: Launch, directory: Path) -> Assignment:
+        return Assignment(
+            launch=launch,
+            credential=tokens.credential(self._config.token, launch.attempt),
+            worker=self.name,
+            worker_url=self._own_url,
+            data_directories=[str(disk.directory.path) for disk in self._store.working_disks()],
+            job_directory=str(shuffle.output_path(directory, launch.attempt).parent),
+            log_path=str(logs.path_in(directory, launch.attempt)),
+            stall_s=self._peers.stall_s,
+        )
+
+    def hello(self) -> Hello:
+        return Hello(
+            name=self.name,
+            url=self.url,
+            rack=self._config.rack,
+            slots=self._config.slots,
+            memory_bytes=self._config.memory_bytes,
+            disks=[disk.directory.identity.id for disk in self._store.disks],
+            cluster=self._cluster,
+            generation=self._generation,
+            replicas=list(self._store.replicas),
+            attempts={name: a.launch.basis for name, a in self._supervisor.attempts.items()},
+            map_outputs=list(self._supervisor.map_outputs),
+            heartbeat=self.heartbeat(),
+        )
+
+    def heartbeat(self) -> Heartbeat:
+        disks = self._store.working_disks()
+        warnings = [disk.failure for disk in self._store.disks if disk.failure]
+        return Heartbeat(
+            free_bytes=sum(disk.free_bytes for disk in disks),
+            capacity_bytes=sum(disk.capacity_bytes for disk in disks),
+            leftovers=self._store.leftovers(),
+            progress={name: a.progress for name, a in self._supervisor.attempts.items()},
+            warnings=warnings if kernel.IS_COMPILED else [*warnings, kernel.NOT_COMPILED],
+        )
+
+    def obey(self, message: protocol.FromCoordinator) -> None:
+        match message:
+            case protocol.Welcome():
+                self._join(message)
+            case protocol.Pulse(generation):
+                self._generation = generation or self._generation
+            case protocol.Launch():
+                self._supervisor.launch(message)
+            case protocol.Kill(attempt):
+                self._supervisor.kill(attempt)
+            case protocol.Acknowledge(attempt):
+                self._supervisor.acknowledge(attempt)
+            case protocol.EndJob(job):
+                self._supervisor.end_job(job)
+            case protocol.Delete(names):
+                self._store.delete(names)
+
+    def _join(self, welcome: protocol.Welcome) -> None:
+        self._cluster = welcome.cluster
+        self._generation = welcome.generation or self._generation
+        self._keep_logs_s = welcome.keep_logs_s
+        self._peers.stall_s = protocol.stall_s(welcome.worker_timeout_s)
+        if not self.link.joined.is_set():
+            for disk in self._store.working_disks():
+                disk.directory.bind(welcome.cluster, self.name)
+        for job in self._supervisor.jobs - set(welcome.jobs):
+            self._supervisor.end_job(job)
+        for name, attempt in self._supervisor.attempts.items():
+            if attempt.outcome:
+                self.link.send(protocol.AttemptEnded(name, attempt.outcome))
+
+    def _generation_paths(self) -> list[Path]:
+        return [disk.directory.path / "generation.json" for disk in self._store.working_disks()]
+
+    def _read_generation(self) -> Generation | None:
+        for path in self._generation_paths():
+            with suppress(OSError, msgspec.DecodeError):
+                return msgspec.json.decode(path.read_bytes(), type=Generation)
+        return None
+
+    def _write_generation(self) -> None:
+        """It only serves to notice old metadata, so a write that fails costs nothing else."""
+        generation = self._generation
+        if generation != self._stored_generation:
+            for path in self._generation_paths():
+                with suppress(OSError):
+                    path.with_suffix(".draft").write_bytes(msgspec.json.encode(generation))
+                    path.with_suffix(".draft").replace(path)
+            self._stored_generation = generation
+
+    async def _look_after_disks(self) -> None:
+        await self._store.check_disks()
+        await asyncio.to_thread(self._write_generation)
+        if not self._store.working_disks():
+            self._stop(errors.Unavailable("every data directory has failed"))
+
+    async def _expire_logs(self) -> None:
+        for disk in self._store.working_disks():
+            jobs = set(self._supervisor.jobs)
+            await asyncio.to_thread(logs.expire, disk.directory.path, self._keep_logs_s, jobs)
+
+    def _stop(self, error: Exception) -> None:
+        if not self.stopped.done():
+            self.stopped.set_exception(error)
+
+    async def _stay_joined(self) -> None:
+        try:
+            await self.link.run(self)
+        except Exception as error:
+            self._stop(error)
+
+    def start(self) -> None:
+        if not kernel.IS_COMPILED:
+            log.warning(kernel.NOT_COMPILED)
+        self._background.start(self._stay_joined())
+        self._background.start(scan.scan_for_ever(self._store, self._config.scan_bytes_per_s))
+        self._background.every(0.5, self._look_after_disks)
+        self._background.every(5, self._expire_logs)
+
+    async def joined(self) -> None:
+        joining = self._background.start(self.link.joined.wait())
+        await asyncio.wait([joining, self.stopped], return_when=asyncio.FIRST_COMPLETED)
+        if self.stopped.done():
+            self.stopped.result()
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self._supervisor.close()
+        self._write_generation()
+
+
+def _reachable_url(listener: socket.socket, coordinator: str) -> str:
+    host, port = listener.getsockname()[:2]
+    return web.url_of(address_toward(coordinator) if host in ("0.0.0.0", "::") else host, port)
+
+
+@asynccontextmanager
+async def running(config: WorkerConfig, template: Template | None = None) -> AsyncIterator[Worker]:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_DISK_THREADS))
+    async with AsyncExitStack() as stack:
+        directories = [
+            stack.enter_context(closing(DataDirectory(path, "worker")))
+            for path in config.data_directories
+        ]
+        address = config.listen or (address_toward(config.coordinator), 0)
+        listener = stack.enter_context(web.listen(*address))
+        session = await stack.enter_async_context(web.session(config.token))
+        worker = Worker(config, directories, listener, session, template)
+        await stack.enter_async_context(web.serving(worker.app, listener))
+        stack.push_async_callback(worker.close)
+        worker.start()
+        yield worker

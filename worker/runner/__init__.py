@@ -1,0 +1,1 @@
+"""What runs inside a runner, the only kind of process that executes user code."""

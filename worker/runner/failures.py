@@ -1,0 +1,96 @@
+"""Turning an exception into a failure that the user can act on."""
+
+import re
+import reprlib
+import traceback
+from pathlib import Path
+from typing import Any
+
+import asyncmr
+from asyncmr import errors, storage, worker
+from asyncmr.tasks import PlanWork, TaskFailure
+from asyncmr.worker.runner.fetch import FetchFailed
+from asyncmr.worker.runner.task import Task
+from asyncmr.worker.shuffle import DamagedRun
+
+_MESSAGE_CHARACTERS = 16_000
+_OWN_CODE = (
+    *(str(Path(package.__file__ or "").parent) + "/" for package in (asyncmr, storage, worker)),
+    "worker/kernel/",
+    "<frozen ",
+)
+_SHIPPED_FOLDER = re.compile(r'(?<=")[^"\n]*/jobs/[^/]+/code/')
+_MACHINE_ERRORS = errors.Unavailable, errors.NoSpace, errors.DataLost
+
+
+class TaskError(errors.Error):
+    """The user's program failed, and the message says all that there is to say."""
+
+    code = "task_error"
+
+
+def printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def shown(value: Any) -> str:
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 400
+    shortener.maxdict = shortener.maxlist = shortener.maxtuple = 20
+    return shortener.repr(value)
+
+
+def explain(error: BaseException, task: Task) -> TaskFailure:
+    failure = _classify(error, task)
+    message = printable(failure.message)
+    if len(message) > _MESSAGE_CHARACTERS:
+        half = _MESSAGE_CHARACTERS // 2
+        message = f"{message[:half]}\n[...]\n{message[-half:]}"
+    failure.message = message
+    return failure
+
+
+def _classify(error: BaseException, task: Task) -> TaskFailure:
+    if isinstance(error, FetchFailed):
+        return TaskFailure("machine", "fetch_failed", str(error), error.lost, error.unreachable)
+    if isinstance(error, DamagedRun) and error.attempt:
+        return TaskFailure("machine", "fetch_failed", str(error), [error.attempt])
+    if isinstance(error, _MACHINE_ERRORS):
+        return TaskFailure("machine", error.code, str(error))
+    if isinstance(error, errors.Error):
+        return TaskFailure(
+            "user" if isinstance(error, TaskError) else "job", error.code, str(error)
+        )
+    summary = user_traceback(error)
+    if isinstance(error, OSError) and not _has_user_frames(error):
+        return TaskFailure("machine", "io_error", summary)
+    is_loading = isinstance(task.launch.work, PlanWork)
+    return TaskFailure("job" if is_loading else "user", TaskError.code, summary + where(task))
+
+
+def _has_user_frames(error: BaseException) -> bool:
+    frames = traceback.extract_tb(error.__traceback__)
+    library = str(Path(traceback.__file__).parent)
+    return any(not frame.filename.startswith((*_OWN_CODE, library)) for frame in frames)
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback less our own frames, with shipped files under the names the user knows."""
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link:
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OWN_CODE)]
+        link = link.__cause__ or link.__context__
+    return _SHIPPED_FOLDER.sub("", "".join(report.format())).rstrip()
+
+
+def where(task: Task) -> str:
+    for name, call in reversed(task.calls):
+        if call.record is not None:
+            key, value = call.record
+            if name != "map":
+                return f"\nin {name}, at key {shown(key)}"
+            place = "offset" if type(key) is int else "key"
+            path = task.context.input_path
+            return f"\nin map, reading {path} at {place} {shown(key)}, record {shown(value)}"
+    return ""

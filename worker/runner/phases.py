@@ -1,0 +1,64 @@
+"""The kinds of task, as far as they are the same for every kind of step."""
+
+import time
+from collections import deque
+
+from asyncmr import paths
+from asyncmr.tasks import Plan, Slice, TaskResult
+from asyncmr.worker import shuffle
+from asyncmr.worker.kernel.plain.records import read_frame
+from asyncmr.worker.runner import external, fetch, sorter
+from asyncmr.worker.runner.step import Step
+from asyncmr.worker.runner.task import Task
+
+
+def plan(task: Task, steps: list[Step]) -> TaskResult:
+    job = task.launch.job
+    for step in steps:
+        step.check(task)
+    patterns = filter(paths.is_external, job.request.inputs())
+    inputs = {pattern: external.list_input(pattern) for pattern in patterns}
+    if job.has_external_output:
+        read = [file.path for files in inputs.values() for file in files]
+        read += [*inputs, *(shipped.file.path for shipped in job.side_files)]
+        external.destination(job).prepare(steps[-1].settings.overwrite, read)
+    return TaskResult(plan=Plan([step.plan() for step in steps], inputs))
+
+
+def sample(task: Task, step: Step, slices: list[Slice], partitions: int) -> TaskResult:
+    """Map a little of the input, and cut the keys that come out into equal ranges."""
+    sorting = step.map_and_sort(task, slices, 1)
+    total = sorting.count()
+    wanted = deque(total * index // partitions for index in range(1, partitions))
+    cuts, seen = [], 0
+    for count, frame in sorter.frames_of(sorting.merged(0)):
+        records = list(read_frame(frame)) if wanted and wanted[0] < seen + count else []
+        while wanted and wanted[0] < seen + count:
+            cuts.append(records[wanted.popleft() - seen].group)
+        seen += count
+    return TaskResult(boundaries=cuts)
+
+
+def run_map(task: Task, step: Step, slices: list[Slice]) -> TaskResult:
+    task.total_bytes = sum(piece.size for piece in slices)
+    task.count("input_bytes", task.total_bytes)
+    task.context.input_path = paths.display(slices[0].path)
+    if not task.launch.partitions:
+        step.map_to_output(task, slices)
+        return TaskResult()
+    sorting = step.map_and_sort(task, slices, task.launch.partitions)
+    path = task.job_directory / (task.launch.attempt + shuffle.SUFFIX)
+    return TaskResult(digest=sorting.save(path))
+
+
+def run_reduce(task: Task, step: Step) -> TaskResult:
+    started = time.monotonic()
+    runs = fetch.fetch_partition(task)
+    result = TaskResult(shuffle_s=time.monotonic() - started)
+    task.total_bytes = sum(run.size for run in runs)
+    merger = sorter.merge(task, runs, as_progress=True)
+    task.meters.append(lambda: merger.count)
+    step.reduce(task, merger)
+    task.count("shuffle_bytes", task.total_bytes)
+    task.count("reduce_input_records", merger.count)
+    return result

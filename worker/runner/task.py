@@ -1,0 +1,91 @@
+"""One attempt, as the code inside a runner sees it."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from asyncmr.api import Counters
+from asyncmr.job import Context
+from asyncmr.protocol import Assignment
+from asyncmr.tasks import ReduceWork, SampleWork, Written, add_counters
+from asyncmr.worker import kernel
+
+
+class Task:
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        self.launch = launch = assignment.launch
+        self.settings = launch.settings
+        self.context = Context(
+            job_id=launch.job.id,
+            attempt_id=launch.attempt,
+            worker=assignment.worker,
+            phase="reduce" if isinstance(launch.work, ReduceWork) else "map",
+            task=launch.index,
+            reducers=launch.reducers,
+        )
+        self.job_directory = Path(assignment.job_directory)
+        self.directory = self.job_directory / launch.attempt
+        self.warnings: list[str] = []
+        self.written: list[Written] = []
+        self.is_sample = isinstance(launch.work, SampleWork)
+        self.done_bytes = 0
+        self.total_bytes = 0
+        self.heartbeats = 0  # Work that nothing else would show.
+        self.meters: list[Callable[[], object]] = []
+        # The user's functions that are at work, innermost last.
+        self.calls: list[tuple[str, kernel.Applied]] = []
+        self._own_counters: dict[str, int] = {}
+        self._scratch_numbers = count()
+
+    def enter(self) -> None:
+        self.directory.mkdir(parents=True)
+        os.chdir(self.directory)
+
+    def leave(self) -> None:
+        for stream in sys.stdout, sys.stderr:
+            with suppress(OSError, ValueError):
+                stream.flush()
+
+    def scratch_path(self) -> Path:
+        folder = self.directory.with_name(self.directory.name + ".tmp")
+        folder.mkdir(exist_ok=True)
+        return folder / str(next(self._scratch_numbers))
+
+    def count(self, name: str, amount: int) -> None:
+        self._own_counters[name] = self._own_counters.get(name, 0) + amount
+
+    def counters(self) -> Counters:
+        if self.is_sample:
+            return {}  # The maps will read the same records again.
+        counters: Counters = {"job": dict(self._own_counters)} if self._own_counters else {}
+        add_counters(counters, self.context.counters)
+        return counters
+
+    def fraction(self) -> float:
+        return min(1.0, self.done_bytes / max(1, self.total_bytes))
+
+    def activity(self) -> object:
+        """Changes whenever the task gets anywhere. It is read from another thread."""
+        calls = [(call.records_in, call.pairs_out) for _, call in list(self.calls)]
+        meters = [meter() for meter in list(self.meters)]
+        said = repr(self.context.counters), str(self.context.status)
+        return self.launch.attempt, self.done_bytes, self.heartbeats, calls, meters, said
+
+    @contextmanager
+    def applying(
+        self,
+        name: str,
+        function: Callable[[Any, Any], Any],
+        records: Iterable[tuple[Any, Any]],
+        same_key: bool = False,
+    ) -> Iterator[kernel.Applied]:
+        """After an error the call stays listed, so that the failure can name its record."""
+        self.calls.append((name, kernel.Applied(function, records, same_key)))
+        yield self.calls[-1][1]
+        self.calls.pop()
+        self.heartbeats += 1

@@ -1,0 +1,113 @@
+"""The daemon's handles on runners. A runner serves one job's tasks, and is then discarded."""
+
+import asyncio
+import socket
+import subprocess
+from collections import deque
+from contextlib import suppress
+
+import msgspec
+
+from asyncmr import web
+from asyncmr.protocol import Assignment, FromRunner
+from asyncmr.worker import template
+from asyncmr.worker.template import Template
+
+_DECODER: msgspec.msgpack.Decoder[FromRunner] = msgspec.msgpack.Decoder(FromRunner)
+
+
+class Runner:
+    def __init__(
+        self, job: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        self.job = job
+        self.pid: asyncio.Future[int] = loop.create_future()
+        self.exit_code: asyncio.Future[int | None] = loop.create_future()
+        self._reader = reader
+        self._writer = writer
+
+    def assign(self, assignment: Assignment) -> None:
+        message = msgspec.msgpack.encode(assignment)
+        if not self._writer.is_closing():
+            self._writer.write(len(message).to_bytes(4) + message)
+
+    async def receive(self) -> FromRunner | None:
+        """None once the runner is gone."""
+        try:
+            size = int.from_bytes(await self._reader.readexactly(4))
+            return _DECODER.decode(await self._reader.readexactly(size))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+
+    def kill(self) -> None:
+        self._writer.close()
+        if self.pid.done():
+            self._kill_group(self.pid)
+        else:
+            self.pid.add_done_callback(self._kill_group)
+
+    def _kill_group(self, pid: asyncio.Future[int]) -> None:
+        if not self.exit_code.done():
+            template.kill_group(pid.result())
+
+
+class RunnerPool:
+    def __init__(self, slots: int, started: Template | None = None) -> None:
+        """`started` is a template that has been loading while this process did."""
+        self._slots = slots
+        self._template = started or template.start()
+        self._watcher: asyncio.Task[None] | None = None
+        self._starting: deque[Runner] = deque()
+        self._alive: dict[int, Runner] = {}
+        self._idle: list[Runner] = []
+
+    async def take(self, job: str) -> Runner:
+        for runner in self._idle:
+            if runner.job == job and not runner.exit_code.done():
+                self._idle.remove(runner)
+                return runner
+        while self._idle and len(self._alive) >= self._slots:
+            self._idle.pop(0).kill()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            runner = Runner(job, *await asyncio.open_connection(sock=ours))
+            if self._watcher and self._watcher.done():
+                self._template, self._watcher = template.start(), None
+            self._watcher = self._watcher or asyncio.create_task(self._watch(*self._template))
+            socket.send_fds(self._template[1], [b"r"], [theirs.fileno()])
+        self._starting.append(runner)
+        return runner
+
+    def give_back(self, runner: Runner) -> None:
+        self._idle.append(runner)
+
+    def end_job(self, job: str) -> None:
+        for runner in [runner for runner in self._idle if runner.job == job]:
+            self._idle.remove(runner)
+            runner.kill()
+
+    async def _watch(self, process: subprocess.Popen[bytes], channel: socket.socket) -> None:
+        reader, writer = await asyncio.open_connection(sock=channel.dup())
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                while report := await reader.readexactly(template.REPORT.size):
+                    has_exited, pid, code = template.REPORT.unpack(report)
+                    if has_exited:
+                        self._alive.pop(pid).exit_code.set_result(code)
+                    else:
+                        self._alive[pid] = self._starting.popleft()
+                        self._alive[pid].pid.set_result(pid)
+        finally:
+            for runner in *self._alive.values(), *self._starting:
+                runner.kill()
+                runner.exit_code.set_result(None)
+            self._alive.clear()
+            self._starting.clear()
+            writer.close()
+            template.stop(process, channel)
+
+    async def close(self) -> None:
+        if self._watcher:
+            await web.cancel(self._watcher)
+        template.stop(*self._template)

@@ -1,0 +1,131 @@
+"""Sorted runs on disk and on the wire, format 1.
+
+A partition is a msgpack stream:
+
+    {"format": "asyncmr.shuffle", "version": 1}
+    [record count, checksum, records as bin]     any number of frames
+    {"frames": 1, "records": 2}
+
+A checksum is XXH3-64 of the records, seeded with the frame's number. A cut msgpack stream ends
+silently, so a stream without its trailer is an error. A map's output is its partitions end to
+end, then where each starts and the last one ends, then their number, all as 8 big-endian bytes.
+"""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgpack
+import xxhash
+
+from asyncmr import limits
+
+Frames = Iterable[tuple[int, bytes]]
+
+SUFFIX = ".out"
+SIZE, UINT64 = struct.Struct(">BQ"), 0xCF  # What stands before each partition on the wire.
+_HEADER = {"format": "asyncmr.shuffle", "version": 1}
+_READ_BYTES = 272 << 10
+
+
+class Segment(NamedTuple):
+    """One partition within a file. `attempt` is the map that is to blame for damage."""
+
+    path: Path
+    offset: int
+    size: int
+    attempt: str = ""
+
+
+class DamagedRun(OSError):
+    def __init__(self, attempt: str, reason: object) -> None:
+        super().__init__(f"the map output {attempt} is gone or damaged: {reason}")
+        self.attempt = attempt
+
+
+def output_path(data_directory: str | Path, attempt: str) -> Path:
+    return Path(data_directory, "jobs", attempt.partition(".")[0], attempt + SUFFIX)
+
+
+def write_partition(file: IO[bytes], frames: Frames) -> list[int]:
+    """Returns the frames' checksums."""
+    packer = msgpack.Packer(autoreset=False)
+    packer.pack(_HEADER)
+    checksums: list[int] = []
+    records = 0
+    for count, frame in frames:
+        checksums.append(xxhash.xxh3_64_intdigest(frame, seed=len(checksums)))
+        records += count
+        packer.pack((count, checksums[-1], frame))
+        file.write(packer.getbuffer())
+        packer.reset()
+    packer.pack({"frames": len(checksums), "records": records})
+    file.write(packer.getbuffer())
+    return checksums
+
+
+def write_output(path: Path, partitions: Iterable[Frames]) -> int:
+    """Returns a digest of the records."""
+    digest, offsets = xxhash.xxh3_64(), [0]
+    with path.open("wb") as file:
+        for frames in partitions:
+            checksums = write_partition(file, frames)
+            digest.update(struct.pack(f">{len(checksums) + 1}Q", len(checksums), *checksums))
+            offsets.append(file.tell())
+        file.write(struct.pack(f">{len(offsets) + 1}Q", *offsets, len(offsets) - 1))
+    return digest.intdigest()
+
+
+def find_partition(path: Path, partition: int, attempt: str = "") -> Segment:
+    try:
+        with path.open("rb", buffering=0) as file:
+            size = file.seek(-8, os.SEEK_END)
+            index_at = size - 8 * (int.from_bytes(file.read(8)) + 1)
+            if not 0 <= index_at <= index_at + 8 * partition <= size - 16:
+                raise ValueError("its index is cut")
+            start, end = struct.unpack(">2Q", os.pread(file.fileno(), 16, index_at + 8 * partition))
+            if not start < end <= index_at:
+                raise ValueError("its index is wrong")
+    except (OSError, ValueError) as error:
+        raise DamagedRun(attempt, error) from None
+    return Segment(path, start, end - start, attempt)
+
+
+class SegmentFile:
+    """Reads a segment. It holds no descriptor between reads, so any number can be merged."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._path, self._position = segment.path, segment.offset
+        self._end = segment.offset + segment.size
+
+    def read(self, size: int) -> bytes:
+        with self._path.open("rb", buffering=0) as file:
+            data = os.pread(file.fileno(), min(size, self._end - self._position), self._position)
+        self._position += len(data)
+        return data
+
+
+def read_partition(segment: Segment) -> Iterator[bytes]:
+    unpacker = msgpack.Unpacker(
+        SegmentFile(segment),
+        read_size=min(_READ_BYTES, segment.size + 1),
+        max_buffer_size=limits.RECORD_BYTES + 4 * _READ_BYTES,
+        max_array_len=3,
+        max_map_len=2,
+    )
+    frames = records = 0
+    try:
+        if next(unpacker, None) != _HEADER:
+            raise ValueError("its header is wrong")
+        while type(item := next(unpacker, None)) is list:
+            count, checksum, frame = item
+            if xxhash.xxh3_64_intdigest(frame, seed=frames) != checksum:
+                raise ValueError(f"frame {frames} fails its checksum")
+            frames, records = frames + 1, records + count
+            yield frame
+        if item != {"frames": frames, "records": records}:
+            raise ValueError("its trailer is missing or wrong")
+    except (OSError, ValueError, TypeError, msgpack.UnpackException) as error:
+        raise DamagedRun(segment.attempt, error) from None

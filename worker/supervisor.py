@@ -1,0 +1,199 @@
+"""Runs attempts on runners, watches their limits, and removes what they leave.
+
+An outcome is kept until the coordinator acknowledges it, so work that ends while the coordinator
+is away is not lost.
+"""
+
+import asyncio
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from asyncmr import errors, web
+from asyncmr.protocol import Assignment, AttemptEnded, Launch
+from asyncmr.storage.block_store import BlockStore
+from asyncmr.tasks import Outcome, Progress, TaskFailure, TaskResult
+from asyncmr.units import format_size
+from asyncmr.worker import logs, shuffle
+from asyncmr.worker.runners import Runner, RunnerPool
+
+_WATCH_INTERVAL_S = 0.2
+_SCRATCH_BYTES = 256 << 20
+
+
+@dataclass
+class Attempt:
+    launch: Launch
+    task: asyncio.Task[None] = field(init=False)
+    progress: Progress = field(default_factory=lambda: Progress(0.0))
+    progressed_at: float = field(default_factory=time.monotonic)
+    outcome: Outcome | None = None
+
+
+class Supervisor:
+    def __init__(
+        self,
+        pool: RunnerPool,
+        store: BlockStore,
+        assign: Callable[[Launch, Path], Assignment],
+        report: Callable[[AttemptEnded], None],
+    ) -> None:
+        self.attempts: dict[str, Attempt] = {}
+        self.map_outputs: dict[str, Path] = {}
+        self.jobs: set[str] = set()
+        self._pool = pool
+        self._store = store
+        self._assign = assign
+        self._report = report
+        self._background = web.Background()
+
+    def load(self) -> None:
+        """Find what an earlier run of this worker left. Blocks, so it runs before serving."""
+        for disk in self._store.disks:
+            for folder in disk.directory.path.glob("jobs/*"):
+                self.jobs.add(folder.name)
+                self.map_outputs |= {path.stem: path for path in folder.glob("*" + shuffle.SUFFIX)}
+
+    def launch(self, launch: Launch) -> None:
+        self.jobs.add(launch.job.id)
+        self.attempts[launch.attempt] = attempt = Attempt(launch)
+        attempt.task = self._background.start(self._run(attempt))
+
+    def acknowledge(self, name: str) -> None:
+        self.attempts.pop(name, None)
+
+    def kill(self, name: str) -> None:
+        if (attempt := self.attempts.pop(name, None)) and not attempt.outcome:
+            attempt.task.cancel()
+        if path := self.map_outputs.pop(name, None):
+            self._background.start(asyncio.to_thread(_remove, path))
+
+    def end_job(self, job: str) -> None:
+        attempts = {name: a for name, a in self.attempts.items() if a.launch.job.id == job}
+        for name in attempts:
+            self.kill(name)
+        self._pool.end_job(job)
+        if job in self.jobs:
+            self.jobs.remove(job)
+            self.map_outputs = {
+                name: path for name, path in self.map_outputs.items() if path.parent.name != job
+            }
+            self._background.start(self._clear_job(job, [a.task for a in attempts.values()]))
+
+    async def _clear_job(self, job: str, stopping: list[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*stopping, return_exceptions=True)
+        for disk in self._store.working_disks():
+            await asyncio.to_thread(_remove, disk.directory.path / "jobs" / job)
+            with suppress(OSError):
+                await asyncio.to_thread((disk.directory.path / "logs" / job).rmdir)
+
+    async def _run(self, attempt: Attempt) -> None:
+        name = attempt.launch.attempt
+        try:
+            directory = self._store.next_disk(_SCRATCH_BYTES).directory.path
+            runner = await self._pool.take(attempt.launch.job.id)
+        except (OSError, errors.Error) as error:
+            self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))
+            return
+        output, log = shuffle.output_path(directory, name), logs.path_in(directory, name)
+        leftovers = [output.with_suffix(""), output.with_suffix(".tmp")]
+        try:
+            runner.assign(self._assign(attempt.launch, directory))
+            outcome = await self._supervise(attempt, runner, log)
+            if isinstance(outcome, TaskResult):
+                self._pool.give_back(runner)
+                if attempt.launch.partitions:
+                    self.map_outputs[name] = output
+            self._end(attempt, outcome)
+        finally:
+            if not isinstance(attempt.outcome, TaskResult):
+                runner.kill()
+                await asyncio.wait([runner.exit_code], timeout=5)
+                leftovers.append(output)
+            await asyncio.to_thread(_tidy, leftovers, log)
+
+    def _end(self, attempt: Attempt, outcome: Outcome) -> None:
+        attempt.outcome = outcome
+        self._report(AttemptEnded(attempt.launch.attempt, outcome))
+
+    async def _supervise(self, attempt: Attempt, runner: Runner, log: Path) -> Outcome:
+        listening = asyncio.create_task(self._listen(attempt, runner))
+        try:
+            while not listening.done() and not runner.exit_code.done():
+                await asyncio.wait([listening], timeout=_WATCH_INTERVAL_S)
+                if not listening.done() and (breach := await self._breach(attempt, runner, log)):
+                    return breach
+            if listening.done() and (outcome := listening.result()):
+                return outcome
+        finally:
+            listening.cancel()
+        await asyncio.wait([runner.exit_code], timeout=5)
+        code = runner.exit_code.result() if runner.exit_code.done() else None
+        return _death(code, await asyncio.to_thread(logs.tail, log))
+
+    async def _listen(self, attempt: Attempt, runner: Runner) -> Outcome | None:
+        while isinstance(message := await runner.receive(), Progress):
+            attempt.progress, attempt.progressed_at = message, time.monotonic()
+        return message
+
+    async def _breach(self, attempt: Attempt, runner: Runner, log: Path) -> TaskFailure | None:
+        settings = attempt.launch.settings
+        if 0 < settings.task_timeout < time.monotonic() - attempt.progressed_at:
+            message = f"it hung: no progress for {settings.task_timeout:g} s (task_timeout)"
+            return TaskFailure("user", "timeout", f"the task was killed because {message}")
+        if settings.task_memory and runner.pid.done():
+            used = await asyncio.to_thread(_memory_of_family, runner.pid.result())
+            if used > settings.task_memory:
+                return TaskFailure(
+                    "user",
+                    "out_of_memory",
+                    f"the task was killed for using {format_size(used)} of memory, "
+                    f"over its limit of {format_size(settings.task_memory)} (task_memory)",
+                )
+        await asyncio.to_thread(logs.trim, log)
+        return None
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self._pool.close()
+
+
+def _death(code: int | None, log_tail: str) -> TaskFailure:
+    if code is None:
+        return TaskFailure("machine", "unavailable", "the task's process was lost")
+    if code >= 0:
+        message = f"the task's process exited with status {code} before it had finished"
+    else:
+        message = (
+            f"the task's process died of {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        )
+        if -code == signal.SIGKILL:
+            message += ", perhaps because the machine ran out of memory"
+    return TaskFailure("user", "crashed", message + (log_tail and f"; its log ends:\n{log_tail}"))
+
+
+def _memory_of_family(pid: int) -> int:
+    used = 0
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for process in parent, *parent.children(recursive=True):
+            with suppress(psutil.Error):
+                used += process.memory_info().rss
+    return used
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+
+
+def _tidy(leftovers: list[Path], log: Path) -> None:
+    logs.close(log)
+    for path in leftovers:
+        _remove(path)
