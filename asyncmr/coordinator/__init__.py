@@ -1,0 +1,1 @@
+"""The coordinator: the shell around the metadata, repair and the scheduler, and the REST API."""

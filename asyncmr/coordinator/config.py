@@ -1,0 +1,22 @@
+"""How a coordinator is set up."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asyncmr import limits, tokens
+
+DAY_S = 24 * 3600
+
+
+@dataclass
+class CoordinatorConfig:
+    token: str
+    data_directory: Path
+    listen: tuple[str, int] = ("127.0.0.1", tokens.DEFAULT_PORT)
+    worker_timeout_s: float = 10
+    repair_delay_s: float = 60
+    replication: int = 3
+    block_size: int = limits.DEFAULT_BLOCK_BYTES
+    trash_s: float = DAY_S
+    history_s: float = 7 * DAY_S
+    expected_workers: list[str] = field(default_factory=list)  # Those being started with it.

@@ -1,0 +1,147 @@
+"""The coordinator's parts, and the events that pass between them."""
+
+import time
+from posixpath import join
+
+import aiohttp
+
+from asyncmr import __version__, errors, paths, protocol, web
+from asyncmr.api import ClusterStatus, WorkerState, WorkerStatus
+from asyncmr.coordinator import idempotency, job_store
+from asyncmr.coordinator.blocks import Blocks
+from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
+from asyncmr.coordinator.jobs import Jobs
+from asyncmr.coordinator.members import Member, Members
+from asyncmr.protocol import AttemptEnded, FromWorker, Hello, Replicas
+from asyncmr.storage import database, namespace, trash
+from asyncmr.storage.database import Database, Transaction
+from asyncmr.storage.peers import Peers
+from asyncmr.storage.replicas import ReplicaMap
+
+_TICK_S = 0.1
+_TIDY_S = 1.0
+
+
+class Coordinator:
+    def __init__(self, config: CoordinatorConfig, session: aiohttp.ClientSession, url: str) -> None:
+        self.config = config
+        self.session = session
+        self.url = url
+        self._replicas = ReplicaMap()
+        self.database = Database(config.data_directory / database.FILE_NAME, self._committed)
+        self.members = Members(config, self.database, session)
+        peers = Peers(session, protocol.stall_s(config.worker_timeout_s))
+        self.blocks = Blocks(config, self.database, self.members, self._replicas, peers)
+        self.jobs = Jobs(config, self.database, self.members, self.blocks)
+        self._background = web.Background()
+
+    async def start(self) -> None:
+        await self.members.load()
+        await self.blocks.load()
+        await self.jobs.load()
+        self._background.every(_TICK_S, self._tick)
+        self._background.every(_TIDY_S, lambda: self.database.run(self._tidy))
+
+    async def stop(self) -> None:
+        await self._background.close()
+        await self.blocks.close()
+        await self.jobs.close()
+
+    def _committed(self, tx: Transaction) -> None:
+        for block, size, replication in tx.blocks:
+            self._replicas.set_block(block, size, replication)
+        for block in tx.buried:
+            self._replicas.bury(block, time.monotonic())
+
+    async def _tick(self) -> None:
+        self.members.tick(self)
+        self.blocks.tick()
+        self.jobs.tick()
+
+    def _tidy(self, tx: Transaction) -> None:
+        now = time.time()
+        trash.expire(tx, now - self.config.trash_s)
+        job_store.expire(tx, now - self.config.history_s)
+        idempotency.expire(tx, now - DAY_S)
+        for folder in paths.STAGING, paths.RESULTS:  # What a client that died left behind.
+            found = namespace.find(tx, folder)
+            for child in namespace.children(tx, found) if found else []:
+                if child.modified < now - DAY_S:
+                    trash.delete(tx, join(folder, child.name))
+
+    def welcome(self, member: Member, hello: Hello) -> None:
+        self.blocks.welcome(member, hello)
+        member.send(
+            protocol.Welcome(
+                cluster=self.database.cluster,
+                generation=self.blocks.generation(),
+                worker_timeout_s=self.config.worker_timeout_s,
+                keep_logs_s=self.config.history_s,
+                jobs=list(self.jobs.active),
+            )
+        )
+        self.jobs.welcome(member, hello)
+
+    def heard(self, member: Member, message: FromWorker) -> None:
+        if not isinstance(message, AttemptEnded):
+            self.blocks.heard(member, message)
+        if not isinstance(message, Replicas):
+            self.jobs.heard(member, message)
+
+    def left(self, member: Member) -> None:
+        self.blocks.left(member)
+        self.jobs.left(member)
+
+    async def drain(self, name: str, draining: bool) -> WorkerStatus:
+        member = self.members.get(name)
+        others = [m for m in self.members.by_name.values() if m is not member]
+        if draining and not any(m.connection and not m.draining for m in others):
+            raise errors.Conflict(f"no other live worker could take the blocks of {name}")
+        member.draining = draining
+        self.blocks.node_of(member)
+        self.jobs.scheduler.set_draining(name, draining)
+        await self.members.store(member)
+        return self.worker_status(member)
+
+    async def forget(self, name: str) -> None:
+        member = self.members.get(name)
+        if member.connection:
+            raise errors.Conflict(f"worker {name} is still connected; drain it and stop it first")
+        self.blocks.map.forget(self.blocks.map.nodes[name])
+        await self.members.forget(member)
+
+    def worker_status(self, member: Member) -> WorkerStatus:
+        node, worker = (
+            self.blocks.map.nodes[member.name],
+            self.jobs.scheduler.workers.get(member.name),
+        )
+        state: WorkerState = "live"
+        if worker is None:
+            state = "dead" if member.is_dead else "away"
+        elif member.draining:
+            is_idle = not worker.attempts and not self.jobs.scheduler.needs_outputs_of(member.name)
+            state = "drained" if is_idle and self.blocks.repair.is_drained(node) else "draining"
+        return WorkerStatus(
+            name=member.name,
+            url=member.url,
+            rack=member.rack,
+            slots=member.slots,
+            state=state,
+            busy_slots=worker.busy_slots if worker else 0,
+            memory=member.memory_bytes,
+            blocks=len(node.blocks),
+            used_bytes=node.used_bytes,
+            free_bytes=node.free_bytes,
+            avoided=bool(worker and worker.avoided_until > time.time()),
+            warnings=member.warnings,
+        )
+
+    def status(self) -> ClusterStatus:
+        members = [member for _, member in sorted(self.members.by_name.items()) if member.url]
+        return ClusterStatus(
+            id=self.database.cluster,
+            version=__version__,
+            workers=[self.worker_status(member) for member in members],
+            rebalancing=self.blocks.repair.rebalancing,
+            warnings=self.blocks.warnings(),
+        )

@@ -1,0 +1,36 @@
+"""Making a change at most once. Its key is stored in the change's own transaction."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from asyncmr.errors import Conflict
+from asyncmr.storage.database import Transaction
+
+
+@dataclass
+class Once:
+    key: str | None
+    fingerprint: str
+
+    def earlier_answer(self, tx: Transaction) -> str | None:
+        for fingerprint, answer in tx.rows(
+            "SELECT fingerprint, answer FROM requests WHERE key = ?", self.key
+        ):
+            if fingerprint != self.fingerprint:
+                raise Conflict("this Idempotency-Key was already used for a different request")
+            return str(answer)
+        return None
+
+    def apply(self, tx: Transaction, change: Callable[[Transaction], str]) -> str:
+        answer = self.earlier_answer(tx)
+        if answer is None:
+            answer = change(tx)
+            if self.key:
+                row = self.key, self.fingerprint, answer, time.time()
+                tx.rows("INSERT INTO requests VALUES (?, ?, ?, ?)", *row)
+        return answer
+
+
+def expire(tx: Transaction, before: float) -> None:
+    tx.rows("DELETE FROM requests WHERE at < ?", before)

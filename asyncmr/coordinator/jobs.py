@@ -1,0 +1,225 @@
+"""The shell around the scheduler: it feeds it events, stores its decisions and carries them out."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+from random import Random
+
+from asyncmr import errors, protocol, web
+from asyncmr.api import JobList, JobRequest, JobStatus, TaskList
+from asyncmr.coordinator import job_store, launches, submission
+from asyncmr.coordinator.blocks import Blocks
+from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.coordinator.members import Member, Members
+from asyncmr.protocol import AttemptEnded, Heartbeat, Hello
+from asyncmr.scheduler import planning, status
+from asyncmr.scheduler.actions import Finish, Start, Stop, StoreCommit, StoreStage
+from asyncmr.scheduler.core import Scheduler
+from asyncmr.scheduler.model import Attempt, Job, Worker
+from asyncmr.storage.database import Database, Transaction
+from asyncmr.tasks import Outcome, Plan, TaskFailure, TaskResult
+
+log = logging.getLogger("asyncmr")
+_REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
+_PLANNING_S = 10.0
+
+
+class Jobs:
+    def __init__(
+        self, config: CoordinatorConfig, database: Database, members: Members, blocks: Blocks
+    ) -> None:
+        self.scheduler = Scheduler(blocks.holder_names, Random())
+        self.active: dict[str, Job] = {}  # Until their end is durable.
+        self._config = config
+        self._database = database
+        self._members = members
+        self._blocks = blocks
+        self._changed = web.Signal()
+        self._stages_stored = database.flush()
+        self._background = web.Background()
+
+    async def load(self) -> None:
+        self.scheduler.is_paused = True
+        for stored in await self._database.run(job_store.unfinished):
+            self._take_up(stored)
+        self._background.start(self._resume())
+
+    async def _resume(self) -> None:
+        await self._members.changed.until(self._members.has_settled, _REJOIN_S)
+        self.scheduler.resume(time.time())
+        self.act()
+
+    def _take_up(self, stored: job_store.StoredJob) -> None:
+        if stored.job.id not in self.active:
+            self.active[stored.job.id] = stored.job
+            self.scheduler.take_up(stored.job, stored.stages, stored.commits)
+            self.act()
+
+    async def submit(self, request: JobRequest, once: Once) -> str:
+        def store(tx: Transaction) -> tuple[str, list[job_store.StoredJob]]:
+            job_id = once.apply(tx, lambda tx: submission.submit(tx, request))
+            return job_id, job_store.unfinished(tx, job_id)
+
+        job_id, found = await self._database.run(store)
+        for stored in found:
+            log.info("job %s submitted", job_id)
+            self._take_up(stored)
+            await self._refuse_existing_output(self.active[job_id])
+        return job_id
+
+    async def _refuse_existing_output(self, job: Job) -> None:
+        """Only the job's class can still allow it, so wait until a worker has loaded that."""
+        try:
+            await self._database.run(submission.check_output, job.spec, job.inputs, False)
+        except errors.Conflict:
+            await self._changed.until(lambda: job.plan or job.id not in self.active, _PLANNING_S)
+            if job.error and job.error.code in (errors.AlreadyExists.code, errors.Conflict.code):
+                raise errors.from_code(job.error.code, job.error.message) from None
+
+    def cancel(self, job_id: str) -> None:
+        if job := self.scheduler.jobs.get(job_id):
+            self.scheduler.cancel(job, time.time())
+            self.act()
+
+    async def wait(self, job_id: str, timeout_s: float | None = None) -> None:
+        await self._changed.until(lambda: job_id not in self.active, timeout_s)
+
+    async def status(self, job_id: str) -> JobStatus:
+        """Shows nothing that is not yet durable."""
+        if job := self.scheduler.jobs.get(job_id):
+            found = status.job_status(job, self.scheduler.workers.values())
+            await self._database.flush()
+            return found
+        await self.wait(job_id)
+        return await self._database.run(job_store.final_status, job_id)
+
+    async def tasks(self, job_id: str) -> TaskList:
+        if job := self.active.get(job_id):
+            found = status.task_list(job)
+            await self._database.flush()
+            return found
+        return await self._database.run(job_store.final_tasks, job_id)
+
+    async def page(self, after: str | None, limit: int) -> JobList:
+        rows = await self._database.run(job_store.page, after, limit + 1)
+        found = await asyncio.gather(
+            *(self.status(job) for job, ended in rows[:limit] if not ended)
+        )
+        running = {job.id: job for job in found}
+        jobs = [ended or running[job_id] for job_id, ended in rows[:limit]]
+        return JobList(jobs, jobs[-1].id if len(rows) > limit else None)
+
+    def attempt(self, name: str) -> Attempt | None:
+        job = self.active.get(name.partition(".")[0])
+        return job.running.get(name) if job else None
+
+    def replication_of(self, job: Job) -> int:
+        return job.stages[-1].settings.replication or self._config.replication
+
+    def welcome(self, member: Member, hello: Hello) -> None:
+        worker = Worker(
+            member.name, member.rack, member.slots, member.memory_bytes, member.draining
+        )
+        self.scheduler.worker_joined(worker, hello.attempts, hello.map_outputs, time.time())
+        self.act()
+
+    def left(self, member: Member) -> None:
+        self.scheduler.worker_left(member.name, time.time())
+        self.act()
+
+    def heard(self, member: Member, message: Heartbeat | AttemptEnded) -> None:
+        if isinstance(message, Heartbeat):
+            for name, progress in message.progress.items():
+                self.scheduler.progressed(member.name, name, progress)
+            return
+        attempt, outcome = self.scheduler.running(member.name, message.attempt), message.outcome
+        if attempt and isinstance(outcome, TaskResult) and outcome.plan:
+            self._background.start(self._complete_plan(member, attempt, outcome.plan))
+        else:
+            self._ended(member, message.attempt, outcome)
+
+    async def _complete_plan(self, member: Member, attempt: Attempt, plan: Plan) -> None:
+        job = attempt.task.stage.job
+        outcome: Outcome
+        try:
+            plan = await self._database.run(submission.complete_plan, job.spec, job.inputs, plan)
+            outcome = TaskResult(plan=plan)
+        except errors.Error as error:
+            outcome = TaskFailure("job", error.code, str(error))
+        self._ended(member, attempt.status.id, outcome)
+
+    def _ended(self, member: Member, name: str, outcome: Outcome) -> None:
+        if isinstance(outcome, TaskFailure):
+            log.warning("attempt %s failed on %s: %s", name, member.name, outcome.code)
+        self.scheduler.attempt_ended(member.name, name, outcome, time.time())
+        self.act()
+        self._database.flush().add_done_callback(lambda _: member.send(protocol.Acknowledge(name)))
+        self._changed.notify()
+
+    def tick(self) -> None:
+        self.scheduler.tick(time.time())
+        self.act()
+
+    def act(self) -> None:
+        actions = self.scheduler.actions(time.time())
+        if changes := [
+            action for action in actions if isinstance(action, StoreStage | StoreCommit)
+        ]:
+            stored = self._database.run(job_store.apply, changes)
+            stored.add_done_callback(partial(self._check_stored, changes))
+            if any(isinstance(change, StoreStage) for change in changes):
+                self._stages_stored = stored
+        for action in actions:
+            match action:
+                case Start(attempt):
+                    launch = launches.launch_of(attempt, self._blocks.holders, self._peer_of)
+                    self._members.send(attempt.worker.name, self._stages_stored)
+                    self._members.send(attempt.worker.name, launch)
+                case Stop(worker, name):
+                    self._members.send(worker, protocol.Kill(name))
+                case Finish(job):
+                    self._background.start(self._finish(job))
+
+    def _peer_of(self, name: str) -> protocol.Peer:
+        return self._members.by_name[name].peer
+
+    def _check_stored(
+        self, changes: list[StoreStage | StoreCommit], stored: asyncio.Future[None]
+    ) -> None:
+        """A job whose record has a gap could not be recovered, so it may not go on."""
+        if error := stored.exception():
+            failure = web.info(errors.Error(f"the coordinator cannot store the job: {error}"))
+            for change in changes:
+                job = change.stage.job if isinstance(change, StoreStage) else change.task.stage.job
+                if job.ended is None:
+                    self.scheduler.fail(job, failure, time.time())
+            self.act()
+
+    async def _finish(self, job: Job) -> None:
+        while job.id in self.active:
+            try:
+                await self._database.run(self._store_end, job)
+                del self.active[job.id]
+            except Exception as error:
+                if job.error:
+                    await asyncio.sleep(1)  # Even the failure cannot be stored yet.
+                known = error if isinstance(error, errors.Error) else errors.Error(repr(error))
+                job.error = job.error or web.info(known)
+        log.info("job %s %s", job.id, f"ended: {job.error.code}" if job.error else "succeeded")
+        self._changed.notify()
+        for member in self._members.by_name.values():
+            member.send(protocol.EndJob(job.id))
+
+    def _store_end(self, tx: Transaction, job: Job) -> None:
+        """The scheduler has let go of the job, so it is safe to read on the database's thread."""
+        if not job.error and not job.spec.has_external_output:
+            submission.check_output(tx, job.spec, job.inputs, job.stages[-1].settings.overwrite)
+            files = planning.output_files(job)
+            job_store.publish(tx, job.spec.output, files, self.replication_of(job))
+        job_store.end(tx, status.job_status(job, ()), status.task_list(job))
+
+    async def close(self) -> None:
+        self.scheduler.is_paused = True
+        await self._background.close()

@@ -1,0 +1,89 @@
+"""Routes as typed functions. Their annotations say how to read a request and what is answered."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from aiohttp import web as http
+from aiohttp.typedefs import Handler
+
+from asyncmr import errors, paths, web
+from asyncmr.api import Request
+from asyncmr.coordinator.core import Coordinator
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.storage.database import Transaction
+
+Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+_KEY_CHARACTERS = 256
+
+
+@dataclass
+class Call:
+    coordinator: Coordinator
+    request: http.Request
+    body: bytes = b""
+
+    @property
+    def path(self) -> str:
+        return paths.normalize(self.request.match_info["path"])
+
+    @property
+    def once(self) -> Once:
+        request = self.request
+        key = request.headers.get("Idempotency-Key")
+        if key and not (key.isascii() and len(key) <= _KEY_CHARACTERS):
+            raise errors.InvalidRequest(
+                f"an Idempotency-Key is at most {_KEY_CHARACTERS} ASCII characters"
+            )
+        said = f"{request.method} {request.raw_path} ".encode(errors="replace") + self.body
+        return Once(key or None, hashlib.sha256(said).hexdigest()[:32])
+
+    async def change(self, change: Callable[[Transaction], str]) -> str:
+        return await self.coordinator.database.run(self.once.apply, change)
+
+
+@dataclass
+class Route:
+    method: str
+    path: str
+    function: Callable[..., Awaitable[Any]]
+    status: int
+    query: Any
+    body: Any
+    answer: Any
+
+    def handler(self, coordinator: Coordinator) -> Handler:
+        async def handle(request: http.Request) -> http.StreamResponse:
+            call, arguments = Call(coordinator, request), {}
+            query = web.read_query(request, self.query or Request)
+            if self.query:
+                arguments["query"] = query
+            if self.body:
+                call.body = await web.read_body(request)
+                arguments["body"] = web.parse(call.body, self.body)
+            answer = await self.function(call, **arguments)
+            return (
+                answer
+                if isinstance(answer, http.StreamResponse)
+                else web.reply(answer, self.status)
+            )
+
+        return handle
+
+
+class Routes(list[Route]):
+    def add(self, method: str, path: str, status: int = 200) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            hints = get_type_hints(function)
+            kinds = hints.get("query"), hints.get("body"), hints["return"]
+            self.append(Route(method, path, function, status, *kinds))
+            return function
+
+        return register
+
+    def install(self, app: http.Application, coordinator: Coordinator) -> None:
+        for route in self:
+            # A path may hold any character, and `/v1/stat` is the same as `/v1/stat/`.
+            pattern = route.path.replace("/{path}", r"{path:(?:/[\s\S]*)?}")
+            app.add_routes([http.route(route.method, pattern, route.handler(coordinator))])

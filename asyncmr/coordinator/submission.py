@@ -1,0 +1,132 @@
+"""Turning a request into a stored job: finding what it names, and holding those blocks."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from itertools import islice
+from posixpath import basename, dirname, join, relpath
+
+import msgspec
+
+from asyncmr import bundle, limits, paths
+from asyncmr.api import JobRequest
+from asyncmr.builtin_jobs import BUILTIN_JOBS
+from asyncmr.coordinator import job_store
+from asyncmr.errors import InvalidRequest, NotFound, TooLarge
+from asyncmr.storage import ledger, trash
+from asyncmr.storage.database import Transaction
+from asyncmr.storage.namespace import Tree
+from asyncmr.tasks import File, JobSpec, Plan, Shipped
+
+
+def _normalize(path: str) -> str:
+    return path if paths.is_external(path) else paths.normalize(path)
+
+
+def submit(tx: Transaction, request: JobRequest) -> str:
+    job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+    tree = Tree(tx)
+    inputs = {
+        pattern: [tree.snapshot(node) for node in paths.input_files(tree, _normalize(pattern))]
+        for pattern in request.inputs()
+        if not paths.is_external(pattern)
+    }
+    spec = JobSpec(
+        id=job_id,
+        request=request,
+        output=_normalize(request.output or join(paths.RESULTS, job_id)),
+        code=_code(tree, request.job),
+        side_files=_side_files(tree, request.files or [], "/"),
+        submitted=time.time(),
+    )
+    if spec.output in ("/", paths.SYSTEM):
+        raise InvalidRequest(f"the output cannot be {spec.output}")
+    # If only the job's class could allow it, an existing output is judged once that is loaded.
+    if request.overwrite is not None or not spec.code:
+        check_output(tx, spec, inputs, bool(request.overwrite))
+
+    shipped = [item.file for item in spec.code + spec.side_files]
+    _hold(tx, job_id, [*shipped, *(file for files in inputs.values() for file in files)])
+    for folder in {_staging_folder(file.path) for file in shipped} - {""}:
+        trash.delete(tx, folder)
+    job_store.insert(tx, spec, inputs)
+    return job_id
+
+
+def complete_plan(
+    tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], plan: Plan
+) -> Plan:
+    """Act on the options that only the job's class knew."""
+    check_output(tx, spec, inputs, plan.steps[-1].settings.overwrite)
+    if spec.request.files is not None:
+        return plan
+    names = list(dict.fromkeys(name for step in plan.steps for name in step.settings.files))
+    home = dirname(spec.code[0].file.path) if spec.code else "/"
+    side_files = _side_files(Tree(tx), names, home)
+    _hold(tx, spec.id, [item.file for item in side_files])
+    return msgspec.structs.replace(plan, side_files=side_files)
+
+
+def check_output(
+    tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], overwrite: bool
+) -> None:
+    if not spec.has_external_output:
+        read = [file.path for files in inputs.values() for file in files]
+        read += [*map(_normalize, inputs), *(item.file.path for item in spec.side_files)]
+        paths.check_output(Tree(tx), spec.output, overwrite, read)
+
+
+def _hold(tx: Transaction, job_id: str, files: list[File]) -> None:
+    ledger.hold(tx, job_id, (block.id for file in files for block in file.blocks))
+
+
+def _staging_folder(path: str) -> str:
+    is_staged = paths.is_within(path, paths.STAGING)
+    return join(paths.STAGING, relpath(path, paths.STAGING).split("/")[0]) if is_staged else ""
+
+
+def _code(tree: Tree, job: str | None) -> list[Shipped]:
+    """The job's own file first, then the modules and packages beside it."""
+    if job is None or job in BUILTIN_JOBS:
+        return []
+    path = _normalize(bundle.split_reference(job)[0])
+    if not path.endswith((".py", ".zip")):
+        builtins = ", ".join(BUILTIN_JOBS)
+        raise InvalidRequest(f"the job {job} is neither a .py file nor a built-in ({builtins})")
+    if paths.is_external(path):
+        return [Shipped(basename(path), File(path, 0))]
+    node = tree.stat(path)
+    if node is None or node.is_directory:
+        raise NotFound(f"the job file {path} does not exist")
+    home = dirname(path)
+    beside = _modules(tree, home) if path.endswith(".py") else iter(())
+    nodes = [node, *islice((other for other in beside if other != node), limits.CODE_FILES)]
+    if len(nodes) > limits.CODE_FILES:
+        raise TooLarge(
+            f"{home} has over {limits.CODE_FILES:,} modules; give the job its own directory"
+        )
+    return [Shipped(relpath(node.path, home), tree.snapshot(node)) for node in nodes]
+
+
+def _modules(tree: Tree, folder: str) -> Iterator[paths.Node]:
+    for node in tree.children(folder):
+        if not node.is_directory:
+            if node.path.endswith(".py"):
+                yield node
+        elif tree.stat(join(node.path, "__init__.py")):
+            yield from _modules(tree, node.path)
+
+
+def _side_files(tree: Tree, references: list[str], home: str) -> list[Shipped]:
+    shipped: dict[str, Shipped] = {}
+    for reference in references:
+        path, name = bundle.side_file_name(reference)
+        if paths.is_external(path):
+            file = File(path, 0)
+        elif (node := tree.stat(paths.normalize(join(home, path)))) and not node.is_directory:
+            file = tree.snapshot(node)
+        else:
+            raise NotFound(f"the side file {path} does not exist, or is a directory")
+        if shipped.setdefault(name, Shipped(name, file)).file != file:
+            raise InvalidRequest(f"two side files are both named {name}")
+    return list(shipped.values())
