@@ -1,0 +1,3 @@
+from asyncmr.cli import main
+
+main()

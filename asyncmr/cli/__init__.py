@@ -1,0 +1,49 @@
+"""The `asyncmr` command. Heavy modules are imported by the commands that need them."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from asyncmr import __version__, errors
+from asyncmr.cli import admin, fs, job, run, servers
+from asyncmr.cli.common import new_app
+
+app = new_app("Replicated storage and MapReduce, in Python.")
+app.command("run")(run.run)
+app.add_typer(fs.app, name="fs")
+app.add_typer(job.app, name="job")
+app.add_typer(admin.app, name="admin")
+for command in servers.cluster, servers.coordinator, servers.worker:
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"asyncmr {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    try:
+        app(prog_name="asyncmr")
+    except (errors.Error, OSError) as error:
+        is_system = isinstance(error, OSError) and error.filename
+        message = (
+            f"{error.filename}: {error.strerror}"
+            if isinstance(error, OSError) and is_system
+            else error
+        )
+        print(f"asyncmr: {message}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, errors.InvalidRequest) else 1)

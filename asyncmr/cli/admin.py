@@ -1,0 +1,120 @@
+"""`asyncmr admin`."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from asyncmr import api, errors, tokens
+from asyncmr.cli.common import (
+    AsJson,
+    TokenFile,
+    Url,
+    connect,
+    new_app,
+    print_json,
+    print_table,
+    say,
+)
+from asyncmr.units import format_size
+
+app = new_app("Look after a cluster.")
+Wait = Annotated[bool, Option("--wait/--no-wait", help="Return only when it is done.")]
+
+
+def _until(is_done: Callable[[], bool]) -> None:
+    while not is_done():
+        time.sleep(0.2)
+
+
+def _print_workers(cluster: api.ClusterStatus) -> None:
+    rows = [
+        (
+            worker.name,
+            worker.state + " (avoided)" * worker.avoided,
+            worker.rack,
+            f"{worker.busy_slots}/{worker.slots}",
+            worker.blocks,
+            format_size(worker.used_bytes),
+            format_size(worker.free_bytes),
+            worker.url,
+        )
+        for worker in cluster.workers
+    ]
+    header = "NAME", "STATE", "RACK", "SLOTS", "BLOCKS", "USED", "FREE", "URL"
+    print_table([header, *rows], right=[3, 4, 5, 6])
+    for warning in (
+        *cluster.warnings,
+        *(f"{w.name}: {t}" for w in cluster.workers for t in w.warnings),
+    ):
+        say(f"warning: {warning}")
+
+
+@app.command()
+def workers(as_json: AsJson = False, url: Url = None, token_file: TokenFile = None) -> None:
+    """List the workers."""
+    with connect(url, token_file) as client:
+        (print_json if as_json else _print_workers)(client.cluster())
+
+
+@app.command()
+def drain(
+    name: str,
+    undo: Annotated[bool, Option("--undo", help="Put it back into service.")] = False,
+    wait: Wait = True,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Copy a worker's blocks elsewhere and let its tasks end, so that it can be stopped."""
+    with connect(url, token_file) as client:
+
+        def state() -> str:
+            return next(worker.state for worker in client.cluster().workers if worker.name == name)
+
+        client.drain(name, draining=not undo)
+        _until(lambda: not wait or state() != "draining")
+        if wait and not undo and state() != "drained":
+            raise errors.Unavailable(f"worker {name} is {state()}, so it could not be drained")
+        print(f"worker {name} is {state()}")
+
+
+@app.command()
+def forget(name: str, url: Url = None, token_file: TokenFile = None) -> None:
+    """Remove a worker that has left for good from the list."""
+    with connect(url, token_file) as client:
+        client.forget(name)
+
+
+@app.command()
+def rebalance(wait: Wait = True, url: Url = None, token_file: TokenFile = None) -> None:
+    """Move replicas from fuller workers to emptier ones."""
+    with connect(url, token_file) as client:
+        client.rebalance()
+        _until(lambda: not wait or not client.cluster().rebalancing)
+        _print_workers(client.cluster())
+
+
+@app.command()
+def backup(file: Path, url: Url = None, token_file: TokenFile = None) -> None:
+    """Save the coordinator's metadata while it runs."""
+    with connect(url, token_file) as client:
+        client.backup(file)
+    print(f"saved {file} ({format_size(file.stat().st_size)})")
+
+
+@app.command()
+def restore(
+    file: Path,
+    data_dir: Annotated[
+        Path | None, Option(envvar="ASYNCMR_DATA_DIR", help="The coordinator's data directory.")
+    ] = None,
+) -> None:
+    """Put a backup into a stopped coordinator's data directory. Its old metadata is set aside."""
+    from asyncmr.storage import backups
+
+    directory = data_dir or tokens.home() / "coordinator"
+    if set_aside := backups.restore(file, directory):
+        print(f"the metadata that was there is now in {set_aside}")
+    print(f"restored {file} to {directory}; start the coordinator on it")

@@ -1,0 +1,299 @@
+"""`asyncmr fs`."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from posixpath import basename, join
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from asyncmr import api, paths
+from asyncmr.cli import progress
+from asyncmr.cli.common import (
+    AsJson,
+    TokenFile,
+    Url,
+    connect,
+    format_time,
+    new_app,
+    print_json,
+    print_table,
+    say,
+)
+from asyncmr.errors import AlreadyExists, Conflict, NotFound
+from asyncmr.units import format_size
+
+if TYPE_CHECKING:
+    from asyncmr.client.blocking import Client
+
+app = new_app("Work with the files in a cluster.")
+
+Patterns = Annotated[list[str], Argument(metavar="PATH...", help="Paths or globs in the cluster.")]
+OptionalPatterns = Annotated[list[str] | None, Argument(metavar="[PATH]...")]
+Overwrite = Annotated[bool, Option("-f", "--overwrite", help="Replace files that exist.")]
+Human = Annotated[bool, Option("-h", "--human", help="Show sizes with units.")]
+Recursive = Annotated[bool, Option("-r", "-R", "--recursive", help="Go into directories.")]
+
+
+def _expand(client: "Client", patterns: list[str]) -> list[str]:
+    found = []
+    for pattern in patterns:
+        if not (matches := client.glob(pattern)):
+            raise NotFound(f"{paths.normalize(pattern)} does not exist")
+        found += matches
+    return found
+
+
+def _is_directory(client: "Client", path: str) -> bool:
+    return path.endswith("/") or (client.exists(path) and client.stat(path).type == "directory")
+
+
+@app.command()
+def put(
+    sources: Annotated[list[Path], Argument(metavar="LOCAL...", help="- is standard input.")],
+    target: Annotated[str, Argument(metavar="PATH")],
+    replication: Annotated[int | None, Option(help="How many copies to keep.")] = None,
+    block_size: Annotated[str | None, Option(metavar="SIZE")] = None,
+    overwrite: Overwrite = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Upload files or directories, to PATH or into it if it is a directory."""
+    from asyncmr.client.transfers import local_tree
+
+    with connect(url, token_file) as client:
+        goes_inside = len(sources) > 1 or _is_directory(client, target)
+        for source in sources:
+            is_stdin = str(source) == "-"
+            name = source.resolve().name if source.name in ("", "..") else source.name
+            files = local_tree(source)[0] if source.is_dir() else [source]
+            total = None if is_stdin else sum(file.stat().st_size for file in files)
+            with progress.transfer(str(source), total) as advance:
+                client.upload(
+                    sys.stdin.buffer if is_stdin else source,
+                    join(target, name) if goes_inside and not is_stdin else target,
+                    replication=replication,
+                    block_size=block_size,
+                    overwrite=overwrite,
+                    on_bytes=advance,
+                )
+
+
+def _download(client: "Client", path: str, target: Path, merge: bool, overwrite: bool) -> None:
+    if target.exists() and not overwrite and not target.is_char_device() and not target.is_fifo():
+        raise AlreadyExists(f"{target} already exists; give --overwrite to replace it")
+    with progress.transfer(path, client.usage(path).size) as advance:
+        client.download(path, target, merge=merge, on_bytes=advance)
+
+
+@app.command()
+def get(
+    arguments: Annotated[list[str], Argument(metavar="PATH... [LOCAL]")],
+    overwrite: Overwrite = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Download files or directories, to LOCAL or into it if it is a directory."""
+    *patterns, local = arguments if len(arguments) > 1 else [*arguments, "."]
+    with connect(url, token_file) as client:
+        sources = _expand(client, patterns)
+        goes_inside = len(sources) > 1 or local.endswith("/") or Path(local).is_dir()
+        for path in sources:
+            target = Path(local, basename(path)) if goes_inside else Path(local)
+            _download(client, path, target, merge=False, overwrite=overwrite)
+
+
+@app.command()
+def getmerge(
+    path: str,
+    local: Path,
+    overwrite: Overwrite = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Download a directory's files as one, less those whose names start with _ or a dot."""
+    with connect(url, token_file) as client:
+        _download(client, path, local, merge=True, overwrite=overwrite)
+
+
+@app.command()
+def cat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
+    """Print files, or directories as getmerge joins them."""
+    with connect(url, token_file) as client:
+        for path in _expand(client, patterns):
+            with client.open(path) as file:
+                shutil.copyfileobj(file, sys.stdout.buffer, 1 << 20)
+    sys.stdout.flush()
+
+
+def _listing(client: "Client", path: str, recursive: bool) -> Iterator[tuple[str, api.Entry]]:
+    is_directory = client.stat(path).type == "directory"
+    for entry in client.ls(path):
+        inner = join(path, entry.name) if is_directory else path
+        yield inner, entry
+        if recursive and entry.type == "directory":
+            yield from _listing(client, inner, recursive)
+
+
+@app.command()
+def ls(
+    patterns: OptionalPatterns = None,
+    recursive: Recursive = False,
+    human: Human = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """List kind, copies, size, time and path."""
+    with connect(url, token_file) as client:
+        tops = _expand(client, patterns or ["/"])
+        rows = [
+            (
+                "d" if entry.type == "directory" else "-",
+                entry.replication or "-",
+                format_size(entry.size) if human else entry.size,
+                format_time(entry.modified),
+                path,
+            )
+            for top in tops
+            for path, entry in _listing(client, top, recursive)
+        ]
+    print_table(rows, right=[1, 2])
+
+
+@app.command()
+def stat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
+    """Describe paths as JSON, with where each block is."""
+    with connect(url, token_file) as client:
+        for path in _expand(client, patterns):
+            print_json(client.stat(path))
+
+
+@app.command()
+def du(
+    patterns: OptionalPatterns = None,
+    summary: Annotated[bool, Option("-s", "--summary", help="Only the total.")] = False,
+    human: Human = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Show size, size with all copies, and path: of each entry, then of the whole."""
+    show = format_size if human else str
+    with connect(url, token_file) as client:
+        rows = []
+        for top in _expand(client, patterns or ["/"]):
+            inner = (
+                [] if summary else [path for path, _ in _listing(client, top, False) if path != top]
+            )
+            for usage in map(client.usage, [*inner, top]):
+                rows.append((show(usage.size), show(usage.replicated_size), usage.path))
+    print_table(rows, right=[0, 1])
+
+
+@app.command()
+def mkdir(
+    targets: Annotated[list[str], Argument(metavar="PATH...")],
+    parents: Annotated[bool, Option("-p", help="Accepted; parents are always made.")] = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Make directories, with their parents."""
+    with connect(url, token_file) as client:
+        for path in targets:
+            client.mkdir(path)
+
+
+@app.command()
+def mv(patterns: Patterns, target: str, url: Url = None, token_file: TokenFile = None) -> None:
+    """Move paths to TARGET, or into it if it is a directory."""
+    with connect(url, token_file) as client:
+        sources = _expand(client, patterns)
+        if target.endswith("/"):
+            client.mkdir(target)
+        if len(sources) > 1 and not _is_directory(client, target):
+            raise Conflict(f"{target} is not a directory")
+        for path in sources:
+            client.rename(path, target)
+
+
+@app.command()
+def rm(
+    patterns: Patterns,
+    recursive: Recursive = False,
+    force: Annotated[bool, Option("-f", "--force", help="Ignore what does not exist.")] = False,
+    skip_trash: Annotated[bool, Option("--skip-trash", help="Free the space at once.")] = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Move paths to the trash."""
+    with connect(url, token_file) as client:
+        for path in _expand(client, [p for p in patterns if not force or client.glob(p)]):
+            client.delete(path, recursive=recursive, skip_trash=skip_trash)
+
+
+@app.command()
+def restore(
+    path: str,
+    to: Annotated[str | None, Option(metavar="PATH", help="Put it here instead.")] = None,
+    entry: Annotated[int | None, Option("--id", help="An older version, from `fs trash`.")] = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Bring back what was deleted or overwritten. What is there now goes to the trash."""
+    with connect(url, token_file) as client:
+        client.restore(path, to=to, id=entry)
+
+
+@app.command()
+def trash(
+    empty: Annotated[bool, Option("--empty", help="Delete it all for good.")] = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """List what can be restored, and until when."""
+    with connect(url, token_file) as client:
+        if empty:
+            client.empty_trash()
+        rows = [
+            (e.id, format_time(e.deleted), format_time(e.expires), e.path) for e in client.trash()
+        ]
+    print_table([("ID", "DELETED", "KEPT UNTIL", "PATH"), *rows])
+
+
+@app.command()
+def setrep(
+    replication: int, patterns: Patterns, url: Url = None, token_file: TokenFile = None
+) -> None:
+    """Set how many copies the files under each path have."""
+    with connect(url, token_file) as client:
+        for path in _expand(client, patterns):
+            client.set_replication(path, replication)
+
+
+@app.command()
+def fsck(
+    purge: Annotated[
+        bool, Option("--purge", help="Delete the blocks that the metadata does not know.")
+    ] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Check that every block has its copies. Exits with 1 if not."""
+    with connect(url, token_file) as client:
+        health = client.fsck(purge=purge)
+    if as_json:
+        print_json(health)
+    else:
+        print(
+            f"{'healthy' if health.healthy else 'NOT healthy'}: {health.blocks} blocks, "
+            f"{health.missing_blocks} missing, {health.under_replicated_blocks} under-replicated, "
+            f"{health.surplus_blocks} with surplus copies, {health.unknown_blocks} unknown"
+        )
+        for path in health.damaged_files:
+            print(f"damaged: {path}")
+        for warning in health.warnings:
+            say(f"warning: {warning}")
+    raise typer.Exit(0 if health.healthy else 1)

@@ -1,0 +1,96 @@
+"""Progress on stderr: bars on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from asyncmr.api import JobStatus
+from asyncmr.cli.common import say
+from asyncmr.units import format_size
+
+_LINE_INTERVAL_S = 2.0
+
+
+def _throttled() -> Callable[[str], None]:
+    """Says a line now and then, and never the same one twice."""
+    last, at = "", time.monotonic()
+
+    def tell(line: str) -> None:
+        nonlocal last, at
+        if line != last and time.monotonic() - at >= _LINE_INTERVAL_S:
+            say(line)
+            last, at = line, time.monotonic()
+
+    return tell
+
+
+@contextmanager
+def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    if sys.stderr.isatty():
+        from rich import console, progress
+
+        columns = (
+            progress.BarColumn(),
+            progress.DownloadColumn(True),
+            progress.TransferSpeedColumn(),
+        )
+        name = progress.TextColumn("{task.description}", markup=False)
+        with progress.Progress(name, *columns, console=console.Console(stderr=True)) as bars:
+            bar = bars.add_task(label, total=total)
+            yield lambda size: bars.advance(bar, size)
+        return
+    done, tell = 0, _throttled()
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        tell(f"{label}: {format_size(done)}" + (f" of {format_size(total)}" if total else ""))
+
+    yield advance
+
+
+def summary(status: JobStatus) -> str:
+    stages = [
+        f"{s.name} {s.done}/{s.tasks} ({s.progress:.0%})" for s in status.stages if s.is_heavy
+    ]
+    waiting = [f"waiting for {status.waiting_for}"] if status.waiting_for else []
+    return ", ".join(stages + waiting) or status.state
+
+
+@contextmanager
+def job() -> Iterator[Callable[[JobStatus], None]]:
+    if not sys.stderr.isatty():
+        tell = _throttled()
+        yield lambda status: tell(summary(status))
+        return
+    from rich import console, progress
+
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), "{task.fields[tasks]}"
+    name = progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(name, *columns, console=console.Console(stderr=True)) as bars:
+        shown = {-1: bars.add_task("starting", total=None, tasks="")}
+
+        def show(status: JobStatus) -> None:
+            waiting = f"waiting for {status.waiting_for}" if status.waiting_for else "starting"
+            is_idle = bool(status.waiting_for) or (status.started is None and not status.has_ended)
+            bars.update(shown[-1], description=waiting, visible=is_idle)
+            for index, stage in enumerate(status.stages):
+                if stage.is_heavy:
+                    if index not in shown:
+                        shown[index] = bars.add_task(stage.name, total=1, tasks="")
+                    tasks = f"{stage.done}/{stage.tasks} tasks"
+                    bars.update(shown[index], completed=stage.progress, tasks=tasks)
+
+        yield show
+
+
+def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
+    took = f" in {status.ended - status.submitted:.2f} s" if status.ended else ""
+    write(f"job {status.id} ({status.name}) {status.state}{took}: {summary(status)}")
+    for group, amounts in sorted(status.counters.items()):
+        write(f"  {group}")
+        for name, amount in sorted(amounts.items()):
+            write(f"    {name}={amount}")
+    for warning in status.warnings:
+        write(f"warning: {warning}")

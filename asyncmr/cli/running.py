@@ -1,0 +1,70 @@
+"""Seeing a job through from the command line, on a cluster or embedded."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from asyncmr import embedded, errors, paths
+from asyncmr.cli import progress
+from asyncmr.cli.common import connect, say
+from asyncmr.worker import kernel
+
+if TYPE_CHECKING:
+    from asyncmr.client.blocking import Client, JobHandle
+
+
+class Session:
+    def __init__(self, client: "Client", is_embedded: bool) -> None:
+        self.client = client
+        self.is_embedded = is_embedded
+
+    def submit(self, job: Any, inputs: Any, output: str | None, **options: Any) -> "JobHandle":
+        if self.is_embedded:
+            inputs, output = embedded.localized(inputs), output and paths.as_local(output)
+        return self.client.submit(job, inputs, output, **options)
+
+    def follow(self, handle: "JobHandle") -> None:
+        """Show progress until the job ends, then print its result if it has no output."""
+        try:
+            with progress.job() as show:
+                status = handle.wait(on_status=show)
+        except KeyboardInterrupt:
+            with suppress(errors.Error):
+                say(f"job {handle.id} {handle.cancel().state}")
+            raise
+        except errors.JobFailed:
+            self._show_logs(handle)
+            raise
+        self._show_logs(handle)
+        progress.report(status)
+        if paths.is_within(status.output, paths.RESULTS):
+            try:
+                with self.client.open(status.output) as result:
+                    shutil.copyfileobj(result, sys.stdout.buffer, 1 << 20)
+                    sys.stdout.flush()
+            finally:
+                self.client.delete(status.output, recursive=True)
+
+    def _show_logs(self, handle: "JobHandle") -> None:
+        """An embedded cluster takes its logs with it, so this is the only chance to see them."""
+        if self.is_embedded:
+            sys.stderr.write(handle.logs())
+
+
+@contextmanager
+def session(
+    url: str | None, token_file: Path | None, local: bool, slots: int | None = None
+) -> Iterator[Session]:
+    if url and not local:
+        say(f"running on the cluster at {url}")
+        with connect(url, token_file) as client:
+            yield Session(client, is_embedded=False)
+        return
+    say("running locally, on an embedded cluster")
+    if not kernel.IS_COMPILED:
+        say(f"warning: {kernel.NOT_COMPILED}")
+    with embedded.cluster(slots) as client:
+        yield Session(client, is_embedded=True)

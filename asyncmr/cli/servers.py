@@ -1,0 +1,233 @@
+"""`asyncmr cluster`, `coordinator` and `worker`, which run in the foreground."""
+
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from asyncmr import limits, tokens
+from asyncmr.cli.common import TokenFile
+from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.units import parse_size
+
+if TYPE_CHECKING:
+    from asyncmr.coordinator.core import Coordinator
+
+
+def _setting(name: str, about: str, **more: Any) -> Any:
+    """An option that can also be set in the environment."""
+    variable = "ASYNCMR_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", envvar=variable, help=about, **more)
+
+
+Listen = Annotated[str, _setting("listen", "The address to serve on.", metavar="HOST:PORT")]
+DataDir = Annotated[Path | None, _setting("data-dir", "Where to keep data.", metavar="DIR")]
+Slots = Annotated[int | None, _setting("slots", "Tasks at a time on a worker.", min=1)]
+WorkerTimeout = Annotated[
+    float, _setting("worker-timeout", "Silence after which a worker is dead.", min=0.5, metavar="S")
+]
+RepairDelay = Annotated[
+    float,
+    _setting("repair-delay", "Absence after which its blocks are copied.", min=0, metavar="S"),
+]
+Replication = Annotated[
+    int, _setting("replication", "Copies of a block by default.", min=1, max=limits.REPLICATION)
+]
+TrashTime = Annotated[
+    float, _setting("trash-time", "How long deleted files stay.", min=0, metavar="S")
+]
+HistoryTime = Annotated[
+    float, _setting("history-time", "How long ended jobs and their logs stay.", min=1, metavar="S")
+]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"], _setting("log-level", "What to log.")
+]
+
+_DEFAULT_LISTEN = f"127.0.0.1:{tokens.DEFAULT_PORT}"
+
+
+def _address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?(.*?)\]?:([0-9]{1,5})", text)
+    if not match or int(match[2]) > 65535:
+        raise typer.BadParameter(f"write --listen HOST:PORT, not {text!r}")
+    return match[1] or "0.0.0.0", int(match[2])
+
+
+def _serve(main: Callable[[], Coroutine[Any, Any, None]], log_level: str) -> None:
+    """Run until a signal. SIGTERM is a clean stop, and Ctrl-C exits with 130."""
+    import asyncio
+
+    import uvloop
+
+    logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+    received: list[int] = []
+
+    async def until_signal() -> None:
+        task = asyncio.create_task(main())
+
+        def stop(number: int) -> None:
+            if not received:
+                task.cancel()
+            received.append(number)
+
+        for number in signal.SIGINT, signal.SIGTERM:
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    uvloop.run(until_signal())
+    raise typer.Exit(130 if signal.SIGINT in received else 0)
+
+
+async def _announce_and_wait(coordinator: "Coordinator", folder: Path, token_note: str) -> None:
+    import asyncio
+
+    from asyncmr import web
+
+    url = web.outward_url(coordinator.url, coordinator.config.listen[0])
+    print(f"asyncmr is up at {url}/")
+    print(f"  data:  {folder.absolute()}")
+    print(f"  token: {token_note}")
+    print(f"  join a worker with: asyncmr worker --coordinator {url}", flush=True)
+    await asyncio.Event().wait()
+
+
+def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig, str]:
+    """The coordinator's settings, and where its token came from."""
+    given = context.params
+    token_file = given["token_file"] and Path(given["token_file"])
+    note = f"from {token_file or 'ASYNCMR_TOKEN'}"
+    if not (token := tokens.given_token(token_file)):
+        token, note = tokens.store_token_once(), f"in {tokens.stored_token_path()}"
+    config = CoordinatorConfig(
+        token=token,
+        data_directory=directory,
+        listen=_address(given["listen"]),
+        worker_timeout_s=given["worker_timeout"],
+        repair_delay_s=given["repair_delay"],
+        replication=given["replication"],
+        trash_s=given["trash_time"],
+        history_s=given["history_time"],
+    )
+    return config, note
+
+
+def coordinator(
+    context: typer.Context,
+    listen: Listen = _DEFAULT_LISTEN,
+    data_dir: DataDir = None,
+    worker_timeout: WorkerTimeout = CoordinatorConfig.worker_timeout_s,
+    repair_delay: RepairDelay = CoordinatorConfig.repair_delay_s,
+    replication: Replication = CoordinatorConfig.replication,
+    trash_time: TrashTime = CoordinatorConfig.trash_s,
+    history_time: HistoryTime = CoordinatorConfig.history_s,
+    token_file: TokenFile = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Run a coordinator."""
+    from asyncmr.coordinator import server
+
+    config, note = _config(context, data_dir or tokens.home() / "coordinator")
+
+    async def main() -> None:
+        async with server.running(config) as running:
+            await _announce_and_wait(running, config.data_directory, note)
+
+    _serve(main, log_level)
+
+
+def cluster(
+    context: typer.Context,
+    workers: Annotated[
+        int | None, _setting("workers", "How many; as many as last time, or 3.", min=1)
+    ] = None,
+    slots: Slots = None,
+    listen: Listen = _DEFAULT_LISTEN,
+    data_dir: DataDir = None,
+    worker_timeout: WorkerTimeout = CoordinatorConfig.worker_timeout_s,
+    repair_delay: RepairDelay = CoordinatorConfig.repair_delay_s,
+    replication: Replication = CoordinatorConfig.replication,
+    trash_time: TrashTime = CoordinatorConfig.trash_s,
+    history_time: HistoryTime = CoordinatorConfig.history_s,
+    token_file: TokenFile = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Run a coordinator and workers on this machine."""
+    from asyncmr import local_cluster
+
+    folder = data_dir or tokens.home() / "cluster"
+    config, note = _config(context, folder / "coordinator")
+    count = workers or len(list(folder.glob("worker-*"))) or 3
+
+    async def main() -> None:
+        async with local_cluster.running(config, folder, count, slots) as running:
+            await _announce_and_wait(running, folder, note)
+
+    _serve(main, log_level)
+
+
+def worker(
+    coordinator_url: Annotated[str, _setting("coordinator", "Its address.", metavar="URL")],
+    name: Annotated[str | None, _setting("name", "By default, from the host's name.")] = None,
+    listen: Annotated[
+        str | None, _setting("listen", "By default, a free port.", metavar="HOST:PORT")
+    ] = None,
+    advertise: Annotated[
+        str | None, _setting("advertise", "How others reach it.", metavar="URL")
+    ] = None,
+    data_dirs: Annotated[
+        list[Path] | None, _setting("data-dir", "Give it once for each disk.", metavar="DIR")
+    ] = None,
+    slots: Slots = None,
+    offer_memory: Annotated[
+        str | None, _setting("offer-memory", "What its tasks may reserve.", metavar="SIZE")
+    ] = None,
+    rack: Annotated[str, _setting("rack", "Copies are spread over racks.")] = "default",
+    scan_rate: Annotated[
+        str, _setting("scan-rate", "Bytes a second for checking replicas.", metavar="SIZE")
+    ] = "8MiB",
+    token_file: TokenFile = None,
+    log_level: LogLevel = "info",
+    until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
+) -> None:
+    """Run a worker, which stores blocks and runs tasks."""
+    from asyncmr.client.connection import checked_url
+    from asyncmr.worker import daemon
+    from asyncmr.worker.config import WorkerConfig
+
+    if name is not None and not re.fullmatch(r"\w[\w.@:-]{0,127}", name):
+        raise typer.BadParameter("a worker's name has letters, digits and . _ - @ :")
+    config = WorkerConfig(
+        coordinator=checked_url(coordinator_url),
+        token=tokens.find_token(token_file),
+        data_directories=data_dirs or [tokens.home() / (f"worker-{name}" if name else "worker")],
+        name=name,
+        listen=_address(listen) if listen else None,
+        advertise=advertise and checked_url(advertise),
+        rack=rack,
+        scan_bytes_per_s=max(1, parse_size(scan_rate)),
+    )
+    config.slots = slots or config.slots
+    config.memory_bytes = parse_size(offer_memory or config.memory_bytes)
+
+    def stop_with_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    async def main() -> None:
+        async with daemon.running(config) as running:
+            folders = ", ".join(str(path.absolute()) for path in config.data_directories)
+            print(f"worker {running.name} is at {running.url}\n  data: {folders}", flush=True)
+            await running.stopped
+
+    if until_stdin_closes:
+        threading.Thread(target=stop_with_parent, daemon=True).start()
+    _serve(main, log_level)

@@ -1,0 +1,299 @@
+"""The client. `Client` is this same code, made blocking."""
+
+import asyncio
+import io
+import os
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from pathlib import Path
+from posixpath import join
+from typing import IO, Any, Self
+from urllib.parse import quote
+
+from asyncmr import api, errors, web
+from asyncmr.client import submitting, transfers
+from asyncmr.client.connection import Connection, route
+from asyncmr.client.result import Result
+from asyncmr.client.streams import AsyncFile
+from asyncmr.client.transfers import OnBytes
+from asyncmr.units import parse_size
+
+PathLike = str | os.PathLike[str]
+_POLL_S = 0.2
+_LONG_POLL_S = 30.0
+
+
+def _unwatched(size: int) -> None:
+    pass
+
+
+class AsyncJobHandle:
+    """A submitted job."""
+
+    def __init__(self, connection: Connection, id: str) -> None:
+        self.id = id
+        self._connection = connection
+        self._route = f"/v1/jobs/{quote(id, safe='')}"
+
+    async def _ask(self, method: str, suffix: str = "", **query: Any) -> api.JobStatus:
+        path = self._route + suffix
+        status: api.JobStatus = await self._connection.call(method, path, api.JobStatus, **query)
+        return status
+
+    async def status(self) -> api.JobStatus:
+        return await self._ask("GET")
+
+    async def cancel(self) -> api.JobStatus:
+        return await self._ask("POST", "/cancel")
+
+    async def wait(
+        self, timeout: float | None = None, on_status: Callable[[api.JobStatus], None] | None = None
+    ) -> api.JobStatus:
+        """Raises `JobFailed` unless it succeeds, or `TimeoutError`, which leaves it running."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            left_s = max(0.0, deadline - time.monotonic())
+            poll_s = min(left_s, _POLL_S if on_status else _LONG_POLL_S)
+            status = await self._ask("GET", wait=True, timeout=f"{poll_s:.3f}")
+            if on_status:
+                on_status(status)
+            if status.state == "succeeded":
+                return status
+            if status.has_ended:
+                raise errors.JobFailed(status)
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"job {self.id} is still {status.state}")
+
+    async def tasks(self) -> list[api.TaskStatus]:
+        listed: api.TaskList = await self._connection.call(
+            "GET", self._route + "/tasks", api.TaskList
+        )
+        return listed.tasks
+
+    async def logs(self, attempt: str | None = None) -> str:
+        async with self._connection.open(
+            "GET", self._route + "/logs", {"attempt": attempt}
+        ) as reply:
+            return await reply.text(errors="replace")
+
+
+class AsyncClient:
+    """Talks to a coordinator. `url` and `token` default to ASYNCMR_URL and ASYNCMR_TOKEN.
+
+    While the coordinator is unreachable, a call is tried again for `retry_timeout` seconds.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, retry_timeout: float = 120
+    ) -> None:
+        self._connection = Connection(url, token, retry_timeout)
+        self.url = self._connection.url
+
+    async def _call(
+        self, method: str, path: str, kind: type[web.Message], message: object = None, **query: Any
+    ) -> web.Message:
+        answer: web.Message = await self._connection.call(method, path, kind, message, **query)
+        return answer
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def upload(
+        self,
+        source: PathLike | IO[bytes],
+        path: PathLike,
+        *,
+        replication: int | None = None,
+        block_size: int | str | None = None,
+        overwrite: bool = False,
+        on_bytes: OnBytes = _unwatched,
+    ) -> None:
+        """Store a local file, a directory with all that is in it, or a binary file object."""
+        size = None if block_size is None else parse_size(block_size)
+        query = {"replication": replication, "block_size": size, "overwrite": overwrite}
+        path = os.fspath(path)
+        if not isinstance(source, str | os.PathLike):
+            await transfers.put(self._connection, source, path, query, on_bytes)
+            return
+        top = Path(source)
+
+        async def put(file: Path) -> None:
+            with file.open("rb") as opened:
+                target = join(path, file.relative_to(top))
+                await transfers.put(self._connection, opened, target, query, on_bytes)
+
+        files, empty = (
+            await asyncio.to_thread(transfers.local_tree, top) if top.is_dir() else ([top], [])
+        )
+        await transfers.each(files, put)
+        await transfers.each(empty, lambda folder: self.mkdir(join(path, folder.relative_to(top))))
+
+    async def write(self, /, path: PathLike, data: bytes | str, **options: Any) -> None:
+        """Store bytes, or text as UTF-8. Takes the options of `upload`."""
+        await self.upload(
+            io.BytesIO(data.encode() if isinstance(data, str) else data), path, **options
+        )
+
+    def _pieces(
+        self, path: PathLike, start: int = 0, size: int | None = None
+    ) -> AsyncGenerator[bytes]:
+        if start < 0 or (size or 0) < 0:
+            raise errors.InvalidRequest("start and size cannot be negative")
+        return transfers.get(self._connection, os.fspath(path), start, size)
+
+    async def read(self, path: PathLike, *, start: int = 0, size: int | None = None) -> bytes:
+        """A file's bytes, or a directory's files joined."""
+        return b"".join([piece async for piece in self._pieces(path, start, size)])
+
+    def open(self, path: PathLike, *, start: int = 0) -> AsyncFile:
+        """The same bytes as `read`, as a stream."""
+        return AsyncFile(self._pieces(path, start))
+
+    async def download(
+        self,
+        path: PathLike,
+        target: PathLike,
+        *,
+        merge: bool = True,
+        on_bytes: OnBytes = _unwatched,
+    ) -> None:
+        """Save what `read` gives as one local file, or with `merge=False` copy a directory."""
+        if merge or isinstance(await self.stat(path), api.FileStatus):
+            await transfers.save(self._pieces(path), Path(target), on_bytes)
+            return
+        Path(target).mkdir(parents=True, exist_ok=True)
+        entries = await self.ls(path)
+
+        async def copy(entry: api.Entry) -> None:
+            inner, local = join(path, entry.name), Path(target, entry.name)
+            await self.download(inner, local, merge=entry.type == "file", on_bytes=on_bytes)
+
+        await transfers.each((entry for entry in entries if entry.type == "file"), copy)
+        for entry in entries:
+            if entry.type == "directory":
+                await copy(entry)
+
+    async def stat(
+        self, path: PathLike, *, after: str | None = None
+    ) -> api.FileStatus | api.DirectoryStatus:
+        status: api.FileStatus | api.DirectoryStatus = await self._connection.call(
+            "GET", route("stat", path), api.FileStatus | api.DirectoryStatus, after=after
+        )
+        return status
+
+    async def exists(self, path: PathLike) -> bool:
+        with suppress(errors.NotFound):
+            return bool(await self.stat(path))
+        return False
+
+    async def ls(self, path: PathLike = "/") -> list[api.Entry]:
+        """All of a directory's entries, or a file's own."""
+        entries: list[api.Entry] = []
+        after = None
+        while isinstance(page := await self.stat(path, after=after), api.DirectoryStatus):
+            entries += page.entries
+            if (after := page.next) is None:
+                return entries
+        name = page.path.rpartition("/")[2]
+        return [api.Entry(name, "file", page.size, page.modified, page.replication)]
+
+    async def glob(self, pattern: str) -> list[str]:
+        return (await self._call("GET", route("glob", pattern), api.Matches)).paths
+
+    async def usage(self, path: PathLike = "/") -> api.Usage:
+        return await self._call("GET", route("usage", path), api.Usage)
+
+    async def mkdir(self, path: PathLike) -> None:
+        await self._call("POST", route("mkdir", path), api.Done)
+
+    async def rename(self, path: PathLike, to: PathLike) -> None:
+        await self._call("POST", route("rename", path), api.Done, api.Rename(os.fspath(to)))
+
+    async def delete(
+        self, path: PathLike, *, recursive: bool = False, skip_trash: bool = False
+    ) -> None:
+        query = {"recursive": recursive, "skip_trash": skip_trash}
+        await self._call("DELETE", route("files", path), api.Done, **query)
+
+    async def trash(self) -> list[api.TrashEntry]:
+        return (await self._call("GET", "/v1/trash", api.TrashList)).entries
+
+    async def empty_trash(self) -> None:
+        await self._call("DELETE", "/v1/trash", api.TrashList)
+
+    async def restore(
+        self, path: PathLike, *, to: str | None = None, id: int | None = None
+    ) -> None:
+        await self._call("POST", route("restore", path), api.Done, api.Restore(to=to, id=id))
+
+    async def set_replication(self, path: PathLike, replication: int) -> None:
+        await self._call(
+            "POST", route("replication", path), api.Done, api.SetReplication(replication)
+        )
+
+    async def submit(
+        self, job: Any, input: Any, output: PathLike | None = None, **options: Any
+    ) -> AsyncJobHandle:
+        """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
+        request = await submitting.prepare(self._connection, job, input, output, options)
+        status = await self._call("POST", "/v1/jobs", api.JobStatus, request)
+        return AsyncJobHandle(self._connection, status.id)
+
+    async def run(
+        self, /, job: Any, input: Any, output: PathLike | None = None, **options: Any
+    ) -> Result:
+        """Submit a job and wait for it. If the wait is interrupted, the job is cancelled."""
+        if output is None:
+            options |= {"output_format": "msgpack", "compression": "none"}
+        handle = await self.submit(job, input, output, **options)
+        try:
+            result = Result(await handle.wait())
+        except asyncio.CancelledError:
+            with suppress(errors.Error, TimeoutError):
+                await asyncio.wait_for(handle.cancel(), 5)
+            raise
+        if output is None:
+            await self.download(result.status.output, result._make_spool())
+            await self.delete(result.status.output, recursive=True)
+        return result
+
+    def job(self, id: str) -> AsyncJobHandle:
+        return AsyncJobHandle(self._connection, id)
+
+    async def jobs(self, *, limit: int = 100) -> list[api.JobStatus]:
+        """Newest first."""
+        return (await self._call("GET", "/v1/jobs", api.JobList, limit=limit)).jobs
+
+    async def cluster(self) -> api.ClusterStatus:
+        return await self._call("GET", "/v1/cluster", api.ClusterStatus)
+
+    async def fsck(self, *, purge: bool = False) -> api.Health:
+        method, path = ("POST", "/v1/fsck/purge") if purge else ("GET", "/v1/fsck")
+        return await self._call(method, path, api.Health)
+
+    async def drain(self, worker: str, *, draining: bool = True) -> api.WorkerStatus:
+        path = f"/v1/workers/{quote(worker, safe='')}/drain"
+        return await self._call("POST", path, api.WorkerStatus, api.Drain(draining=draining))
+
+    async def forget(self, worker: str) -> None:
+        await self._call("DELETE", f"/v1/workers/{quote(worker, safe='')}", api.ClusterStatus)
+
+    async def rebalance(self) -> None:
+        await self._call("POST", "/v1/rebalance", api.ClusterStatus)
+
+    async def backup(self, target: PathLike) -> None:
+        """Save a copy of the coordinator's metadata."""
+
+        async def pieces() -> AsyncGenerator[bytes]:
+            async with self._connection.open("GET", "/v1/backup") as response:
+                async for data in response.content.iter_any():
+                    yield data
+
+        await transfers.save(pieces(), Path(target), _unwatched)

@@ -1,0 +1,44 @@
+"""What a finished job gives back."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from asyncmr import paths
+from asyncmr.api import Counters, JobStatus
+from asyncmr.errors import InvalidRequest
+from asyncmr.formats import Msgpack, Source
+
+
+class Result:
+    """A job's counters and, if it was given no output, its pairs. They can be iterated again."""
+
+    def __init__(self, status: JobStatus) -> None:
+        self.status = status
+        self.logs = ""  # What an embedded run's tasks printed; a cluster keeps its own.
+        self._spool: Path | None = None
+
+    @property
+    def counters(self) -> Counters:
+        return self.status.counters
+
+    def _make_spool(self) -> Path:
+        """The pairs wait in a temporary file, since they may not fit in memory."""
+        descriptor, name = tempfile.mkstemp(prefix="asyncmr-result-")
+        os.close(descriptor)
+        self._spool = Path(name)
+        weakref.finalize(self, self._spool.unlink, missing_ok=True)
+        return self._spool
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        if self._spool is None:
+            output = paths.display(self.status.output)
+            raise InvalidRequest(f"the job wrote to {output}; leave out `output` to get its pairs")
+        with self._spool.open("rb") as file:
+            yield from Msgpack().read(Source(f"the result of job {self.status.id}", file))
+
+    def __repr__(self) -> str:
+        return f"<Result of job {self.status.id}>"
