@@ -4,6 +4,7 @@ import ast
 import dis
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -81,6 +82,8 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         self.filenames: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name from tracebacks.
+            return marshal.loads, (marshal.dumps(obj),)
         reduced = super().reducer_override(obj)
         if isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)
@@ -152,7 +155,7 @@ def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> d
     try:
         with _pickled_by_value(homes):
             recorder.dump((job, overrides))
-            cloudpickle.dump((job, overrides, recorder.classes), out, protocol=5)
+            _Recorder(out).dump((job, overrides, recorder.classes))
     except (pickle.PicklingError, TypeError) as error:
         raise InvalidRequest(
             f"the job cannot be sent to the workers: {error}. "
