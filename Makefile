@@ -3,9 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test lint types asan bench clean
+.PHONY: install demo test heavy lint types asan bench clean
 
+# An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
+	@$(BIN)/python -m compileall -q asyncmr storage scheduler worker
 
 $(VENV)/installed: pyproject.toml setup.py $(KERNEL)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -17,6 +19,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 3 --quiet
+
+# Gigabytes of data, and installs from built packages.
+heavy: install
+	$(BIN)/pytest --quiet --timeout 900 -rP tests/heavy
 
 lint: install types
 	$(BIN)/ruff check
@@ -30,13 +36,17 @@ types: install
 	cd build/types && $(abspath $(BIN))/mypy --strict --config-file $(CURDIR)/pyproject.toml \
 		--cache-dir $(CURDIR)/.mypy_cache --package asyncmr
 
-# The kernel's tests, on a copy of it built with AddressSanitizer.
+# The kernel's tests, on a copy of it built with AddressSanitizer. A failed build is no error to
+# setup.py, so the copy is checked first. pytest must leave descriptor 2 alone, or a report is lost.
+asan: SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/lib PYTHONSAFEPATH=1 PYTHONMALLOC=malloc \
+	ASYNCMR_KERNEL= ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$(cc -print-file-name=libasan.so)
 asan: install
 	rm -rf build/asan
 	CFLAGS='-fsanitize=address -fno-omit-frame-pointer' LDFLAGS=-fsanitize=address \
 		$(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
-	cd build/asan/lib && LD_PRELOAD=$$(cc -print-file-name=libasan.so) PYTHONMALLOC=malloc \
-		ASAN_OPTIONS=detect_leaks=0 $(abspath $(BIN))/python -m pytest --quiet $(CURDIR)/tests/kernel
+	grep -q __asan_init "$$($(SANITIZED) $(BIN)/python -c \
+		'from asyncmr.worker.kernel.compiled import core; print(core.__file__)')"
+	$(SANITIZED) $(BIN)/pytest --quiet --capture=sys tests/kernel
 
 bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt

@@ -1,0 +1,86 @@
+"""Ways to run a job. Each is called with a new output directory, and returns its seconds."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import data
+
+import asyncmr
+
+ASYNCMR = [sys.executable, "-P", "-m", "asyncmr"]
+TOKEN = os.urandom(16).hex()
+
+
+def timed(command, **options):
+    started = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    return time.perf_counter() - started, done.stdout
+
+
+@contextmanager
+def cluster(folder, workers=2):
+    """`asyncmr cluster` with one slot a worker, as a client of it."""
+    flags = "--workers", str(workers), "--slots", "1", "--listen", "127.0.0.1:0"
+    command = [*ASYNCMR, "cluster", *flags, "--data-dir", folder, "--log-level", "error"]
+    environment = os.environ | {"ASYNCMR_TOKEN": TOKEN}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            with asyncmr.Client(process.stdout.readline().split()[-1], TOKEN) as client:
+                yield client
+        finally:
+            process.terminate()
+
+
+@dataclass(frozen=True)
+class Warm:
+    """From submission until the output is committed on both workers, which hold the input."""
+
+    job: Any
+    source: str
+    options: dict = field(default_factory=dict, hash=False)
+
+    def __call__(self, target):
+        with cluster(target.with_name("cluster")) as client:
+            client.upload(data.path_of(self.source), "/in")
+            started = time.perf_counter()
+            client.run(self.job, input="/in", output="/out", **self.options)
+            seconds = time.perf_counter() - started
+            parts = [client.stat(path) for path in client.glob("/out/part-*")]
+            assert all(len(block.workers) == 2 for part in parts for block in part.blocks)
+            client.download("/out", target, merge=False)
+        return seconds
+
+
+@dataclass(frozen=True)
+class Cold:
+    """The whole of `asyncmr run`."""
+
+    job: str
+    source: str
+
+    def __call__(self, target):
+        paths = "-i", data.path_of(self.source), "-o", target
+        return timed([*ASYNCMR, "run", "--local", self.job, *paths])[0]
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    job: str
+    source: str
+    is_warm: bool = True
+
+    def __call__(self, target):
+        script = Path(__file__).with_name("peers.py")
+        command = [sys.executable, script, self.name.lower(), self.job, target]
+        environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
+        whole_s, said = timed([*command, data.path_of(self.source)], env=environment)
+        return float(said.split()[-1]) if self.is_warm else whole_s

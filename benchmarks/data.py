@@ -1,0 +1,62 @@
+"""The seeded inputs. Each is made on first use."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+FOLDER = Path(os.environ.get("BENCH_DATA") or Path(__file__).with_name("data"))
+MIB = 1 << 20
+
+
+def words(random):
+    """12 words a line, Zipf over 200,000 words."""
+    letters = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz", np.uint8)
+    spelled = (random.choice(letters, random.integers(3, 10)) for _ in range(200_000))
+    vocabulary = np.array([word.tobytes().decode() for word in spelled], object)
+    weights = 1 / np.arange(1, len(vocabulary) + 1)
+    while True:
+        chosen = random.choice(len(vocabulary), (50_000, 12), p=weights / weights.sum())
+        yield "".join(" ".join(row) + "\n" for row in vocabulary[chosen].tolist()).encode()
+
+
+def records(random):
+    """TeraSort-shaped lines of 100 bytes: a 10-byte key, a tab, filler."""
+    while True:
+        rows = random.integers(48, 123, (100_000, 100), dtype=np.uint8)
+        rows[:, 10], rows[:, 99] = 9, 10
+        yield rows.tobytes()
+
+
+def events(random, users=256 * MIB // 1200):
+    """User, time, page; about 20 events a user, in no order."""
+    while True:
+        ranges = (0, users), (1_700_000_000, 1_800_000_000), (0, 5000)
+        rows = zip(*(random.integers(*span, 100_000).tolist() for span in ranges), strict=True)
+        yield "".join(f"user{user}\t{at}\t/p/{page}\n" for user, at, page in rows).encode()
+
+
+def tiny(random):
+    while True:
+        yield b"a rose is a rose\n" * 100
+
+
+INPUTS = {
+    "words": (words, 256 * MIB),
+    "records": (records, 512 * MIB),
+    "events": (events, 128 * MIB),
+    "tiny": (tiny, 1),
+}
+
+
+def path_of(name):
+    path = FOLDER / f"{name}.txt"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        make, least_bytes = INPUTS[name]
+        pieces = make(np.random.default_rng(1))
+        with path.with_suffix(".draft").open("wb") as file:
+            while file.tell() < least_bytes:
+                file.write(next(pieces))
+        path.with_suffix(".draft").rename(path)
+    return path

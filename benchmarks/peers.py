@@ -1,0 +1,64 @@
+"""One job on one peer, on two cores: peers.py PEER JOB OUT IN...
+
+Prints the seconds spent after the peer's cluster was up.
+"""
+
+import subprocess
+import sys
+import time
+from operator import add
+from pathlib import Path
+
+from logic import event, span, tsv
+
+HERE = Path(__file__).parent
+
+
+def spark(job, target, source):
+    from pyspark import SparkConf, SparkContext
+
+    conf = SparkConf().setMaster("local[2]").set("spark.ui.enabled", "false")
+    conf.set("spark.driver.host", "127.0.0.1").set("spark.driver.bindAddress", "127.0.0.1")
+    context = SparkContext(conf=conf, pyFiles=[str(HERE / "logic.py")])
+    context.setLogLevel("ERROR")
+    context.parallelize(range(2), 2).map(lambda n: (n, n)).reduceByKey(add).count()
+    started = time.perf_counter()
+    lines = context.textFile(source)
+    match job:
+        case "wordcount":
+            result = lines.flatMap(lambda line: ((w, 1) for w in line.split())).reduceByKey(add, 2)
+        case "group":
+            result = lines.map(event).groupByKey(2).mapValues(span)
+    result.map(tsv).saveAsTextFile(target)
+    return time.perf_counter() - started
+
+
+def dask(job, target, source):
+    import dask.bag
+    from distributed import Client
+
+    assert job == "wordcount"
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        started = time.perf_counter()
+        lines = dask.bag.read_text(source, blocksize="32MiB")
+        lines.map(str.split).flatten().frequencies().map(tsv).to_textfiles(target + "/*.txt")
+        return time.perf_counter() - started
+
+
+def hadoop(job, target, source):
+    """Java jobs on the local runner that PySpark's jars bring, with the start of the JVM."""
+    import pyspark
+
+    classes = Path(target).with_name("classes")
+    path = f"{Path(pyspark.__file__).parent}/jars/*:{classes}"
+    if not classes.exists():
+        compiler = ["javac", "-proc:none", "-cp", path, "-d", classes, HERE / "Jobs.java"]
+        subprocess.run(compiler, check=True)
+    started = time.perf_counter()
+    java = ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", path]
+    subprocess.run([*java, "Jobs", job, source, target], check=True)
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    print({"spark": spark, "dask": dask, "hadoop": hadoop}[sys.argv[1]](*sys.argv[2:]))

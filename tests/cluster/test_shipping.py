@@ -1,0 +1,69 @@
+"""Code reaches workers that run elsewhere and never had it."""
+
+import sys
+
+import pytest
+
+import asyncmr
+from asyncmr import bundle
+from asyncmr.client import shipping
+from support import commands
+
+JOB = """import asyncmr
+from text.cleaning import clean
+
+class Filter(asyncmr.Job):
+    {files}
+    def setup(self):
+        self.stop = open("stop.txt").read().split()
+
+    def map(self, offset, line):
+        import worker
+        yield from ((worker.mark(w), 1) for w in clean(line).split() if w not in self.stop)
+
+    reduce = asyncmr.aggregate.sum
+"""
+
+
+@pytest.fixture
+def project(client, home, tmp_path):
+    client.write(f"{home}/in", "The ROSE the\n")
+    (tmp_path / "text").mkdir()
+    (tmp_path / "text/__init__.py").write_text("")
+    (tmp_path / "text/cleaning.py").write_text("from .case import lower as clean")
+    (tmp_path / "text/case.py").write_text("lower = str.lower")
+    (tmp_path / "worker.py").write_text("def mark(word): return word + '!'")
+    (tmp_path / "stop.txt").write_text("the")
+    return tmp_path
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_job_file_takes_its_modules_and_side_files_along(cluster, home, project, declared):
+    (project / "job.py").write_text(JOB.format(files="files = ['stop.txt']" * declared))
+    flags = [] if declared else ["--file", project / "stop.txt"]
+
+    assert cluster.cli("run", project / "job.py", "-i", home, *flags).stdout == "rose!\t1\n"
+
+
+@pytest.mark.parametrize("defined_in", ["script", "module", "cell"])
+def test_a_class_travels_from_wherever_it_was_defined(cluster, home, project, defined_in):
+    definition = JOB.format(files="")
+    (project / "job.py").write_text(definition)
+    script = "import asyncmr\nfrom job import Filter\n" if defined_in == "module" else definition
+    script += f"print(dict(asyncmr.Client().run(Filter, input='{home}', files=['stop.txt'])))"
+    (project / "main.py").write_text(script)
+    arguments = ["-c", script] if defined_in == "cell" else ["main.py"]
+
+    done = commands.run([sys.executable, *arguments], cwd=project, env=cluster.env)
+
+    assert done.stdout == "{'rose!': 1}\n"
+
+
+def test_a_pickle_from_another_python_is_refused(client, home, monkeypatch):
+    class Older(bundle.Manifest):
+        python: str = "3.2"
+
+    monkeypatch.setattr(shipping.bundle, "Manifest", Older)
+
+    with pytest.raises(asyncmr.JobFailed, match=r"pickled by Python 3\.2, but this worker runs"):
+        client.run(asyncmr.Job, input=home)

@@ -1,0 +1,60 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.cluster import Cluster
+from support.gates import Gate
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test may find the developer's cluster or token."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("ASYNCMR_") and name != "ASYNCMR_KERNEL":
+                patch.delenv(name)
+        patch.setenv("ASYNCMR_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def cluster(_own_environment, tmp_path_factory):
+    """Three workers that many tests share, so none may harm them."""
+    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started.start(workers=3)
+
+
+@pytest.fixture
+def client(cluster):
+    return cluster.client
+
+
+@pytest.fixture
+def home(client):
+    """A directory in the shared cluster that no other test uses."""
+    path = "/" + os.urandom(6).hex()
+    client.mkdir(path)
+    return path
+
+
+@pytest.fixture
+def own(tmp_path):
+    """A cluster for this test alone, with nothing started yet."""
+    with Cluster(tmp_path / "cluster") as fresh:
+        yield fresh
+
+
+@pytest.fixture
+def gate():
+    with Gate() as opened:
+        yield opened

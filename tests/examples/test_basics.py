@@ -1,0 +1,27 @@
+import gzip
+import re
+import sys
+from pathlib import Path
+
+from support import commands
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_demo_runs_on_three_workers():
+    shown = commands.run([sys.executable, EXAMPLES / "demo.py"]).stdout
+
+    assert set(re.findall(r"worker-\d", shown)) <= {"worker-1", "worker-2", "worker-3"}
+    assert re.search(r"\d+ def\n", shown)
+
+
+def test_temperatures_leave_out_missing_and_doubtful_readings(client, home):
+    readings = [(1950, 22, 1), (1950, -11, 5), (1950, 9999, 9), (1950, 500, 2), (1949, -78, 1)]
+    lines = [f"{'':015}{year}{'':068}{tenths:+05}{quality}\n" for year, tenths, quality in readings]
+    client.write(f"{home}/weather.gz", gzip.compress("".join(lines).encode()))
+
+    def run(name):
+        return dict(client.run(f"{EXAMPLES}/temperature.py:{name}", input=home))
+
+    assert run("Maximum") == {"1949": -78, "1950": 22}
+    assert run("Mean") == {"1949": -78, "1950": 5.5}
