@@ -52,6 +52,16 @@ def _extend(value: Any) -> Any:
     return msgpack.ExtType(_PICKLE, out.getvalue())
 
 
+def _guard(value: Any) -> Any:
+    """Pickle what msgpack would accept without asking `_extend`, but not give back as it was."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind(map(_guard, value))
+    if kind is dict:
+        return dict(zip(map(_guard, value), map(_guard, value.values()), strict=True))
+    return _extend(value) if kind is bytearray or kind is msgpack.ExtType else value
+
+
 def _restore_extension(code: int, data: bytes) -> Any:
     if code == _PICKLE:
         return pickle.loads(data)
@@ -71,6 +81,10 @@ _READ_OPTIONS = {
 
 
 def pack_value(value: Any) -> bytes:
+    try:
+        value = _guard(value)
+    except RecursionError:
+        raise ValueError("a value contains itself, or is nested too deeply") from None
     packed: bytes = msgpack.packb(
         value, default=_extend, strict_types=True, unicode_errors="surrogatepass", buf_size=256
     )

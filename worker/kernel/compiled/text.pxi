@@ -131,7 +131,10 @@ def format_text(pairs):
 cdef int append_field(Bytes out, field, int depth) except -1:
     cdef Span text
     cdef Py_ssize_t index
-    if type(field) is int or type(field) is float:
+    cdef int overflow = 0
+    if type(field) is int:
+        PyLong_AsLongLongAndOverflow(field, &overflow)
+    if type(field) is float or (type(field) is int and not overflow):
         field = str(field)
     if type(field) is str:
         text = utf8_of(<str>field)

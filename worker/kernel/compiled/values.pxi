@@ -1,6 +1,6 @@
 # Values as msgpack, byte for byte as `asyncmr.typed` writes them.
 
-# Deeper values go to the msgpack library, which also refuses those that contain themselves.
+# Deeper values go to `asyncmr.typed`, which also refuses those that contain themselves.
 cdef int FAST_DEPTH = 32
 cdef Span TUPLE_MARK = Span(<const uint8_t*>b"\xc7\x00\x01", 3)
 

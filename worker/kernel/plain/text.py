@@ -6,6 +6,9 @@ from typing import Any
 from .applied import Pair
 from .records import take_frame
 
+# `str` refuses an integer of too many digits, and that limit can be as low as 640.
+_PRINTABLE_BITS = 2048
+
 
 class Lines:
     """(offset, line) for each line of a chunk that starts at byte `offset` of its file.
@@ -66,4 +69,8 @@ def format_field(field: Any) -> bytes:
         return b"\t".join(b"" if item is None else format_field(item) for item in field)
     if isinstance(field, bytes | bytearray):
         return bytes(field)
+    if type(field) is int and field.bit_length() > _PRINTABLE_BITS:
+        from decimal import Decimal
+
+        field = Decimal(field)
     return str(field).encode("utf-8", "surrogateescape")

@@ -1,0 +1,31 @@
+import os
+import pickle
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+
+from asyncmr import typed
+from asyncmr.worker.kernel import plain
+
+
+@pytest.fixture(scope="session")
+def compiled():
+    """A kernel that failed to build is a failure, unless the Python one was asked for."""
+    if os.environ.get("ASYNCMR_KERNEL") == "python":
+        pytest.skip("ASYNCMR_KERNEL=python")
+    return import_module("asyncmr.worker.kernel.compiled.core")
+
+
+@pytest.fixture(scope="session", params=["plain", "compiled"])
+def kernel(request):
+    return plain if request.param == "plain" else request.getfixturevalue("compiled")
+
+
+@pytest.fixture(scope="module")
+def no_unpickling():
+    """Damaged bytes may spell any pickle, so they come back as they are."""
+    inert = SimpleNamespace(**vars(pickle) | {"loads": lambda data: ("pickle", data)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typed, "pickle", inert)
+        yield

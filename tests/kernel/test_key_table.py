@@ -1,0 +1,61 @@
+"""The table that gathers each key's values for a combiner."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asyncmr.worker.kernel import plain
+from support.strategies import exactly, keys, numbers
+
+ROOMY = 1 << 28
+
+
+def drained(table):
+    return [(key, list(values)) for key, values in table.drain()]
+
+
+@given(
+    some_keys=st.lists(keys, min_size=1, max_size=3),
+    values=st.lists(numbers, max_size=10),
+    tally=st.sampled_from([None, "sum", "count"]),
+)
+def test_both_tables_gather_the_same_values(compiled, some_keys, values, tally):
+    pairs = list(zip(some_keys * 10, values, strict=False))
+
+    def gathered(kernel):
+        table = kernel.KeyTable(ROOMY, tally)
+        return exactly([table.fill(pairs), drained(table), drained(table)])
+
+    assert gathered(compiled) == gathered(plain)
+
+
+@pytest.mark.parametrize("amount", [(1 << 62) - 1, 1 - (1 << 62), (1 << 63) - 1, 1 << 64])
+def test_a_tally_never_wraps_around(kernel, amount):
+    table = kernel.KeyTable(ROOMY, "sum")
+    table.fill([("key", amount)] * 9)
+    [(_, values)] = drained(table)
+    assert sum(values) == 9 * amount
+
+
+@pytest.mark.parametrize("capacity_bytes", [50_000, ROOMY])
+@pytest.mark.parametrize("tally", [None, "sum", "count"])
+def test_a_table_that_grows_or_fills_up_loses_nothing(kernel, tally, capacity_bytes):
+    words = [f"word number {index * index % 3001}" for index in range(4000)]
+    table, pairs = kernel.KeyTable(capacity_bytes, tally), ((word, 1) for word in words)
+    counts, rounds, is_full = Counter(), 0, True
+    while is_full:
+        is_full, rounds = table.fill(pairs), rounds + 1
+        counts.update({word: sum(values) for word, values in table.drain()})
+    assert counts == Counter(words)
+    assert (rounds == 1) == (capacity_bytes == ROOMY)
+
+
+def test_values_outlive_their_table(kernel):
+    table = kernel.KeyTable(ROOMY)
+    table.fill(("key", "v" * size) for size in range(300))
+    [(_, values)] = table.drain()
+    table.fill([("other", "x" * 1000)])
+    del table
+    assert list(values) == ["v" * size for size in range(300)]
