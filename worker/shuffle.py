@@ -81,14 +81,16 @@ def write_output(path: Path, partitions: Iterable[Frames]) -> int:
 def find_partition(path: Path, partition: int, attempt: str = "") -> Segment:
     try:
         with path.open("rb", buffering=0) as file:
-            size = file.seek(-8, os.SEEK_END)
-            index_at = size - 8 * (int.from_bytes(file.read(8)) + 1)
-            if not 0 <= index_at <= index_at + 8 * partition <= size - 16:
+            last_at = file.seek(-16, os.SEEK_END)
+            index_at, count = struct.unpack(">2Q", file.read(16))
+            if index_at + 8 * count != last_at:
                 raise ValueError("its index is cut")
+            if not 0 <= partition < count:
+                raise ValueError(f"it has no partition {partition}")
             start, end = struct.unpack(">2Q", os.pread(file.fileno(), 16, index_at + 8 * partition))
             if not start < end <= index_at:
                 raise ValueError("its index is wrong")
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, struct.error) as error:
         raise DamagedRun(attempt, error) from None
     return Segment(path, start, end - start, attempt)
 
@@ -127,5 +129,8 @@ def read_partition(segment: Segment) -> Iterator[bytes]:
             yield frame
         if item != {"frames": frames, "records": records}:
             raise ValueError("its trailer is missing or wrong")
+        # A damaged index may point at the start of an earlier partition, which is itself whole.
+        if unpacker.tell() != segment.size:
+            raise ValueError("it goes on past its trailer")
     except (OSError, ValueError, TypeError, msgpack.UnpackException) as error:
         raise DamagedRun(segment.attempt, error) from None
