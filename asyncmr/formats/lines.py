@@ -17,12 +17,12 @@ _WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 def is_bytewise(encoding: str) -> bool:
     """Whether the bytes 0A and 0D always end a line, and each line decodes on its own."""
-    stateful = encoding.startswith(("iso2022", "utf-7", "hz"))
+    stateful = codecs.lookup(encoding).name.startswith(("iso2022", "utf-7", "hz"))
     return not stateful and "\r\n".encode(line_codec(encoding)) == b"\r\n"
 
 
 def line_codec(encoding: str) -> str:
-    return "utf-8" if encoding == "utf-8-sig" else encoding
+    return "utf-8" if codecs.lookup(encoding).name == "utf-8-sig" else encoding
 
 
 def too_long(source: Source, offset: int) -> BadInput:
@@ -66,16 +66,21 @@ def _line_start(file: IO[bytes], position: int, give_up_at: int) -> int:
 
 def line_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
     """(offset, whole lines) for the lines that start in the source's range, less a leading BOM."""
+    return ((offset, chunk) for offset, _, chunk in marked_chunks(source))
+
+
+def marked_chunks(source: Source) -> Iterator[tuple[int, int, bytes]]:
+    """As `line_chunks`, but (offset, size of the BOM dropped from this chunk, whole lines)."""
     for offset, chunk in _raw_chunks(source):
         if offset == 0 and chunk.startswith(codecs.BOM_UTF8):
             # The first line goes alone, so that the offsets of the others stay true.
             found = _LINE_END.search(chunk)
             offset = found.end() if found else len(chunk)
             if first := chunk[len(codecs.BOM_UTF8) : offset]:
-                yield 0, first
+                yield 0, len(codecs.BOM_UTF8), first
             chunk = chunk[offset:]
         if chunk:
-            yield offset, chunk
+            yield offset, 0, chunk
 
 
 def _raw_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
@@ -114,7 +119,8 @@ def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
         while line := text.readline(limits.RECORD_BYTES + 1):
             if len(line) > limits.RECORD_BYTES:
                 raise too_long(source, offset)
-            yield offset, line if offset else line.removeprefix("\ufeff")
+            if unmarked := line if offset else line.removeprefix("\ufeff"):
+                yield offset, unmarked
             offset += len(encoder.encode(line))
     except UnicodeError as error:
         raise BadInput(
@@ -122,7 +128,8 @@ def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
             "check the encoding option"
         ) from None
     finally:
-        text.detach()
+        if not text.closed:
+            text.detach()
 
 
 def ended_by_lf(chunk: bytes) -> bytes:

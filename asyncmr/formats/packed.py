@@ -6,7 +6,7 @@ from typing import IO
 from msgpack import UnpackException
 
 from asyncmr import typed
-from asyncmr.errors import BadInput
+from asyncmr.errors import BadInput, describe
 from asyncmr.formats.base import Format, Pair, Source
 from asyncmr.worker import kernel
 
@@ -20,8 +20,10 @@ class Msgpack(Format):
                 if type(pair) is not list or len(pair) != 2:
                     raise ValueError(f"{pair!r:.80} is not a [key, value] array")
                 yield pair[0], pair[1]
-        except (ValueError, EOFError, UnpackException) as error:
-            raise BadInput(f"{source.path} is not a whole msgpack file of pairs: {error}") from None
+        except (ValueError, TypeError, EOFError, UnpackException) as error:
+            raise BadInput(
+                f"{source.path} is not a whole msgpack file of pairs: {describe(error)}"
+            ) from None
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         for key, value in pairs:

@@ -20,14 +20,14 @@ class Text(Format):
             for offset, line in lines.wide_lines(source):
                 yield offset, line.rstrip("\r\n")
             return
-        for offset, chunk in lines.line_chunks(source):
+        for offset, mark_size, chunk in lines.marked_chunks(source):
             if offset == 0:
                 lines.check_not_wide(source, chunk)
             records = kernel.Lines(chunk, offset, lines.line_codec(source.encoding))
             try:
                 yield from records
             except UnicodeDecodeError as error:
-                raise lines.undecodable(source, records.offset + error.start) from None
+                raise lines.undecodable(source, records.offset + mark_size + error.start) from None
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         while text := kernel.format_text(pairs):
