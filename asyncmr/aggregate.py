@@ -36,14 +36,37 @@ def _batches(values: Iterator[Any]) -> Iterator[list[Any]]:
 
 
 def _exact_terms(floats: list[float]) -> list[float]:
-    """A few floats with exactly the same sum, so that where splits fall cannot change a total."""
+    """A few numbers with exactly the same sum, so that where splits fall cannot change a total."""
     try:
         terms = [math.fsum(floats)]
         while math.isfinite(terms[0]) and (rest := math.fsum([*floats, *(-t for t in terms)])):
             terms.append(rest)
-    except (OverflowError, ValueError):  # fsum refuses what addition makes inf or NaN.
-        return [builtins.sum(floats)]
+    except ValueError:  # fsum refuses to add inf and -inf.
+        return [math.nan]
+    except OverflowError:  # Later terms may bring the total back, so it is kept as an integer.
+        huge = builtins.sum(int(term) for term in floats if _is_huge(term))
+        return [huge, *_exact_terms([term for term in floats if not _is_huge(term)])]
     return terms
+
+
+def _is_huge(term: float) -> bool:
+    """Whether a term is finite, and so large that a float could hold no fraction beside it."""
+    return 2**53 <= abs(term) < math.inf
+
+
+def _rounded_sum(terms: list[float]) -> float:
+    """The float nearest to the sum of ints and floats."""
+    if not any(type(term) is int and _is_huge(term) for term in terms):
+        return math.fsum(terms)
+    if endless := [term for term in terms if type(term) is float and not math.isfinite(term)]:
+        return endless[0]
+    from fractions import Fraction
+
+    total = builtins.sum(map(Fraction, terms))
+    try:
+        return float(total)
+    except OverflowError:
+        return math.inf if total > 0 else -math.inf
 
 
 class _Sum(Aggregate):
@@ -76,7 +99,7 @@ class _Sum(Aggregate):
         if type(state) is int:
             return state
         if all(isinstance(term, int | float) for term in state):
-            return _exact_terms(state)[0]
+            return _rounded_sum(state)
         return reduce(operator.add, state)
 
 
@@ -93,14 +116,20 @@ class _Count(Aggregate):
 
 
 class _Extreme(Aggregate):
-    def __init__(self, choose: Callable[[Iterator[Any]], Any]) -> None:
-        self._choose = choose
+    """NaN beats every value, as in a sum. With the built-ins, that depends on where it stands."""
+
+    def __init__(self, beats: Callable[[Any, Any], Any]) -> None:
+        self._beats = beats
 
     def fold(self, values: Iterator[Any]) -> Any:
-        return self._choose(values)
+        best, beats = next(values), self._beats
+        for value in values:
+            if beats(value, best) or value != value:
+                best = value
+        return best
 
     def merge(self, states: Iterator[Any]) -> Any:
-        return self._choose(states)
+        return self.fold(states)
 
 
 class _Mean(Aggregate):
@@ -121,6 +150,6 @@ class _Mean(Aggregate):
 
 sum: Aggregate = _Sum()
 count: Aggregate = _Count()
-min: Aggregate = _Extreme(builtins.min)
-max: Aggregate = _Extreme(builtins.max)
+min: Aggregate = _Extreme(operator.lt)
+max: Aggregate = _Extreme(operator.gt)
 mean: Aggregate = _Mean()
