@@ -106,7 +106,8 @@ def glob(tree: Tree, pattern: str) -> list[Node]:
     """What a path or a pattern of `* ? [] {}` names. A path that exists is never a pattern."""
     if node := tree.stat(pattern):
         return [node]
-    return [node for choice in expand_braces(pattern) for node in _match(tree, choice)]
+    matches = (node for choice in expand_braces(pattern) for node in _match(tree, choice))
+    return list(dict.fromkeys(matches))
 
 
 def _match(tree: Tree, pattern: str) -> Iterator[Node]:

@@ -4,7 +4,9 @@ import re
 
 from asyncmr.errors import InvalidRequest
 
-_SIZE = re.compile(r"\s*([0-9]{1,18}(?:\.[0-9]+)?)\s*(?:([kmgt])(i?b?)|b)?\s*", re.I | re.ASCII)
+_SIZE = re.compile(
+    r"\s*([0-9]{1,18})(?:\.([0-9]{1,18}))?\s*(?:([kmgt])(i?b?)|b)?\s*", re.I | re.ASCII
+)
 
 
 def parse_size(size: int | str) -> int:
@@ -14,9 +16,10 @@ def parse_size(size: int | str) -> int:
     match = _SIZE.fullmatch(size)
     if not match:
         raise InvalidRequest(f"{size!r:.80} is not a size; write one like 4096, 64MB or 256MiB")
-    number, prefix, unit = match.groups()
-    base = 1000 if unit and unit.lower() == "b" else 1024
-    return int(float(number) * base ** ("kmgt".index(prefix.lower()) + 1 if prefix else 0))
+    whole, decimals, prefix, unit = match.groups("")
+    base = 1000 if unit.lower() == "b" else 1024
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(int(whole + decimals) * base**power // 10 ** len(decimals))
 
 
 def format_size(size_bytes: float) -> str:
