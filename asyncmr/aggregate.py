@@ -73,6 +73,14 @@ class _Sum(Aggregate):
     """The state is an int, or else a list of terms."""
 
     def fold(self, values: Iterator[Any]) -> Any:
+        total = 0
+        for index, value in enumerate(values):
+            if type(value) is not int:
+                return self._terms_of(chain([total] if index else [], [value], values))
+            total += value
+        return total
+
+    def _terms_of(self, values: Iterator[Any]) -> Any:
         terms: list[Any] = []
         for batch in _batches(values):
             batch = terms + batch

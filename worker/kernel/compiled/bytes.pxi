@@ -3,7 +3,24 @@
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void*) noexcept nogil
     int leading_zeros "__builtin_clzll"(uint64_t) noexcept nogil
+    uint64_t swap_bytes "__builtin_bswap64"(uint64_t) noexcept nogil
+    bint PY_LITTLE_ENDIAN
     PyObject* PyIter_Next(object) except? NULL
+    bint PyUnicode_IS_COMPACT_ASCII(object) noexcept
+    const uint8_t* PyUnicode_DATA(object) noexcept
+    Py_ssize_t PyUnicode_GET_LENGTH(object) noexcept
+
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    static void prefer_huge_pages(void* memory, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t start = (size_t)memory & ~((size_t)getpagesize() - 1);
+        madvise((void*)start, (size_t)memory + size - start, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void prefer_huge_pages(void* memory, size_t size) noexcept nogil
 
 
 cdef struct Span:
@@ -27,6 +44,12 @@ cdef inline bytes to_bytes(Span span):
 
 cdef inline Span utf8_of(str text) noexcept:
     """The text's own UTF-8, or a NULL span if it has surrogates."""
+    if PyUnicode_IS_COMPACT_ASCII(text):
+        return Span(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+    return encoded_utf8_of(text)
+
+
+cdef Span encoded_utf8_of(str text) noexcept:
     cdef Span span = Span(NULL, 0)
     try:
         span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &span.size)
@@ -47,9 +70,34 @@ cdef inline Span take(Span* source, Py_ssize_t size) noexcept nogil:
     return taken
 
 
+cdef inline uint64_t word_at(const uint8_t* data) noexcept nogil:
+    cdef uint64_t word = 0
+    memcpy(&word, data, 8)
+    return word
+
+
+cdef inline void copy(uint8_t* out, Span span) noexcept nogil:
+    """Most keys and values are short, and a call to memcpy would cost more than their bytes."""
+    cdef Py_ssize_t size = span.size
+    if size > 16:
+        memcpy(out, span.data, size)
+    elif size >= 8:
+        memcpy(out, span.data, 8)
+        memcpy(out + size - 8, span.data + size - 8, 8)
+    elif size >= 4:
+        memcpy(out, span.data, 4)
+        memcpy(out + size - 4, span.data + size - 4, 4)
+    elif size:
+        out[0] = span.data[0]
+        out[size >> 1] = span.data[size >> 1]
+        out[size - 1] = span.data[size - 1]
+
+
 cdef inline uint64_t big_endian(Span span) noexcept nogil:
     cdef uint64_t number = 0
     cdef Py_ssize_t index
+    if span.size == 8 and PY_LITTLE_ENDIAN:
+        return swap_bytes(word_at(span.data))
     for index in range(span.size):
         number = number << 8 | span.data[index]
     return number
@@ -100,6 +148,8 @@ cdef class Bytes:
         cdef Py_ssize_t capacity = max(needed, 2 * self.capacity)
         self.data = <uint8_t*>resized(self.data, capacity)
         self.capacity = capacity
+        if capacity >= 4 << 20:  # Arenas are visited at random, and small pages thrash the TLB.
+            prefer_huge_pages(self.data, capacity)
         return 0
 
     cdef inline uint8_t* extend(self, Py_ssize_t size) except NULL:
@@ -114,7 +164,7 @@ cdef class Bytes:
         return 0
 
     cdef inline int append(self, Span span) except -1:
-        memcpy(self.extend(span.size), span.data, span.size)
+        copy(self.extend(span.size), span)
         return 0
 
     cdef inline int put_number(self, uint8_t tag, uint64_t number, int size) except -1:

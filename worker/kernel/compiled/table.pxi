@@ -1,4 +1,7 @@
 # The key table: open addressing over an arena of entries, each followed by its key.
+#
+# A table outgrows the processor's caches, so pairs are staged in batches. Each pass over a batch
+# prefetches what the next one reads, and the waits for memory overlap.
 
 cdef struct Slot:
     uint32_t hash
@@ -11,18 +14,43 @@ cdef struct TableEntry:
     uint32_t sort_size
     uint32_t original_size_and_has_total  # The lowest bit says whether `total` is in use.
 
+cdef struct Staged:
+    int64_t amount
+    Py_ssize_t start  # Of its padded sort bytes, original and value in the batch.
+    uint32_t sort_size, original_size
+    uint32_t value_size  # 0 for an amount.
+    uint32_t hash, place
+
+cdef enum:
+    BATCH_PAIRS = 64
+    BATCH_BYTES = 8192
+    MALLOC_OVERHEAD_BYTES = 16
+
 cdef int64_t TALLY_LIMIT = <int64_t>1 << 62
-cdef Py_ssize_t MALLOC_OVERHEAD_BYTES = 16
 
 
-cdef inline uint32_t table_hash(Span key) noexcept nogil:
-    cdef uint64_t state = key.size, word = 0
-    while key.size > 8:
-        memcpy(&word, take(&key, 8).data, 8)
-        state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
+    """Keys are filled up with zeros, so that they can be hashed and compared word by word."""
+    return (size + 7) & ~7
+
+
+cdef inline uint32_t table_hash(const uint8_t* key, Py_ssize_t size) noexcept nogil:
+    cdef uint64_t state = size
+    cdef Py_ssize_t at
+    for at in range(0, size, 8):
+        state = (state ^ word_at(key + at)) * 0x9E3779B97F4A7C15ULL
         state ^= state >> 32
-    state = (state ^ big_endian(key)) * 0x9E3779B97F4A7C15ULL
-    return ((state ^ state >> 32) * 0x9E3779B97F4A7C15ULL) >> 32
+    return (state * 0x9E3779B97F4A7C15ULL) >> 32
+
+
+cdef inline bint has_key(TableEntry* entry, const uint8_t* key, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at
+    if entry.sort_size != size:
+        return False
+    for at in range(0, size, 8):
+        if word_at(<const uint8_t*>(entry + 1) + at) != word_at(key + at):
+            return False
+    return True
 
 
 cdef inline Span sort_bytes_of(TableEntry* entry) noexcept nogil:
@@ -30,12 +58,12 @@ cdef inline Span sort_bytes_of(TableEntry* entry) noexcept nogil:
 
 
 cdef inline Span original_of(TableEntry* entry) noexcept nogil:
-    cdef const uint8_t* start = <const uint8_t*>(entry + 1) + entry.sort_size
+    cdef const uint8_t* start = <const uint8_t*>(entry + 1) + padded(entry.sort_size)
     return Span(start, entry.original_size_and_has_total >> 1)
 
 
-cdef inline Py_ssize_t entry_size(Py_ssize_t key_size) noexcept nogil:
-    return (sizeof(TableEntry) + key_size + 7) & ~7
+cdef inline Py_ssize_t entry_size(TableEntry* entry) noexcept nogil:
+    return sizeof(TableEntry) + padded(entry.sort_size) + padded(original_of(entry).size)
 
 
 @cython.final
@@ -43,12 +71,12 @@ cdef inline Py_ssize_t entry_size(Py_ssize_t key_size) noexcept nogil:
 cdef class KeyTable:
     cdef Py_ssize_t capacity_bytes, values_bytes, count
     cdef bint sums, counts
-    cdef Bytes arena, slots, value
+    cdef Bytes arena, slots, batch
     cdef uint32_t mask
     cdef KeyEncoder key
 
     def __cinit__(self, capacity_bytes, tally=None):
-        self.arena, self.value, self.key = Bytes(), Bytes(), KeyEncoder()
+        self.arena, self.batch, self.key = Bytes(), Bytes(), KeyEncoder()
         self.capacity_bytes = min(capacity_bytes, limits.SORT_BUFFER_BYTES // 2)
         self.sums, self.counts = tally == "sum", tally == "count"
         self.clear()
@@ -80,73 +108,117 @@ cdef class KeyTable:
         return 0
 
     def fill(self, pairs):
-        cdef TableEntry* entry
-        cdef int64_t amount = 1
-        cdef int overflow = 0
-        cdef bint tallied = self.counts
+        cdef Staged[BATCH_PAIRS] staged
+        cdef int count = 0
+        self.batch.size = 0
         for key, value in pairs:
-            self.key.encode(key, False)
-            entry = self.find(self.key.sort.span())
-            if self.sums:
-                tallied = type(value) is int
-                if tallied:
-                    amount = PyLong_AsLongLongAndOverflow(value, &overflow)
-                    tallied = (
-                        not overflow
-                        and -TALLY_LIMIT < amount < TALLY_LIMIT
-                        and -TALLY_LIMIT < entry.total < TALLY_LIMIT
-                    )
-            if tallied:
-                entry.total += amount
-                entry.original_size_and_has_total |= 1
-            else:
-                self.keep(entry, value)
-            # Doubling the slots needs three times their present size for a moment.
-            if self.arena.size + 3 * self.slots.size + self.values_bytes >= self.capacity_bytes:
-                return True
+            self.stage(&staged[count], key, value)
+            count += 1
+            if count == BATCH_PAIRS or self.batch.size >= BATCH_BYTES:
+                self.enter(staged, count)
+                count = self.batch.size = 0
+                # Doubling the slots needs three times their present size for a moment.
+                if self.arena.size + 3 * self.slots.size + self.values_bytes >= self.capacity_bytes:
+                    return True
+        self.enter(staged, count)
         return False
 
-    cdef inline TableEntry* find(self, Span key) except NULL:
-        cdef uint32_t hash = table_hash(key)
-        cdef uint32_t probe = hash & self.mask
+    cdef inline int stage(self, Staged* pair, key, value) except -1:
+        cdef Bytes batch = self.batch
+        cdef int overflow = 0
+        cdef bint is_exact
+        pair.start = batch.size
+        is_exact = append_key(batch, key, 0) == EXACT
+        if not is_exact:
+            self.key.encode(key, False)
+            batch.size = pair.start
+            batch.append(self.key.sort.span())
+        check_size(batch.size - pair.start + (0 if is_exact else self.key.original.size))
+        pair.sort_size = batch.size - pair.start
+        memset(batch.extend(8), 0, 8)
+        batch.size = pair.start + padded(pair.sort_size)
+        pair.original_size = pair.value_size = 0
+        if not is_exact:
+            pair.original_size = self.key.original.size
+            batch.append(self.key.original.span())
+
+        pair.amount = 1
+        if self.counts:
+            return 0
+        if self.sums and type(value) is int:
+            pair.amount = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if not overflow and -TALLY_LIMIT < pair.amount < TALLY_LIMIT:
+                return 0
+        cdef Py_ssize_t value_start = batch.size
+        append_value(batch, value, 0)
+        check_size(batch.size - value_start)
+        pair.value_size = batch.size - value_start
+        return 0
+
+    cdef int enter(self, Staged* staged, int count) except -1:
+        cdef const uint8_t* batch = self.batch.data
         cdef Slot* slots = <Slot*>self.slots.data
         cdef TableEntry* entry
-        while slots[probe].place:
-            if slots[probe].hash == hash:
-                entry = <TableEntry*>(self.arena.data + slots[probe].place - 1)
-                if equal(sort_bytes_of(entry), key):
-                    return entry
-            probe = (probe + 1) & self.mask
-        return self.insert(&slots[probe], hash)
+        cdef Staged* pair
+        for pair in staged[:count]:
+            pair.hash = table_hash(batch + pair.start, pair.sort_size)
+            prefetch(&slots[pair.hash & self.mask])
+        for pair in staged[:count]:
+            prefetch(self.arena.data + slots[pair.hash & self.mask].place)
+            prefetch(self.arena.data + slots[pair.hash & self.mask].place + sizeof(TableEntry))
+        for pair in staged[:count]:
+            pair.place = self.find(pair, batch + pair.start)
+            if pair.value_size:
+                entry = self.entry_at(pair.place)
+                prefetch(<const void*>(<size_t>entry.values + entry.values_size))
+        for pair in staged[:count]:
+            entry = self.entry_at(pair.place)
+            if pair.value_size:
+                batch = self.batch.data + pair.start + padded(pair.sort_size) + pair.original_size
+                self.keep(entry, Span(batch, pair.value_size))
+            elif -TALLY_LIMIT < entry.total < TALLY_LIMIT:
+                entry.total += pair.amount
+                entry.original_size_and_has_total |= 1
+            else:
+                packed = pack_value(pair.amount)
+                self.keep(entry, span_of(packed))
+        return 0
 
-    cdef TableEntry* insert(self, Slot* slot, uint32_t hash) except NULL:
-        cdef Span sort = self.key.sort.span(), original = self.key.original.span()
-        check_size(sort.size + original.size)
+    cdef inline TableEntry* entry_at(self, uint32_t place) noexcept:
+        return <TableEntry*>(self.arena.data + place - 1)
+
+    cdef inline uint32_t find(self, Staged* pair, const uint8_t* key) except 0:
+        cdef uint32_t probe = pair.hash & self.mask
+        cdef Slot* slots = <Slot*>self.slots.data
+        while slots[probe].place:
+            if slots[probe].hash == pair.hash:
+                if has_key(self.entry_at(slots[probe].place), key, pair.sort_size):
+                    return slots[probe].place
+            probe = (probe + 1) & self.mask
+        return self.insert(&slots[probe], pair, key)
+
+    cdef uint32_t insert(self, Slot* slot, Staged* pair, const uint8_t* key) except 0:
+        cdef TableEntry entry = TableEntry(0, NULL, 0, 0, pair.sort_size, pair.original_size << 1)
         cdef uint32_t place = self.arena.size + 1
-        cdef uint8_t* start = self.arena.extend(entry_size(sort.size + original.size))
-        cdef TableEntry* entry = <TableEntry*>start
-        entry[0] = TableEntry(0, NULL, 0, 0, sort.size, original.size << 1)
-        memcpy(start + sizeof(TableEntry), sort.data, sort.size)
-        memcpy(start + sizeof(TableEntry) + sort.size, original.data, original.size)
-        slot[0] = Slot(hash, place)
+        cdef uint8_t* start = self.arena.extend(entry_size(&entry))
+        (<TableEntry*>start)[0] = entry
+        memcpy(start + sizeof(TableEntry), key, padded(pair.sort_size) + pair.original_size)
+        slot[0] = Slot(pair.hash, place)
         self.count += 1
         if 2 * self.count > self.mask:
             self.rehash(2 * (<Py_ssize_t>self.mask + 1))
-        return entry
+        return place
 
-    cdef inline int keep(self, TableEntry* entry, value) except -1:
-        self.value.size = 0
-        append_value(self.value, value, 0)
-        check_size(self.value.size)
-        cdef Py_ssize_t needed = entry.values_size + 4 + self.value.size, capacity
+    cdef inline int keep(self, TableEntry* entry, Span value) except -1:
+        cdef Py_ssize_t needed = entry.values_size + 4 + value.size, capacity
         if needed > entry.values_capacity:
             capacity = max(24, needed + needed // 2)
             entry.values = <uint8_t*>resized(entry.values, capacity)
             self.values_bytes += capacity - entry.values_capacity + MALLOC_OVERHEAD_BYTES
             entry.values_capacity = capacity
-        cdef uint8_t* end = write_size(entry.values + entry.values_size, self.value.size)
-        memcpy(end, self.value.data, self.value.size)
-        entry.values_size = end + self.value.size - entry.values
+        cdef uint8_t* end = write_size(entry.values + entry.values_size, value.size)
+        copy(end, value)
+        entry.values_size = end + value.size - entry.values
         return 0
 
     def drain(self):
@@ -156,7 +228,7 @@ cdef class KeyTable:
         while offset < self.arena.size:
             entry = <TableEntry*>(self.arena.data + offset)
             sort, original = sort_bytes_of(entry), original_of(entry)
-            offset += entry_size(sort.size + original.size)
+            offset += entry_size(entry)
             yield value_from(original) if original.size else key_from(sort), take_values(entry)
         self.clear()
 
@@ -166,7 +238,7 @@ cdef void free_values(Span arena) noexcept:
     while arena.size:
         entry = <TableEntry*>arena.data
         free(entry.values)
-        take(&arena, entry_size(entry.sort_size + original_of(entry).size))
+        take(&arena, entry_size(entry))
 
 
 cdef TableValues take_values(TableEntry* entry):
