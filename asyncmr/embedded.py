@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def cluster(slots: int | None = None) -> Iterator["Client"]:
-    """A coordinator and one worker with a slot per core, and nothing left of them afterwards."""
+def cluster(started: template.Template, slots: int | None = None) -> Iterator["Client"]:
+    """A coordinator and one worker with a slot per core, and nothing left of them afterwards.
+
+    The caller starts the template, so that it loads on another core while aiohttp loads here.
+    """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="asyncmr-")))
-        started = template.start()  # It loads on another core while this process loads aiohttp.
         stack.callback(template.stop, *started)
 
         from asyncmr.client.blocking import Client
@@ -50,7 +52,10 @@ async def _servers(
         worker_config.slots = slots or worker_config.slots
         async with daemon.running(worker_config, started) as worker:
             await worker.joined()
-            yield coordinator.url
+            try:
+                yield coordinator.url
+            finally:
+                coordinator.members.stop_listening()
 
 
 def localized(inputs: Any) -> Any:
@@ -65,7 +70,7 @@ def run(job: Any, input: Any, output: Any = None, **options: Any) -> "Result":
 
     Without `output`, the result can be iterated for its (key, value) pairs.
     """
-    with cluster() as client:
+    with cluster(template.start()) as client:
         result = client.run(job, localized(input), output and paths.as_local(output), **options)
         result.logs = client.job(result.status.id).logs()
         return result

@@ -62,7 +62,7 @@ async def running(
             yield coordinator
         finally:
             await coordinator.stop()
-            coordinator.members.hang_up()
+            coordinator.members.stop_listening()
             await asyncio.to_thread(_stop, processes)
 
 

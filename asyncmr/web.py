@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -160,11 +161,12 @@ async def serving(app: web.Application, listener: socket.socket) -> AsyncIterato
         await runner.cleanup()
 
 
-def session(token: str) -> aiohttp.ClientSession:
+def session(token: str, url: str) -> aiohttp.ClientSession:
     """Callers bound their own waits and parallelism; aiohttp's defaults would cut long ones."""
+    tls = ssl.create_default_context() if url.startswith("https:") else True
     return aiohttp.ClientSession(
         headers={"Authorization": f"Bearer {token}"},
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=0, ssl=tls),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
         auto_decompress=False,
         read_bufsize=1 << 19,

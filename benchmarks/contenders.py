@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import data
 
@@ -76,11 +76,16 @@ class Peer:
     name: str
     job: str
     source: str
-    is_warm: bool = True
+    clock: Literal["job", "job and closing", "process"] = "job"
+
+    @property
+    def label(self):
+        return self.name if self.clock == "job" else f"{self.name}, {self.clock}"
 
     def __call__(self, target):
         script = Path(__file__).with_name("peers.py")
         command = [sys.executable, script, self.name.lower(), self.job, target]
         environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
         whole_s, said = timed([*command, data.path_of(self.source)], env=environment)
-        return float(said.split()[-1]) if self.is_warm else whole_s
+        job_s, closed_s = map(float, said.split()[-2:])
+        return {"job": job_s, "job and closing": closed_s, "process": whole_s}[self.clock]

@@ -1,6 +1,7 @@
 """One job on one peer, on two cores: peers.py PEER JOB OUT IN...
 
-Prints the seconds spent after the peer's cluster was up.
+Prints the seconds from when the peer's cluster was up: until the job ended, and until the cluster
+had closed.
 """
 
 import subprocess
@@ -30,7 +31,7 @@ def spark(job, target, source):
         case "group":
             result = lines.map(event).groupByKey(2).mapValues(span)
     result.map(tsv).saveAsTextFile(target)
-    return time.perf_counter() - started
+    return started, time.perf_counter()
 
 
 def dask(job, target, source):
@@ -42,7 +43,7 @@ def dask(job, target, source):
         started = time.perf_counter()
         lines = dask.bag.read_text(source, blocksize="32MiB")
         lines.map(str.split).flatten().frequencies().map(tsv).to_textfiles(target + "/*.txt")
-        return time.perf_counter() - started
+        return started, time.perf_counter()
 
 
 def hadoop(job, target, source):
@@ -57,8 +58,9 @@ def hadoop(job, target, source):
     started = time.perf_counter()
     java = ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", path]
     subprocess.run([*java, "Jobs", job, source, target], check=True)
-    return time.perf_counter() - started
+    return started, time.perf_counter()
 
 
 if __name__ == "__main__":
-    print({"spark": spark, "dask": dask, "hadoop": hadoop}[sys.argv[1]](*sys.argv[2:]))
+    started, ended = {"spark": spark, "dask": dask, "hadoop": hadoop}[sys.argv[1]](*sys.argv[2:])
+    print(ended - started, time.perf_counter() - started)

@@ -5,9 +5,9 @@ A time is reported only if the output equals the peer's.
 
 import argparse
 import statistics
+import sys
 import tempfile
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,15 @@ COMPARISONS = [
     Comparison("group", Warm(jobs.Group, "events"), Peer("Hadoop", "group", "events"), 2.5),
     Comparison("sort", Warm("sort", "records"), Peer("Hadoop", "sort", "records"), 3),
     Comparison("tiny", Warm(jobs.WordCount, "tiny"), Peer("Dask", "wordcount", "tiny"), 4),
-    Comparison("tiny-cold", Cold("wordcount", "tiny"), Peer("Dask", "wordcount", "tiny", False), 4),
+    Comparison(
+        "tiny",
+        Warm(jobs.WordCount, "tiny"),
+        Peer("Dask", "wordcount", "tiny", "job and closing"),
+        4,
+    ),
+    Comparison(
+        "tiny-cold", Cold("wordcount", "tiny"), Peer("Dask", "wordcount", "tiny", "process"), 4
+    ),
 ]
 
 
@@ -51,15 +59,20 @@ def fingerprint(folder):
     return count, total
 
 
-@cache
-def measure(contender, repeat):
-    times, outputs = [], set()
+def measure(comparisons, repeat):
+    """Each contender's median seconds. They take turns, so that a slow spell hits both sides."""
+    times = {side: [] for each in comparisons for side in (each.ours, each.peer)}
     for _ in range(repeat):
-        with tempfile.TemporaryDirectory(prefix="asyncmr-bench-") as folder:
-            times.append(contender(Path(folder, "out")))
-            outputs.add(fingerprint(Path(folder, "out")))
-    [output] = outputs
-    return statistics.median(times), output
+        outputs = {}
+        for contender in times:
+            with tempfile.TemporaryDirectory(prefix="asyncmr-bench-") as folder:
+                times[contender].append(contender(Path(folder, "out")))
+                outputs[contender] = fingerprint(Path(folder, "out"))
+            print(f"{times[contender][-1]:7.3f} s  {contender}", file=sys.stderr)
+        for each in comparisons:
+            assert outputs[each.ours][0], f"{each.name}: the output is empty"
+            assert outputs[each.ours] == outputs[each.peer], f"{each.name}: the outputs differ"
+    return {contender: statistics.median(seconds) for contender, seconds in times.items()}
 
 
 def main():
@@ -69,16 +82,14 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {comparison.name for comparison in COMPARISONS}:
         parser.error(f"no comparison is named {min(unknown)}")
+    chosen = [each for each in COMPARISONS if each.name in arguments.names] or COMPARISONS
+    seconds = measure(chosen, arguments.repeat)
     print("| Job | asyncmr | Peer | Peer's time | Speed | Target |\n|---|---|---|---|---|---|")
-    for each in COMPARISONS:
-        if each.name in arguments.names or not arguments.names:
-            ours_s, ours = measure(each.ours, arguments.repeat)
-            peer_s, theirs = measure(each.peer, arguments.repeat)
-            assert ours == theirs and ours[0], f"{each.name}: the outputs differ, or are empty"
-            ratio = peer_s / ours_s
-            target = f"{each.target:.3g}×" + " (missed)" * (ratio < each.target)
-            times = f"{ours_s:.3g} s | {each.peer.name} | {peer_s:.3g} s"
-            print(f"| {each.name} | {times} | {ratio:.2f}× | {target} |", flush=True)
+    for each in chosen:
+        ratio = seconds[each.peer] / seconds[each.ours]
+        target = f"{each.target:.3g}×" + " (missed)" * (ratio < each.target)
+        times = f"{seconds[each.ours]:.3g} s | {each.peer.label} | {seconds[each.peer]:.3g} s"
+        print(f"| {each.name} | {times} | {ratio:.2f}× | {target} |")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class Worker:
         directories: list[DataDirectory],
         listener: socket.socket,
         session: aiohttp.ClientSession,
-        template: Template | None,
+        template: Template,
     ) -> None:
         identities = [directory.identity for directory in directories]
         clusters = {identity.cluster for identity in identities} - {None}
@@ -220,7 +220,7 @@ def _reachable_url(listener: socket.socket, coordinator: str) -> str:
 
 
 @asynccontextmanager
-async def running(config: WorkerConfig, template: Template | None = None) -> AsyncIterator[Worker]:
+async def running(config: WorkerConfig, template: Template) -> AsyncIterator[Worker]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_DISK_THREADS))
     async with AsyncExitStack() as stack:
         directories = [
@@ -229,7 +229,7 @@ async def running(config: WorkerConfig, template: Template | None = None) -> Asy
         ]
         address = config.listen or (address_toward(config.coordinator), 0)
         listener = stack.enter_context(web.listen(*address))
-        session = await stack.enter_async_context(web.session(config.token))
+        session = await stack.enter_async_context(web.session(config.token, config.coordinator))
         worker = Worker(config, directories, listener, session, template)
         await stack.enter_async_context(web.serving(worker.app, listener))
         stack.push_async_callback(worker.close)

@@ -53,10 +53,10 @@ class Runner:
 
 
 class RunnerPool:
-    def __init__(self, slots: int, started: Template | None = None) -> None:
+    def __init__(self, slots: int, started: Template) -> None:
         """`started` is a template that has been loading while this process did."""
         self._slots = slots
-        self._template = started or template.start()
+        self._template = started
         self._watcher: asyncio.Task[None] | None = None
         self._starting: deque[Runner] = deque()
         self._alive: dict[int, Runner] = {}

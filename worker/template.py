@@ -5,6 +5,7 @@ start and exit. When the daemon's end closes, however the daemon died, it kills 
 """
 
 import gc
+import importlib
 import os
 import select
 import signal
@@ -16,6 +17,8 @@ from contextlib import suppress
 
 # Whether it has exited, the process id, and the exit code.
 REPORT = struct.Struct("?ii")
+# The standard library would otherwise import these again in every runner.
+_LOADED_ON_USE = "zipfile", "encodings.cp437", "encodings.idna", "encodings.ascii"
 Template = tuple[subprocess.Popen[bytes], socket.socket]
 
 
@@ -51,6 +54,8 @@ def kill_group(pid: int) -> None:
 def _serve(daemon: socket.socket) -> None:
     from asyncmr.worker.runner import main
 
+    for name in _LOADED_ON_USE:
+        importlib.import_module(name)
     gc.freeze()  # The collector would otherwise touch, and so copy, every page after a fork.
     woken, wake = socket.socketpair()
     wake.setblocking(False)
@@ -94,6 +99,7 @@ def _serve(daemon: socket.socket) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000, 20, 20)  # Jobs make many short-lived tuples and few cycles.
     with suppress(ConnectionError):
         _serve(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)

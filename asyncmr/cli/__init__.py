@@ -1,5 +1,7 @@
 """The `asyncmr` command. Heavy modules are imported by the commands that need them."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -35,6 +37,8 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    atexit.register(gc.freeze)  # Nor is a last collection worth waiting for.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
         app(prog_name="asyncmr")

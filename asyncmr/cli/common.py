@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -39,7 +40,21 @@ def new_app(about: str) -> typer.Typer:
     )
 
 
+def load_aiohttp() -> None:
+    """Import it without the system's certificates, which it would parse twice, for 0.1 s.
+
+    A session that needs them loads them itself.
+    """
+    environment = os.environ.copy()
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    import aiohttp  # noqa: F401
+
+    del os.environ["SSL_CERT_FILE"]
+    os.environ.update(environment)
+
+
 def connect(url: str | None, token_file: Path | None) -> "Client":
+    load_aiohttp()
     from asyncmr.client.blocking import Client
 
     return Client(url, tokens.find_token(token_file))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from asyncmr import embedded, errors, paths
 from asyncmr.cli import progress
-from asyncmr.cli.common import connect, say
-from asyncmr.worker import kernel
+from asyncmr.cli.common import connect, load_aiohttp, say
+from asyncmr.worker import kernel, template
 
 if TYPE_CHECKING:
     from asyncmr.client.blocking import Client, JobHandle
@@ -66,5 +66,7 @@ def session(
     say("running locally, on an embedded cluster")
     if not kernel.IS_COMPILED:
         say(f"warning: {kernel.NOT_COMPILED}")
-    with embedded.cluster(slots) as client:
+    started = template.start()
+    load_aiohttp()
+    with embedded.cluster(started, slots) as client:
         yield Session(client, is_embedded=True)

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from asyncmr import limits, tokens
-from asyncmr.cli.common import TokenFile
+from asyncmr.cli.common import TokenFile, load_aiohttp
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.units import parse_size
+from asyncmr.worker import template
 
 if TYPE_CHECKING:
     from asyncmr.coordinator.core import Coordinator
@@ -133,6 +134,7 @@ def coordinator(
     log_level: LogLevel = "info",
 ) -> None:
     """Run a coordinator."""
+    load_aiohttp()
     from asyncmr.coordinator import server
 
     config, note = _config(context, data_dir or tokens.home() / "coordinator")
@@ -161,6 +163,7 @@ def cluster(
     log_level: LogLevel = "info",
 ) -> None:
     """Run a coordinator and workers on this machine."""
+    load_aiohttp()
     from asyncmr import local_cluster
 
     folder = data_dir or tokens.home() / "cluster"
@@ -199,6 +202,8 @@ def worker(
     until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
 ) -> None:
     """Run a worker, which stores blocks and runs tasks."""
+    started = template.start()
+    load_aiohttp()
     from asyncmr.client.connection import checked_url
     from asyncmr.worker import daemon
     from asyncmr.worker.config import WorkerConfig
@@ -223,7 +228,7 @@ def worker(
         os.kill(os.getpid(), signal.SIGTERM)
 
     async def main() -> None:
-        async with daemon.running(config) as running:
+        async with daemon.running(config, started) as running:
             folders = ", ".join(str(path.absolute()) for path in config.data_directories)
             print(f"worker {running.name} is at {running.url}\n  data: {folders}", flush=True)
             await running.stopped

@@ -62,7 +62,7 @@ class Connection:
 
     @property
     def session(self) -> aiohttp.ClientSession:
-        self._session = self._session or web.session(self._token)
+        self._session = self._session or web.session(self._token, self.url)
         return self._session
 
     def patience(self) -> Patience:

@@ -134,12 +134,10 @@ class Members:
             listener.left(member)
             self.changed.notify()
 
-    def hang_up(self) -> None:
-        """Close every connection without taking it for a worker's failure."""
+    def stop_listening(self) -> None:
+        """From now on, a connection that closes is no worker's failure."""
         for member in self.by_name.values():
-            connection, member.connection = member.connection, None
-            if connection and connection.request.transport:
-                connection.request.transport.abort()
+            member.connection = None
 
     async def serve(self, request: http.Request, listener: Listener) -> http.WebSocketResponse:
         socket = http.WebSocketResponse(max_msg_size=0, compress=False, timeout=0.5)
@@ -166,9 +164,8 @@ class Members:
             listener.welcome(member, hello)
             self._hear(member, hello.heartbeat, listener)
             async for frame in socket:
-                if member.connection is not connection or frame.type != http.WSMsgType.BINARY:
-                    break
-                self._hear(member, _DECODER.decode(frame.data), listener)
+                if member.connection is connection and frame.type == http.WSMsgType.BINARY:
+                    self._hear(member, _DECODER.decode(frame.data), listener)
         finally:
             if member.connection is connection:
                 log.warning("worker %s went away", member.name)

@@ -43,12 +43,13 @@ async def running(config: CoordinatorConfig) -> AsyncIterator[Coordinator]:
                 "bring it back from a backup with `asyncmr admin restore`"
             )
         listener = stack.enter_context(web.listen(*config.listen))
-        session = await stack.enter_async_context(web.session(config.token))
-        coordinator = Coordinator(config, session, web.own_url(listener))
+        url = web.own_url(listener)
+        session = await stack.enter_async_context(web.session(config.token, url))
+        coordinator = Coordinator(config, session, url)
         stack.callback(coordinator.database.close)
         directory.bind(coordinator.database.cluster)
         await coordinator.start()
         await stack.enter_async_context(web.serving(application(coordinator), listener))
-        stack.callback(coordinator.members.hang_up)
+        stack.callback(coordinator.members.stop_listening)
         stack.push_async_callback(coordinator.stop)
         yield coordinator

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from asyncmr.errors import InvalidRequest
 from asyncmr.formats import lines
 from asyncmr.tasks import Slice
 from asyncmr.worker import kernel
@@ -17,7 +18,10 @@ class LineStep(Step):
         return False
 
     def check(self, task: Task) -> None:
-        pass
+        if not lines.is_bytewise(self.settings.encoding):
+            raise InvalidRequest(
+                f"{self.settings.name} works on bytes, so it cannot read {self.settings.encoding}"
+            )
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
         buffer = kernel.SortBuffer(self.settings.memory, partitions, None, task.launch.boundaries)
@@ -41,5 +45,7 @@ class LineStep(Step):
     def _input(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
         for piece in slices:
             with files.open_source(task, piece) as source:
-                for _, chunk in islice(lines.line_chunks(source), 1 if task.is_sample else None):
+                for at, chunk in islice(lines.line_chunks(source), 1 if task.is_sample else None):
+                    if at == 0:
+                        lines.check_not_wide(source, chunk)
                     yield lines.ended_by_lf(chunk)

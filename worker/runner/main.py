@@ -1,7 +1,6 @@
 """A runner's life: take an assignment, do it, report, and wait for the next."""
 
 import faulthandler
-import gc
 import os
 import socket
 import sys
@@ -114,5 +113,4 @@ def serve(channel: socket.socket) -> None:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     sys.dont_write_bytecode = True
     faulthandler.enable()
-    gc.set_threshold(50_000, 20, 20)  # Jobs make many short-lived tuples and few cycles.
     Runner(channel).serve()
