@@ -3,19 +3,7 @@
 import pytest
 
 import asyncmr
-from support.gates import wait_at
-from support.jobs import WordCount, counts_of, prose, read_counts
-
-
-def gated(gate):
-    port = gate.port
-
-    class Gated(WordCount):
-        def cleanup(self):
-            if wait_at(port, self) == "fail":
-                raise RuntimeError("told to fail")
-
-    return Gated
+from support.jobs import WordCount, counts_of, gated, prose, read_counts
 
 
 @pytest.fixture

@@ -97,9 +97,15 @@ class Cluster:
         for name in names:
             self.wait_for_log(name, "is up at" if name == "coordinator" else "joined")
 
+    def refusal(self, name):
+        """What a process said before it gave up."""
+        assert self.processes[name].wait(60) == 1
+        return self.log(name)
+
     def kill(self, name):
         self.processes[name].kill()
         self.processes[name].wait()
+        assert "Traceback" not in self.log(name), self.log(name)
 
     def freeze(self, name):
         self.processes[name].send_signal(signal.SIGSTOP)
@@ -127,6 +133,14 @@ class Cluster:
 
     def replicas(self, block="*"):
         return sorted(p for p in self.folder.glob(f"*/blocks/*/{block}") if not p.suffix)
+
+    def leftovers(self):
+        """All that the workers store, less logs and the files that say who they are."""
+        found = (os.walk(top) for kind in ("blocks", "jobs") for top in self.folder.glob(f"*/{kind}"))
+        return [name for tree in found for _, _, names in tree for name in names]
+
+    def holders(self, path):
+        return [set(block.workers) for block in self.client.stat(path).blocks]
 
     def http(self, method, path, body=None, headers=None, token=TOKEN):
         return request(self.url, method, path, body, headers, token)

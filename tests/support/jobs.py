@@ -4,6 +4,7 @@ import random
 from collections import Counter, defaultdict
 
 import asyncmr
+from support.gates import wait_at
 
 
 class WordCount(asyncmr.Job):
@@ -16,6 +17,31 @@ class WordCount(asyncmr.Job):
         yield word, sum(counts)
 
     combine = reduce
+
+
+def gated(gate, phases=("map", "reduce")):
+    """A word count whose tasks wait at the gate before they end, and obey its word."""
+    port = gate.port
+
+    class Gated(WordCount):
+        speculative = False
+
+        def cleanup(self):
+            word = wait_at(port, self) if self.context.phase in phases else ""
+            if word == "fail":
+                raise RuntimeError("told to fail")
+            if word:
+                self.increment("words", "seen")
+                yield word, 1
+
+    return Gated
+
+
+def assert_counted(client, job, text, output="/out"):
+    """The job's records and its own counter are those of a run without faults."""
+    status = job.wait(timeout=60)
+    assert read_counts(client, output) == counts_of(text)
+    assert status.counters["words"] == {"seen": len(text.split())}
 
 
 def reference(job, texts):
