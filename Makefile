@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test heavy lint types asan bench clean
+.PHONY: install demo test heavy simulate chaos lint types asan bench clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -23,6 +23,14 @@ test: install
 # Gigabytes of data, and installs from built packages.
 heavy: install
 	$(BIN)/pytest --quiet --timeout 900 -rP tests/heavy
+
+# For example SEEDS=17, which tells that seed's story if it fails, or SEEDS=1000-9999.
+simulate: install
+	SEEDS=$(SEEDS) $(BIN)/pytest --numprocesses auto --quiet --timeout 0 tests/simulation
+
+# Uploads and jobs on real processes, under FAULTS random faults.
+chaos: install
+	FAULTS=$(FAULTS) $(BIN)/pytest --quiet --timeout 3000 -rP tests/chaos
 
 lint: install types
 	$(BIN)/ruff check

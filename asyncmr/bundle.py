@@ -4,7 +4,9 @@ It holds the user's modules under their import paths, and a manifest. The manife
 file, or holds a pickle: (job or None, options that JSON cannot carry, classes pickled by value).
 """
 
+import functools
 import sys
+from typing import Any
 
 from msgspec import Struct
 
@@ -17,6 +19,11 @@ class Manifest(Struct):
     pickled: bytes | None = None
     python: str = PYTHON
     sources: dict[str, list[str]] = {}  # Lines of pickled code by file name, for tracebacks.
+
+
+def cached(function: Any, parameters: dict[str, Any]) -> Any:
+    """Pickles call it, to put `functools.cache` back around a function."""
+    return functools.lru_cache(**parameters)(function)
 
 
 def split_reference(job: str) -> tuple[str, str | None]:

@@ -1,13 +1,19 @@
 """Compression, recognised by suffix."""
 
 import io
+import sys
+import zlib
+from importlib import import_module
 from typing import IO, Any, Literal, cast
 
-SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz"}
+SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst", "deflate": ".deflate"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_MODULES = {"bz2": "bz2", "xz": "lzma", "zstd": _ZSTD}
+_BUFFER_BYTES = 1 << 16
 
 
 def codec_of(path: str) -> str | None:
-    lowered = path.lower()
+    lowered = path.lower().replace(".zstd", ".zst")
     return next((codec for codec, suffix in SUFFIXES.items() if lowered.endswith(suffix)), None)
 
 
@@ -15,16 +21,62 @@ def open_compressed(file: IO[bytes], codec: str, mode: Literal["rb", "wb"]) -> I
     """Closing the result leaves `file` open. Codecs are imported on use, for a quick start."""
     opened: Any
     if codec == "gzip":
-        import gzip
-
         # With no name or time in the header, equal records give equal files.
-        opened = gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
-    elif codec == "bz2":
-        import bz2
-
-        opened = bz2.BZ2File(file, mode)
+        opened = import_module("gzip").GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
+    elif codec == "deflate":
+        opened = _ZlibReader(file) if mode == "rb" else _ZlibWriter(file)
     else:
-        import lzma
+        opened = import_module(_MODULES[codec]).open(file, mode)
+    return cast(IO[bytes], opened if mode == "rb" else io.BufferedWriter(opened, _BUFFER_BYTES))
 
-        opened = lzma.LZMAFile(file, mode)  # noqa: SIM115
-    return cast(IO[bytes], opened if mode == "rb" else io.BufferedWriter(opened, 1 << 16))
+
+def is_damage(error: Exception) -> bool:
+    """Whether an error from reading speaks of the bytes, and not of the disk or the network."""
+    codecs_own = type(error).__name__ in ("LZMAError", "ZstdError")
+    return codecs_own or (
+        isinstance(error, EOFError | zlib.error | OSError) and not getattr(error, "errno", None)
+    )
+
+
+class _ZlibReader(io.RawIOBase):
+    """Hadoop's `.deflate` is zlib streams end to end, for which Python has no file class."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._stream = zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            stream = self._stream
+            held = stream.unused_data if stream.eof else stream.unconsumed_tail
+            packed = held or self._file.read(_BUFFER_BYTES)
+            if stream.eof:
+                if not packed:
+                    return 0
+                self._stream = stream = zlib.decompressobj()
+            if data := stream.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed and not stream.eof:
+                raise EOFError("the stream has no end")
+
+
+class _ZlibWriter(io.RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._stream = zlib.compressobj()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._file.write(self._stream.compress(data))
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._file.write(self._stream.flush())

@@ -1,6 +1,7 @@
 """A whole cluster inside this process, for jobs on local files."""
 
 import os
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
@@ -71,6 +72,16 @@ def run(job: Any, input: Any, output: Any = None, **options: Any) -> "Result":
     Without `output`, the result can be iterated for its (key, value) pairs.
     """
     with cluster(template.start()) as client:
-        result = client.run(job, localized(input), output and paths.as_local(output), **options)
-        result.logs = client.job(result.status.id).logs()
+        try:
+            result = client.run(job, localized(input), output and paths.as_local(output), **options)
+        finally:
+            logs = show_logs(client)
+        result.logs = logs
         return result
+
+
+def show_logs(client: "Client") -> str:
+    """An embedded cluster takes its logs with it, so this is the only chance to see them."""
+    logs = "".join(client.job(status.id).logs() for status in client.jobs())
+    print(logs, end="", file=sys.stderr)
+    return logs

@@ -1,5 +1,6 @@
 """Errors, sorted by what the caller should do. Each has one REST code and status."""
 
+import errno
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class NoSpace(Error):
 
     code = "no_space"
     http_status = 507
+    ERRNOS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class DataLost(Error):

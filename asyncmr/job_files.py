@@ -2,6 +2,8 @@
 
 import importlib.util
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -54,10 +56,18 @@ def _ancestors(job: Any) -> tuple[type, ...]:
     return job.__mro__[1:] if isinstance(job, type) else type(job).__mro__
 
 
+@contextmanager
+def importable(folder: Path | None) -> Iterator[None]:
+    added = [str(folder)] if folder else []
+    sys.path[:0] = added
+    try:
+        yield
+    finally:
+        for entry in added:
+            sys.path.remove(entry)
+
+
 def load_locally(path: Path, name: str | None) -> Any:
     """Load a job in this process, with the modules beside it in reach as they are in a task."""
-    sys.path.insert(0, folder := str(path.resolve().parent))
-    try:
+    with importable(path.resolve().parent):
         return job_in_file(path, name)
-    finally:
-        sys.path.remove(folder)

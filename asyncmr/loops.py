@@ -29,6 +29,9 @@ class LoopThread:
         if self._stop.is_set():
             work.close()
             raise RuntimeError("the client is closed")
+        if threading.current_thread() is self._thread:
+            work.close()
+            raise RuntimeError("a callback cannot call the client that is waiting for it")
         ended = threading.Event()
 
         async def watched() -> Value:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname, join
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from asyncmr import limits
 from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
@@ -18,6 +18,7 @@ SUCCESS = "_SUCCESS"
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
+_WRITTEN_BY_JOBS = re.compile(r"part-.*|_SUCCESS|\.(part-.*|_SUCCESS)\.crc")  # Hadoop's too.
 
 
 class Node(NamedTuple):
@@ -46,9 +47,15 @@ def local_path(path: str) -> str | None:
 
 def as_local(path: str | os.PathLike[str]) -> str:
     """The `file:` path for a path on this machine. A URL stays as it is."""
-    path = os.fspath(path)
+    if not (path := os.fspath(path)):
+        raise InvalidRequest("a path cannot be empty")
     path = local_path(path) or path
     return path if is_external(path) else "file:" + os.path.abspath(os.path.expanduser(path))
+
+
+def listed(given: Any) -> list[Any]:
+    """One path or several, as a list."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def display(path: str) -> str:
@@ -152,6 +159,6 @@ def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]
         return
     if not node.is_directory or not tree.stat(join(output, SUCCESS)):
         raise Conflict(f"{output} is not an earlier job's output, so it is not replaced")
-    for file in files_under(tree, node):
-        if not basename(file.path).startswith("part-"):
+    for file in files_under(tree, node, hidden=True):
+        if not _WRITTEN_BY_JOBS.fullmatch(basename(file.path)):
             raise Conflict(f"{output} is not replaced: no job wrote {file.path}")

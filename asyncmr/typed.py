@@ -44,9 +44,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(obj)
 
 
+def check_not_iterator(value: Any) -> None:
+    if isinstance(value, Iterator):
+        raise TypeError("an iterator cannot be a value; yield list(values) instead")
+
+
 def _extend(value: Any) -> Any:
     if type(value) is tuple:
         return [_TUPLE_MARK, *value]
+    check_not_iterator(value)
     out = io.BytesIO()
     _Pickler(out, protocol=5).dump(value)
     return msgpack.ExtType(_PICKLE, out.getvalue())

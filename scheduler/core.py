@@ -138,9 +138,13 @@ class Scheduler:
     def worker_left(self, name: str, now: float) -> None:
         """Its work starts again elsewhere at once. If it comes back first, that work is dropped."""
         worker = self.workers.pop(name)
+        tasks = [attempt.task for attempt in worker.attempts.values()]
         for attempt in list(worker.attempts.values()):
             attempt.task.machine_failures += 1
             self._books.close_attempt(attempt, "killed", f"worker {name} went away", now)
+        for task in tasks:  # It may be the task that brings its machines down.
+            if task.machine_failures >= MACHINE_FAILURES and task.stage.job.id in self.jobs:
+                self._give_up(task, name, ErrorInfo("unavailable", "the worker went away"), now)
         for job in list(self.jobs.values()):
             self._lose_outputs(job, name)
         self._offer_all()
@@ -254,10 +258,13 @@ class Scheduler:
             task.user_failures >= stage.settings.max_attempts
             or task.machine_failures >= MACHINE_FAILURES
         ):
-            tries = task.user_failures + task.machine_failures
-            where = f"{stage.spec.kind} task {task.index} failed {tries} time{'s' * (tries > 1)}"
-            message = f"{where}, last on {worker}:\n{failure.message}"
-            self.fail(job, ErrorInfo(failure.code, message), now)
+            self._give_up(task, worker, ErrorInfo(failure.code, failure.message), now)
+
+    def _give_up(self, task: Task, worker: str, last: ErrorInfo, now: float) -> None:
+        tries = task.user_failures + task.machine_failures
+        what = f"{task.stage.spec.kind} task {task.index} failed {tries} time{'s' * (tries > 1)}"
+        message = f"{what}, last on {worker}:\n{last.message}"
+        self.fail(task.stage.job, ErrorInfo(last.code, message), now)
 
     def _fetch_failed(self, task: Task, worker: str, failure: TaskFailure) -> None:
         job, source = task.stage.job, failure.unreachable

@@ -1,6 +1,7 @@
 """A job as users see it."""
 
 from collections.abc import Collection
+from posixpath import basename, splitext
 
 from asyncmr.api import JobState, JobStatus, StageStatus, TaskList, TaskStatus
 from asyncmr.scheduler.core import CANCELLED
@@ -10,11 +11,12 @@ from asyncmr.units import format_size
 
 def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
     plan, request = job.plan, job.spec.request
+    stem = splitext(basename(request.job or ""))[0]
     maps = {"maps": 0, "data_local_maps": 0, "rack_local_maps": 0}
     counters = {group: dict(amounts) for group, amounts in job.counters.items()}
     return JobStatus(
         id=job.id,
-        name=request.name or (plan.steps[0].settings.name if plan else ""),
+        name=request.name or (plan.steps[0].settings.name if plan else stem),
         state=_state(job),
         error=job.error if job.ended else None,
         output=job.spec.output,

@@ -25,7 +25,6 @@ from asyncmr.storage.data_directory import DataDirectory
 
 log = logging.getLogger("asyncmr")
 
-FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 # These speak of the process, and say nothing about a disk or a replica.
 _EXHAUSTED = errno.EMFILE, errno.ENFILE, errno.ENOMEM
 _STALLED_WRITE_S = 2.0
@@ -99,7 +98,7 @@ class BlockStore:
                 self._blame(disk, error)
 
     def _blame(self, disk: Disk, error: OSError) -> Error:
-        if error.errno in FULL:
+        if error.errno in NoSpace.ERRNOS:
             disk.free_bytes = 0
             return NoSpace(f"no space left in {disk.directory.path}")
         if error.errno not in _EXHAUSTED and not disk.failure:

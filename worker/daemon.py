@@ -53,6 +53,7 @@ class Worker:
         self._config = config
         self._own_url = web.own_url(listener)
         self._keep_logs_s = float("inf")
+        self.warnings = [] if kernel.IS_COMPILED else [kernel.NOT_COMPILED]
         for directory in directories:
             directory.bind(self._cluster, self.name)
 
@@ -114,13 +115,12 @@ class Worker:
 
     def heartbeat(self) -> Heartbeat:
         disks = self._store.working_disks()
-        warnings = [disk.failure for disk in self._store.disks if disk.failure]
         return Heartbeat(
             free_bytes=sum(disk.free_bytes for disk in disks),
             capacity_bytes=sum(disk.capacity_bytes for disk in disks),
             leftovers=self._store.leftovers(),
             progress={name: a.progress for name, a in self._supervisor.attempts.items()},
-            warnings=warnings if kernel.IS_COMPILED else [*warnings, kernel.NOT_COMPILED],
+            warnings=[disk.failure for disk in self._store.disks if disk.failure] + self.warnings,
         )
 
     def obey(self, message: protocol.FromCoordinator) -> None:
@@ -223,14 +223,20 @@ def _reachable_url(listener: socket.socket, coordinator: str) -> str:
 async def running(config: WorkerConfig, template: Template) -> AsyncIterator[Worker]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_DISK_THREADS))
     async with AsyncExitStack() as stack:
-        directories = [
-            stack.enter_context(closing(DataDirectory(path, "worker")))
-            for path in config.data_directories
-        ]
+        directories, broken = [], []
+        for path in config.data_directories:
+            try:
+                directories.append(stack.enter_context(closing(DataDirectory(path, "worker"))))
+            except OSError as error:
+                broken.append(f"the disk at {path.absolute()} has failed: {error}")
+                log.error("%s", broken[-1])
+        if not directories:
+            raise errors.Unavailable("no data directory can be used")
         address = config.listen or (address_toward(config.coordinator), 0)
         listener = stack.enter_context(web.listen(*address))
         session = await stack.enter_async_context(web.session(config.token, config.coordinator))
         worker = Worker(config, directories, listener, session, template)
+        worker.warnings += broken
         await stack.enter_async_context(web.serving(worker.app, listener))
         stack.push_async_callback(worker.close)
         worker.start()

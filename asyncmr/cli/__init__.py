@@ -39,7 +39,9 @@ def _options(
 def main() -> None:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Nor is a last collection worth waiting for.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
         app(prog_name="asyncmr")
     except (errors.Error, OSError) as error:

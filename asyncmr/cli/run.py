@@ -81,7 +81,7 @@ def run(
         raise typer.BadParameter("--detach needs a cluster and an --output")
     with running.session(url, token_file, local, slots) as session:
         handle = session.submit(job, inputs, output, **options)
-        if detach:
+        if detach and not handle.status().error:
             print(handle.id)
         else:
             session.follow(handle)

@@ -35,10 +35,9 @@ class Session:
             with suppress(errors.Error):
                 say(f"job {handle.id} {handle.cancel().state}")
             raise
-        except errors.JobFailed:
-            self._show_logs(handle)
-            raise
-        self._show_logs(handle)
+        finally:
+            if self.is_embedded:
+                embedded.show_logs(self.client)
         progress.report(status)
         if paths.is_within(status.output, paths.RESULTS):
             try:
@@ -47,11 +46,6 @@ class Session:
                     sys.stdout.flush()
             finally:
                 self.client.delete(status.output, recursive=True)
-
-    def _show_logs(self, handle: "JobHandle") -> None:
-        """An embedded cluster takes its logs with it, so this is the only chance to see them."""
-        if self.is_embedded:
-            sys.stderr.write(handle.logs())
 
 
 @contextmanager

@@ -78,8 +78,9 @@ def _serve(main: Callable[[], Coroutine[Any, Any, None]], log_level: str) -> Non
                 task.cancel()
             received.append(number)
 
-        for number in signal.SIGINT, signal.SIGTERM:
-            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()

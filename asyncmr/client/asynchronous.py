@@ -120,9 +120,17 @@ class AsyncClient:
         query = {"replication": replication, "block_size": size, "overwrite": overwrite}
         path = os.fspath(path)
         if not isinstance(source, str | os.PathLike):
+            if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
+                raise errors.InvalidRequest(
+                    "upload takes a local path or a file opened with 'rb'; for bytes, use write"
+                )
+            if path.endswith("/"):
+                raise errors.InvalidRequest(f"{path} names a directory; add the file's name")
             await transfers.put(self._connection, source, path, query, on_bytes)
             return
         top = Path(source)
+        if path.endswith("/") and not top.is_dir():
+            path += top.name
 
         async def put(file: Path) -> None:
             with file.open("rb") as opened:
@@ -254,7 +262,7 @@ class AsyncClient:
             options |= {"output_format": "msgpack", "compression": "none"}
         handle = await self.submit(job, input, output, **options)
         try:
-            result = Result(await handle.wait())
+            result = Result(await handle.wait(), job)
         except asyncio.CancelledError:
             with suppress(errors.Error, TimeoutError):
                 await asyncio.wait_for(handle.cancel(), 5)

@@ -11,13 +11,17 @@ from asyncmr import paths
 from asyncmr.api import Counters, JobStatus
 from asyncmr.errors import InvalidRequest
 from asyncmr.formats import Msgpack, Source
+from asyncmr.job_files import importable
 
 
 class Result:
     """A job's counters and, if it was given no output, its pairs. They can be iterated again."""
 
-    def __init__(self, status: JobStatus) -> None:
+    def __init__(self, status: JobStatus, job: Any = None) -> None:
         self.status = status
+        # Values may be instances of classes that a job's file defines.
+        is_file = isinstance(job, str | os.PathLike) and ".py" in os.fspath(job)
+        self._code_folder = Path(job).resolve().parent if is_file else None
         self.logs = ""  # What an embedded run's tasks printed; a cluster keeps its own.
         self._spool: Path | None = None
 
@@ -37,7 +41,7 @@ class Result:
         if self._spool is None:
             output = paths.display(self.status.output)
             raise InvalidRequest(f"the job wrote to {output}; leave out `output` to get its pairs")
-        with self._spool.open("rb") as file:
+        with self._spool.open("rb") as file, importable(self._code_folder):
             yield from Msgpack().read(Source(f"the result of job {self.status.id}", file))
 
     def __repr__(self) -> str:

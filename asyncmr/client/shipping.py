@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import functools
 import io
 import linecache
 import marshal
@@ -24,6 +25,7 @@ from asyncmr import bundle, limits, typed
 from asyncmr.errors import InvalidRequest, TooLarge
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
+_CACHED = type(functools.cache(len))
 _by_value = threading.Lock()
 
 
@@ -84,6 +86,12 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name from tracebacks.
             return marshal.loads, (marshal.dumps(obj),)
+        if isinstance(obj, functools.cached_property):  # It holds a lock.
+            return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
+        if isinstance(obj, _CACHED):  # It is always pickled by name, even from a script.
+            if obj.__module__ in {"__main__", *cloudpickle.list_registry_pickle_by_value()}:
+                return bundle.cached, (obj.__wrapped__, obj.cache_parameters())
+            self.modules.add(obj.__module__)
         reduced = super().reducer_override(obj)
         if isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)

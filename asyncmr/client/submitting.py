@@ -43,13 +43,15 @@ async def prepare(
         )
     job = _checked_job(job)
     options = {name: value for name, value in options.items() if value is not None}
+    if not isinstance(options.get("params", {}), dict):
+        raise InvalidRequest("`params` must be a dict of names and values")
     side_files = _side_files(job, options.pop("files", None))
     fields = {name: value for name, value in options.items() if _is_plain(name, value)}
     pickled = {name: value for name, value in options.items() if name not in fields}
 
     staging = f"{paths.STAGING}/{uuid.uuid4().hex}"
     is_by_name = isinstance(job, str) and job in BUILTIN_JOBS and not pickled
-    fields["job"] = job if is_by_name else f"{staging}/job.zip"
+    fields["job"] = job if is_by_name else f"{staging}/{_name_of(job)}.zip"
     fields["files"] = [f"{staging}/{index}/{path.name}" for index, path in enumerate(side_files)]
     fields |= {"input": _as_paths(inputs), "output": None if output is None else _as_paths(output)}
     request = checked(fields, JobRequest)
@@ -61,6 +63,13 @@ async def prepare(
         with path.open("rb") as file:
             await transfers.put(connection, file, target, {}, lambda _: None)
     return request
+
+
+def _name_of(job: Any) -> str:
+    """What lists show until the job has been loaded."""
+    if isinstance(job, str):
+        return Path(bundle.split_reference(job)[0]).stem
+    return str(getattr(job, "__name__", type(job).__name__))
 
 
 def _checked_job(job: Any) -> Any:
@@ -90,7 +99,7 @@ def _side_files(job: Any, given: Any) -> list[Path]:
         file = getattr(sys.modules.get(job.__module__), "__file__", None)
         homes.insert(0, Path(file or "job.py").parent)
     found = []
-    for wanted in [given] if isinstance(given, str | os.PathLike) else given:
+    for wanted in paths.listed(given):
         path_found = next((home / wanted for home in homes if (home / wanted).is_file()), None)
         if path_found is None:
             raise NotFound(f"the side file {wanted} does not exist, or is a directory")
@@ -105,5 +114,5 @@ def _declared_in_file(path: Path, name: str | None) -> list[Any]:
             body = node.body if isinstance(node, ast.ClassDef) else []
             targets = [t for s in body for t in getattr(s, "targets", [getattr(s, "target", None)])]
             if any(getattr(target, "id", None) == "files" for target in targets):
-                return list(getattr(load_locally(path, name), "files", None) or [])
+                return paths.listed(getattr(load_locally(path, name), "files", None) or [])
     return []

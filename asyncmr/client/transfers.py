@@ -36,8 +36,8 @@ async def put(
                 sent += len(data)
                 on_bytes(len(data))
                 yield data
-        except OSError as error:
-            raise errors.Error(f"cannot read the data for {path}: {error}") from None
+        except Exception as error:  # It would pass for a network error, and be tried again.
+            raise errors.Error(f"cannot read the data for {path}: {error}") from error
 
     async with connection.open("PUT", route("files", path), query, pieces):
         pass

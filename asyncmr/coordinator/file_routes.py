@@ -10,7 +10,7 @@ from urllib.parse import quote
 from aiohttp import web as http
 from msgspec import Meta
 
-from asyncmr import api, limits, paths, web
+from asyncmr import api, errors, limits, paths, web
 from asyncmr.coordinator.routing import Call, Routes
 from asyncmr.coordinator.uploads import Upload
 from asyncmr.storage import namespace, trash
@@ -41,6 +41,8 @@ class PageQuery(api.Request):
 async def put_file(call: Call, query: PutQuery) -> api.Done:
     """Store the raw body as a file, making its parent directories."""
     coordinator, config = call.coordinator, call.coordinator.config
+    if call.request.path.endswith("/") and call.path != "/":
+        raise errors.InvalidRequest(f"{call.path}/ names a directory; add the file's name")
     replication = query.replication or config.replication
     upload = Upload(
         coordinator.database, coordinator.blocks, replication, query.block_size or config.block_size

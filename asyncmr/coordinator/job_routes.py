@@ -6,7 +6,7 @@ import aiohttp
 from aiohttp import web as http
 from msgspec import Meta
 
-from asyncmr import api, web
+from asyncmr import api, errors, web
 from asyncmr.coordinator.routing import Call, Routes
 
 routes = Routes()
@@ -84,12 +84,13 @@ async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
         member = coordinator.members.by_name.get(name)
         try:
             if not (member and member.connection):
-                raise ConnectionError(name)
+                raise ConnectionError("it is not connected")
             url, params = f"{member.url}/internal/jobs/{job_id}/logs", {"attempt": query.attempt}
             async with coordinator.session.get(url, params=params, timeout=timeout) as answer:
                 answer.raise_for_status()
                 async for data in answer.content.iter_any():
                     await response.write(data)
-        except web.NETWORK_ERRORS:
-            await response.write(f"==> the logs on {name} cannot be reached <==\n".encode())
+        except web.NETWORK_ERRORS as error:
+            why = errors.describe(error)
+            await response.write(f"==> the logs on {name} cannot be read: {why} <==\n".encode())
     return response

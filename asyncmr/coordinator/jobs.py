@@ -24,6 +24,7 @@ from asyncmr.tasks import Outcome, Plan, TaskFailure, TaskResult
 log = logging.getLogger("asyncmr")
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
 _PLANNING_S = 10.0
+_PATH_ERRORS = errors.NotFound.code, errors.AlreadyExists.code, errors.Conflict.code
 
 
 class Jobs:
@@ -66,17 +67,18 @@ class Jobs:
         for stored in found:
             log.info("job %s submitted", job_id)
             self._take_up(stored)
-            await self._refuse_existing_output(self.active[job_id])
+            await self._await_plan(self.active[job_id])
         return job_id
 
-    async def _refuse_existing_output(self, job: Job) -> None:
-        """Only the job's class can still allow it, so wait until a worker has loaded that."""
-        try:
-            await self._database.run(submission.check_output, job.spec, job.inputs, False)
-        except errors.Conflict:
-            await self._changed.until(lambda: job.plan or job.id not in self.active, _PLANNING_S)
-            if job.error and job.error.code in (errors.AlreadyExists.code, errors.Conflict.code):
-                raise errors.from_code(job.error.code, job.error.message) from None
+    async def _await_plan(self, job: Job) -> None:
+        """Only a worker can load the job or see outside files, so its verdict is waited for."""
+
+        def is_judged() -> bool:
+            return bool(job.plan) or job.id not in self.active or not self.scheduler.workers
+
+        await self._changed.until(is_judged, _PLANNING_S)
+        if job.error and not job.plan and job.error.code in _PATH_ERRORS:
+            raise errors.from_code(job.error.code, job.error.message)
 
     def cancel(self, job_id: str) -> None:
         if job := self.scheduler.jobs.get(job_id):

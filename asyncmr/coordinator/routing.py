@@ -36,7 +36,8 @@ class Call:
             raise errors.InvalidRequest(
                 f"an Idempotency-Key is at most {_KEY_CHARACTERS} ASCII characters"
             )
-        said = f"{request.method} {request.raw_path} ".encode(errors="replace") + self.body
+        head = f"{request.method} {request.raw_path} {request.content_length} "
+        said = head.encode(errors="replace") + self.body
         return Once(key or None, hashlib.sha256(said).hexdigest()[:32])
 
     async def change(self, change: Callable[[Transaction], str]) -> str:

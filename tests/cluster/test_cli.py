@@ -57,6 +57,8 @@ def test_an_embedded_run_reads_and_writes_local_files(tmp_path):
     commands.asyncmr(*arguments, "--overwrite", "-r", "2", cwd=tmp_path)
     assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "part-00000", "part-00001"]
     assert sorted(os.listdir(tmp_path)) == ["in.txt", "out"]
+    (tmp_path / "out/.notes").touch()
+    assert ".notes" in commands.asyncmr(*arguments, "--overwrite", cwd=tmp_path, status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -64,6 +66,7 @@ def test_an_embedded_run_reads_and_writes_local_files(tmp_path):
     [
         (["wordcount"], 2, "--input"),
         (["wordcount", "-i", "absent"], 1, "absent does not exist"),
+        (["wordcount", "-i", ""], 2, "cannot be empty"),
         (["absent.py", "-i", "."], 1, "absent.py does not exist"),
         (["wordcount", "-i", ".", "--memory", "lots"], 2, "lots"),
         (["grep", "-i", ".", "-p", "pattern"], 2, "NAME=VALUE"),
@@ -76,7 +79,7 @@ def test_exit_codes_tell_usage_from_failure(tmp_path, arguments, status, named):
     assert "Traceback" not in stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_embedded_run_leaves_nothing(tmp_path, gate, number):
     (tmp_path / "tmp").mkdir()
     (tmp_path / "job.py").write_text(

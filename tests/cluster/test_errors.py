@@ -60,12 +60,16 @@ def test_a_reduce_error_names_the_key_and_shows_pickled_source(client, home):
         (PARSER + "class Other(asyncmr.Job): pass\n", "one of Parse, Other"),
         (PARSER + "    reduce = asyncmr.aggregate.sum\n    combine = map\n", "remove combine"),
         (PARSER + "    reducers = 'two'\n", "reducers"),
+        (PARSER + "    reducer = map\n", "name it reduce"),
+        (PARSER + "    name = map\n", "rename that method"),
+        (PARSER + "    setup = map\n", "setup cannot yield"),
     ],
 )
 def test_a_job_that_cannot_load_fails_before_any_map(client, home, tmp_path, source, named):
     (tmp_path / "job.py").write_text(source)
     job = client.submit(tmp_path / "job.py", input=home)
 
+    assert (job.status().state, job.status().name) == ("failed", "job")
     with pytest.raises(asyncmr.JobFailed) as failure:
         job.wait()
     assert named in str(failure.value)
@@ -106,3 +110,53 @@ def test_a_wrong_encoding_names_the_file_the_byte_and_the_option(client, home):
     assert f"{home}/f: byte 3,003" in message
     assert "--encoding" in message
     assert dict(client.run("wordcount", input=home, encoding="latin-1")) == {"x": 1000, "café": 1}
+
+
+@pytest.mark.parametrize(
+    ("function", "named"),
+    [
+        (lambda self, key, values: len(list(values)), "but it returned 1"),
+        (lambda self, key, values: (key, 1), "but it returned (0, 1)"),
+        (lambda self, key, values: [(key, values)], "yield list(values)"),
+    ],
+)
+@pytest.mark.parametrize("output", [None, "out"])
+def test_a_slip_in_reduce_is_explained(client, home, function, named, output):
+    class Slip(asyncmr.Job):
+        reduce = function
+
+    client.write(f"{home}/f", "x")
+
+    assert named in failure_of(client, Slip, f"{home}/f", output=output and f"{home}/{output}")
+
+
+def test_our_own_error_types_keep_the_users_traceback(client, home):
+    class Raises(asyncmr.Job):
+        def map(self, offset, line):
+            raise asyncmr.NotFound("no such customer")
+
+    client.write(f"{home}/f", "x")
+
+    assert "no such customer\nin map, reading" in failure_of(client, Raises, home)
+
+
+def test_sort_refuses_wide_text(client, home):
+    client.write(f"{home}/f", "b\na\n".encode("utf-16"))
+
+    assert "looks like UTF-16" in failure_of(client, "sort", home)
+    assert "cannot read utf-16" in failure_of(client, "sort", home, encoding="utf-16")
+
+
+def test_misuse_of_the_client_is_an_error_at_once(client, home, tmp_path):
+    (tmp_path / "a").write_text("x")
+    client.upload(tmp_path / "a", f"{home}/d/")
+    job = client.submit("wordcount", f"{home}/d/a")
+
+    with (tmp_path / "a").open() as text, pytest.raises(asyncmr.InvalidRequest, match="'rb'"):
+        client.upload(text, f"{home}/b")
+    with pytest.raises(asyncmr.InvalidRequest, match="names a directory"):
+        client.write(f"{home}/e/", "x")
+    with pytest.raises(RuntimeError, match="a callback cannot call"):
+        job.wait(on_status=lambda _: job.status())
+    with pytest.raises(asyncmr.NotFound, match="absent does not exist"):
+        client.run("wordcount", f"file:{tmp_path}/absent")

@@ -196,3 +196,27 @@ def test_a_task_runs_setup_cleanup_and_its_own_partitioner(client, home):
     client.run(Lifecycle, input=f"{home}/f", output=f"{home}/out", params={"base": "10"})
 
     assert client.read(f"{home}/out/part-00002") == f"{home}/f\t13\n".encode()
+
+
+def test_state_on_the_class_starts_afresh_in_each_task(client, home):
+    class Totals(asyncmr.Job):
+        seen = []
+
+        def map(self, offset, line):
+            self.seen.append(line)
+
+        def cleanup(self):
+            yield None, len(self.seen)
+
+    client.write(f"{home}/f", "x\n" * 20)
+
+    assert list(client.run(Totals, input=home, split_size=4)) == [(None, 2)] * 10
+
+
+@pytest.mark.parametrize("codec", ["gzip", "bz2", "xz", "zstd", "deflate"])
+def test_compressed_output_is_input_again(client, home, codec):
+    client.write(f"{home}/in", "b\tx\na\n")
+    client.run("sort", input=f"{home}/in", output=f"{home}/out", compression=codec)
+
+    assert not client.read(f"{home}/out").startswith(b"a\n")
+    assert list(client.run("sort", input=f"{home}/out")) == [("a", None), ("b\tx", None)]

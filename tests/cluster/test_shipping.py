@@ -67,3 +67,31 @@ def test_a_pickle_from_another_python_is_refused(client, home, monkeypatch):
 
     with pytest.raises(asyncmr.JobFailed, match=r"pickled by Python 3\.2, but this worker runs"):
         client.run(asyncmr.Job, input=home)
+
+
+def test_cached_helpers_travel_with_a_script(cluster, client, home):
+    client.write(f"{home}/in", "30")
+    script = f"""import asyncmr, functools
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+class Cached(asyncmr.Job):
+    @functools.cached_property
+    def label(self):
+        return "f"
+    def map(self, offset, line):
+        yield self.label, fibonacci(int(line))
+print(dict(asyncmr.Client().run(Cached, input="{home}")))"""
+
+    assert commands.run([sys.executable, "-c", script], env=cluster.env).stdout == "{'f': 832040}\n"
+
+
+def test_a_result_holds_the_classes_of_a_job_file(client, home, tmp_path):
+    client.write(f"{home}/in", "x")
+    (tmp_path / "lettered.py").write_text(
+        "import asyncmr, dataclasses\n"
+        "@dataclasses.dataclass\nclass Letter:\n    text: str\n"
+        "class Wrap(asyncmr.Job):\n    def map(self, offset, line): yield 0, Letter(line)\n"
+    )
+
+    assert dict(client.run(tmp_path / "lettered.py", input=home))[0].text == "x"

@@ -106,7 +106,9 @@ def test_copies_span_racks_when_written_and_when_repaired(own):
     own.client.write("/file", DATA, block_size="128KiB", replication=2)
 
     def spans_racks():
-        return all(sorted(name[0] for name in names) == ["a", "b"] for names in own.holders("/file"))
+        return all(
+            sorted(name[0] for name in names) == ["a", "b"] for names in own.holders("/file")
+        )
 
     assert spans_racks()
     own.kill("b1")

@@ -1,5 +1,7 @@
 """A simulated shell around the real scheduler, placement, repair and metadata."""
 
+from simulation.machinery import Process
+
 from asyncmr.coordinator import job_store, launches, submission
 from asyncmr.protocol import Peer
 from asyncmr.scheduler import model, planning, status
@@ -8,7 +10,6 @@ from asyncmr.scheduler.core import Scheduler
 from asyncmr.storage import ledger, placement, repair
 from asyncmr.storage.database import Transaction
 from asyncmr.storage.replicas import ReplicaMap
-from simulation.machinery import Process
 
 WORKER_TIMEOUT_S = 3
 REPAIR_DELAY_S = 4

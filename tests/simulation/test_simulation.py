@@ -7,15 +7,15 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from simulation.world import World
 
 from asyncmr.scheduler.books import Books
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.storage import ledger
 from asyncmr.storage.repair import Repair
-from simulation.world import World
 from support import commands
 
-ENDS = [int(end) for end in os.environ.get("SEEDS", "0-399").split("-")]
+ENDS = [int(end) for end in (os.environ.get("SEEDS") or "0-399").split("-")]
 SEEDS = range(ENDS[0], ENDS[-1] + 1)
 BATCH = 50
 

@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass, field
 
+from simulation.machinery import Link, Process
+
 from asyncmr.options import Settings
 from asyncmr.tasks import Block, MapWork, Plan, PlanWork, StepPlan, TaskFailure, TaskResult, Written
-from simulation.machinery import Link, Process
 
 BLOCK_BYTES = 1 << 20
 

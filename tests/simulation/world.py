@@ -6,14 +6,15 @@ from importlib.resources import files
 from random import Random
 from unittest import mock
 
-from asyncmr.api import JobRequest
-from asyncmr.scheduler import planning
-from asyncmr.storage import ledger, namespace, trash
-from asyncmr.tasks import Block
 from simulation import invariants
 from simulation.coordinator import WORKER_TIMEOUT_S, Coordinator
 from simulation.machinery import Clock, Process
 from simulation.worker import BLOCK_BYTES, Machine, Worker
+
+from asyncmr.api import JobRequest
+from asyncmr.scheduler import planning
+from asyncmr.storage import ledger, namespace, trash
+from asyncmr.tasks import Block
 
 STORM_S, CALM_S = 30, 400
 FAULTS = 14

@@ -136,7 +136,9 @@ class Cluster:
 
     def leftovers(self):
         """All that the workers store, less logs and the files that say who they are."""
-        found = (os.walk(top) for kind in ("blocks", "jobs") for top in self.folder.glob(f"*/{kind}"))
+        found = (
+            os.walk(top) for kind in ("blocks", "jobs") for top in self.folder.glob(f"*/{kind}")
+        )
         return [name for tree in found for _, _, names in tree for name in names]
 
     def holders(self, path):

@@ -1,5 +1,6 @@
 """Files outside the cluster: `file:` paths, which every worker shares."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -12,6 +13,11 @@ from typing import IO
 from asyncmr import durable, paths
 from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.tasks import File, JobSpec, Written
+
+_BAD_PATH = {
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EISDIR, errno.ENOTDIR),
+    *(errno.ELOOP, errno.ENAMETOOLONG),
+}
 
 
 class LocalTree:
@@ -40,8 +46,8 @@ def _users_fault(path: str) -> Iterator[None]:
     """Another worker, or another try, would meet the same error."""
     try:
         yield
-    except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        if not error.errno:
+    except OSError as error:
+        if error.errno not in _BAD_PATH:
             raise
         raise BadInput(f"{error.filename or paths.display(path)}: {error.strerror}") from None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import asyncmr
 from asyncmr import errors, storage, worker
+from asyncmr.errors import NoSpace
 from asyncmr.tasks import PlanWork, TaskFailure
 from asyncmr.worker.runner.fetch import FetchFailed
 from asyncmr.worker.runner.task import Task
@@ -57,7 +58,9 @@ def _classify(error: BaseException, task: Task) -> TaskFailure:
         return TaskFailure("machine", "fetch_failed", str(error), [error.attempt])
     if isinstance(error, _MACHINE_ERRORS):
         return TaskFailure("machine", error.code, str(error))
-    if isinstance(error, errors.Error):
+    if isinstance(error, OSError) and error.errno in NoSpace.ERRNOS:
+        return TaskFailure("machine", NoSpace.code, f"no space left on the worker's disk: {error}")
+    if isinstance(error, errors.BadInput) or (isinstance(error, errors.Error) and _is_ours(error)):
         return TaskFailure(
             "user" if isinstance(error, TaskError) else "job", error.code, str(error)
         )
@@ -66,6 +69,10 @@ def _classify(error: BaseException, task: Task) -> TaskFailure:
         return TaskFailure("machine", "io_error", summary)
     is_loading = isinstance(task.launch.work, PlanWork)
     return TaskFailure("job" if is_loading else "user", TaskError.code, summary + where(task))
+
+
+def _is_ours(error: BaseException) -> bool:
+    return traceback.extract_tb(error.__traceback__)[-1].filename.startswith(_OWN_CODE)
 
 
 def _has_user_frames(error: BaseException) -> bool:

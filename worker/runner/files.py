@@ -1,8 +1,6 @@
 """A task's input and output files, wherever they are."""
 
 import io
-import lzma
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, cast
@@ -60,8 +58,8 @@ class _Inflated(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             return self._file.readinto(buffer)
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            if getattr(error, "errno", None):
+        except Exception as error:
+            if not compression.is_damage(error):
                 raise
             message = f"{self._path} is cut short or is not {self._codec}: {describe(error)}"
             raise BadInput(message) from None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from asyncmr.errors import InvalidRequest
-from asyncmr.formats import lines
+from asyncmr.formats import Text, lines
 from asyncmr.tasks import Slice
 from asyncmr.worker import kernel
 from asyncmr.worker.runner import files
@@ -40,7 +40,16 @@ class LineStep(Step):
 
     def _write(self, task: Task, chunks: Iterable[bytes]) -> None:
         with files.create_part(task) as file:
-            file.writelines(chunks)
+            if type(self.output_format) is Text:
+                file.writelines(chunks)
+            else:
+                self.output_format.write(file, self._as_pairs(chunks))
+
+    def _as_pairs(self, chunks: Iterable[bytes]) -> Iterator[tuple[str, str | None]]:
+        for chunk in chunks:
+            for line in chunk.decode(self.settings.encoding, "surrogateescape").split("\n")[:-1]:
+                key, tab, value = line.partition("\t")
+                yield (key, value) if tab and self.job.key_fields else (line, None)
 
     def _input(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
         for piece in slices:

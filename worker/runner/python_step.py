@@ -1,6 +1,8 @@
 """Running an `asyncmr.Job`."""
 
 import copy
+import inspect
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -20,6 +22,7 @@ from asyncmr.worker.runner.task import Task
 Pairs = Iterator[tuple[Any, Any]]
 Function = Callable[[Any, Any], Any]
 _SAMPLED_RECORDS = 200_000
+_MUTABLE = list, dict, set, bytearray, deque
 
 
 class PythonStep(Step):
@@ -38,6 +41,11 @@ class PythonStep(Step):
             is_declared = name == "reduce" and isinstance(member, Aggregate)
             if not (member is None or callable(member) or is_declared):
                 raise InvalidRequest(f"{self.settings.name}.{name} must be a method")
+        for wrong, right in ("mapper", "map"), ("reducer", "reduce"), ("combiner", "combine"):
+            if hasattr(job, wrong) and getattr(type(job), right) is getattr(Job, right):
+                raise InvalidRequest(f"{self.settings.name}.{wrong} is never used; name it {right}")
+        if inspect.isgeneratorfunction(job.setup):
+            raise InvalidRequest("setup cannot yield; map, reduce and cleanup can")
         if self.settings.ordered and job.partition:
             raise InvalidRequest("ordered output chooses the partitions itself; remove partition")
 
@@ -45,6 +53,10 @@ class PythonStep(Step):
         """A fresh job for each task. Its `__init__` can already read `params` and `context`."""
         is_class = isinstance(self.job, type)
         job: Job = self.job.__new__(self.job) if is_class else copy.deepcopy(self.job)
+        # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
+        for name, value in inspect.getmembers_static(type(job)):
+            if isinstance(value, _MUTABLE) and not name.startswith("__") and name not in vars(job):
+                setattr(job, name, copy.deepcopy(value))
         job.params, job.context = copy.deepcopy(self.params), task.context
         if is_class:
             self.job.__init__(job)
@@ -62,9 +74,10 @@ class PythonStep(Step):
                 return sorter
             tally = {id(aggregate.sum): "sum", id(aggregate.count): "count"}.get(id(job.reduce))
             table, is_full = kernel.KeyTable(memory, tally), True
+            name = "the aggregate" if isinstance(job.reduce, Aggregate) else "combine"
             while is_full:
                 is_full = table.fill(pairs)
-                with task.applying("combine", combine, table.drain(), same_key=True) as combined:
+                with task.applying(name, combine, table.drain(), same_key=True) as combined:
                     sorter.add(combined)
         return sorter
 

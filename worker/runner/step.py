@@ -1,9 +1,11 @@
 """One map and reduce of a job, with its options worked out."""
 
+import inspect
 import json
 from abc import ABC, abstractmethod
 from typing import Any
 
+from asyncmr import paths
 from asyncmr.errors import InvalidRequest
 from asyncmr.formats import Format
 from asyncmr.formats.names import format_class
@@ -20,10 +22,12 @@ class Step(ABC):
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         self.job = job
         declared = {name: getattr(job, name, None) for name in OPTION_NAMES}
+        for name in filter(lambda name: inspect.isroutine(declared[name]), declared):
+            raise InvalidRequest(f"{name} is one of a job's options, so rename that method")
         self.params = _params(declared.pop("params") or {}, overrides.get("params") or {})
         given = declared | overrides | {"params": None}
         given["name"] = given["name"] or getattr(job, "__name__", type(job).__name__)
-        given["files"] = given["files"] and [str(path) for path in given["files"]]
+        given["files"] = given["files"] and [str(path) for path in paths.listed(given["files"])]
         formats = given.pop("input_format"), given.pop("output_format")
         self.options = checked(given, Options)
         self.settings = Settings.of(self.options)

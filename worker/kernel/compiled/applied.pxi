@@ -29,8 +29,12 @@ cdef class Applied:
                 yielded = self.function(key, value)
             except StopIteration as error:
                 raise plain_applied.stopped_early() from error
-            if yielded is not None:
+            if PyGen_Check(yielded):
+                self.yielded = yielded
+            elif type(yielded) is list or (type(yielded) is tuple and len(<tuple>yielded) != 2):
                 self.yielded = iter(yielded)
+            elif yielded is not None:
+                self.yielded = plain_applied.returned(yielded)
 
         pair = <object>item
         Py_DECREF(pair)  # The cast added a reference to the one that `item` came with.

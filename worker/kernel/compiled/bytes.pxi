@@ -6,6 +6,7 @@ cdef extern from *:
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t) noexcept nogil
     bint PY_LITTLE_ENDIAN
     PyObject* PyIter_Next(object) except? NULL
+    bint PyGen_Check(object) noexcept
     bint PyUnicode_IS_COMPACT_ASCII(object) noexcept
     const uint8_t* PyUnicode_DATA(object) noexcept
     Py_ssize_t PyUnicode_GET_LENGTH(object) noexcept

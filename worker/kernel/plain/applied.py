@@ -15,6 +15,14 @@ def not_a_pair(item: Any) -> TypeError:
     )
 
 
+def returned(value: Any) -> Iterator[Any]:
+    """What a function gave back, unless that is a `return` in place of a `yield`."""
+    is_pair = type(value) is tuple and len(value) == 2 and type(value[0]) is not tuple
+    if is_pair or isinstance(value, str | bytes | dict) or not isinstance(value, Iterable):
+        raise TypeError(f"a job must `yield key, value`, but it returned {value!r:.80}")
+    return iter(value)
+
+
 def check_same_key(given: Any, yielded: Any) -> None:
     if encode_key(given) != encode_key(yielded):
         raise ValueError(f"combine must keep its key {given!r:.80}, but yielded {yielded!r:.80}")
@@ -63,4 +71,4 @@ class Applied:
                 yielded = self._function(key, value)
             except StopIteration as error:  # It would pass for the end of the input.
                 raise stopped_early() from error
-            self._yielded = iter(() if yielded is None else yielded)
+            self._yielded = returned(() if yielded is None else yielded)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from asyncmr.typed import check_not_iterator
+
 from .applied import Pair
 from .records import take_frame
 
@@ -69,6 +71,7 @@ def format_field(field: Any) -> bytes:
         return b"\t".join(b"" if item is None else format_field(item) for item in field)
     if isinstance(field, bytes | bytearray):
         return bytes(field)
+    check_not_iterator(field)
     if type(field) is int and field.bit_length() > _PRINTABLE_BITS:
         from decimal import Decimal
 
