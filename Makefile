@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test heavy simulate chaos lint types asan bench clean
+.PHONY: install demo test faults heavy simulate chaos lint types asan bench clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -19,6 +19,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 3 --quiet
+
+# Real processes that are killed, frozen, cut off or given bad disks.
+faults: install
+	$(BIN)/pytest --numprocesses 3 --quiet tests/faults
 
 # Gigabytes of data, and installs from built packages.
 heavy: install

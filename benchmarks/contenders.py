@@ -1,6 +1,7 @@
 """Ways to run a job. Each is called with a new output directory, and returns its seconds."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -57,6 +58,32 @@ class Warm:
             assert all(len(block.workers) == 2 for part in parts for block in part.blocks)
             client.download("/out", target, merge=False)
         return seconds
+
+
+class ThreeWorkers:
+    """A warm job. With `undisturbed`, one worker is killed when half of that one's time is up."""
+
+    def __init__(self, job, source, undisturbed=None):
+        self.job, self.source, self.undisturbed = job, source, undisturbed
+        self.label = "asyncmr, one killed" if undisturbed else "asyncmr, undisturbed"
+
+    def __repr__(self):
+        return self.label
+
+    def __call__(self, target):
+        with cluster(target.with_name("cluster"), workers=3) as client:
+            client.upload(data.path_of(self.source), "/in")
+            victim = int(target.with_name("cluster").joinpath("worker-1/lock").read_text())
+            started = time.perf_counter()
+            job = client.submit(self.job, input="/in", output="/out")
+            if self.undisturbed:
+                time.sleep(self.undisturbed.seconds / 2 - (time.perf_counter() - started))
+                assert not job.status().has_ended
+                os.kill(victim, signal.SIGKILL)
+            job.wait()
+            self.seconds = time.perf_counter() - started
+            client.download("/out", target, merge=False)
+        return self.seconds
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 import jobs
 import xxhash
-from contenders import Cold, Peer, Warm
+from contenders import Cold, Peer, ThreeWorkers, Warm
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Comparison:
     target: float  # How many times the peer's speed.
 
 
+UNDISTURBED = ThreeWorkers(jobs.Group, "events")
 COMPARISONS = [
     Comparison("wordcount", Warm(jobs.WordCount, "words"), Peer("Spark", "wordcount", "words"), 5),
     Comparison(
@@ -45,6 +46,7 @@ COMPARISONS = [
     Comparison(
         "tiny-cold", Cold("wordcount", "tiny"), Peer("Dask", "wordcount", "tiny", "process"), 4
     ),
+    Comparison("kill", ThreeWorkers(jobs.Group, "events", UNDISTURBED), UNDISTURBED, 1 / 1.6),
 ]
 
 
@@ -61,7 +63,7 @@ def fingerprint(folder):
 
 def measure(comparisons, repeat):
     """Each contender's median seconds. They take turns, so that a slow spell hits both sides."""
-    times = {side: [] for each in comparisons for side in (each.ours, each.peer)}
+    times = {side: [] for each in comparisons for side in (each.peer, each.ours)}
     for _ in range(repeat):
         outputs = {}
         for contender in times:

@@ -37,7 +37,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Nor is a last collection worth waiting for.
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

@@ -1,5 +1,6 @@
 """`asyncmr cluster`, `coordinator` and `worker`, which run in the foreground."""
 
+import gc
 import logging
 import os
 import re
@@ -68,6 +69,8 @@ def _serve(main: Callable[[], Coroutine[Any, Any, None]], log_level: str) -> Non
     import uvloop
 
     logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+    gc.freeze()
+    gc.set_threshold(20_000)
     received: list[int] = []
 
     async def until_signal() -> None:

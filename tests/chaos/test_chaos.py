@@ -1,0 +1,135 @@
+"""Uploads and jobs go on while processes are killed and replicas damaged at random."""
+
+import os
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+
+import psutil
+
+import asyncmr
+from support.jobs import WordCount, assert_counted, prose
+from support.waiting import until
+
+FAULTS = int(os.environ.get("FAULTS") or 200)
+WORKERS = "w1", "w2", "w3", "w4"
+
+
+class Scatter(asyncmr.Job):
+    """A map that runs again sends its lines to other reducers."""
+
+    def map(self, offset, line):
+        yield os.urandom(2), offset
+
+    def reduce(self, key, offsets):
+        yield from ((None, offset) for offset in offsets)
+
+
+class Load:
+    def __init__(self, client):
+        self.client = client
+        self.is_over = threading.Event()
+        self.acknowledged = {}  # Each file's seed and size.
+        self.tally = Counter()
+
+    def check_file(self, path):
+        seed, size = self.acknowledged[path]
+        assert self.client.read(path) == random.Random(seed).randbytes(size), path
+
+    def upload(self):
+        for seed in count():
+            if self.is_over.wait(0.2):
+                return
+            chosen = random.Random(seed)
+            path, size = f"/files/{seed}", chosen.randrange(3 << 19)
+            try:
+                self.client.write(path, random.Random(seed).randbytes(size), block_size="512KiB")
+            except asyncmr.Unavailable:
+                self.tally["refused uploads"] += 1
+                continue
+            self.acknowledged[path] = seed, size
+            self.tally.update({"files": 1, "bytes": size})
+            self.check_file(chosen.choice(list(self.acknowledged)))
+
+    def compute(self, text):
+        offsets = [0, *(at + 1 for at, byte in enumerate(text[:-1]) if byte == 10)]
+        for number in count():
+            if self.is_over.is_set():
+                return
+            output, options = f"/out/{number}", {"reducers": 3, "max_attempts": 100}
+            if number % 2:
+                job = self.client.submit(WordCount, "/text", output, **options)
+                assert_counted(self.client, job, text, output)
+            else:
+                self.client.run(Scatter, "/text", output, **options)
+                assert sorted(map(int, self.client.read(output).split())) == offsets
+            self.tally["jobs"] += 1
+
+
+class Faults:
+    def __init__(self, cluster, chosen):
+        self.cluster, self.chosen = cluster, chosen
+        self._damaged = set()
+
+    def kill_worker(self):
+        self.cluster.restart(self.chosen.choice(WORKERS))
+        return True
+
+    def kill_coordinator(self):
+        self.cluster.restart("coordinator")
+        return True
+
+    def freeze_worker(self):
+        self.cluster.freeze(name := self.chosen.choice(WORKERS))
+        time.sleep(self.chosen.uniform(0.2, 3))  # On either side of the timeout.
+        self.cluster.thaw(name)
+        return True
+
+    def kill_runner(self):
+        with suppress(psutil.Error, IndexError):
+            worker = psutil.Process(self.cluster.processes[self.chosen.choice(WORKERS)].pid)
+            self.chosen.choice(worker.children()[0].children()).kill()
+            return True
+
+    def damage_replica(self):
+        """Each block at most once, since the promise needs a good replica to remain."""
+        replicas = self.cluster.replicas()
+        copies = Counter(path.name for path in replicas)
+        path = self.chosen.choice(replicas)
+        if copies[path.name] < 3 or path.name in self._damaged:
+            return False
+        self._damaged.add(path.name)
+        with suppress(FileNotFoundError), path.open("r+b") as file:
+            first = file.read(1)[0]
+            os.pwrite(file.fileno(), bytes([first ^ 1]), 0)
+            return True
+
+
+def test_nothing_is_lost(own):
+    own.start("--worker-timeout", 2, "--repair-delay", 1, workers=len(WORKERS))
+    own.client.write("/text", text := prose(60_000), block_size="200KiB")
+    load, chosen, done = Load(own.client), random.Random(0), Counter()
+    faults = Faults(own, chosen)
+    kinds = [name for name in vars(Faults) if not name.startswith("_")]
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(load.upload), pool.submit(load.compute, text)
+        try:
+            while done.total() < FAULTS and not any(work.done() for work in running):
+                time.sleep(chosen.uniform(0, 0.8))
+                kind = chosen.choice(kinds)
+                done[kind] += bool(getattr(faults, kind)())
+        finally:
+            load.is_over.set()
+        for work in running:
+            work.result()
+
+    until(lambda: own.client.fsck().healthy, 120)
+    for path in load.acknowledged:
+        load.check_file(path)
+    print(f"faults: {dict(done)}\nverified: {dict(load.tally)}")
+    assert load.tally["files"] and load.tally["jobs"]
