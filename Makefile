@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test faults heavy simulate chaos lint types asan bench clean
+.PHONY: install demo test faults heavy spark simulate chaos lint types asan bench clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -27,6 +27,11 @@ faults: install
 # Gigabytes of data, and installs from built packages.
 heavy: install
 	$(BIN)/pytest --quiet --timeout 900 -rP tests/heavy
+
+# The examples on a real Spark master and worker. Needs Java 17.
+spark: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/pytest --quiet --timeout 900 tests/spark
 
 # For example SEEDS=17, which tells that seed's story if it fails, or SEEDS=1000-9999.
 simulate: install

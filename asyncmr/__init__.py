@@ -19,6 +19,8 @@ from asyncmr.errors import (
     Unavailable,
 )
 from asyncmr.job import Job
+from asyncmr.pipeline import Loop, Pipeline
+from asyncmr.streaming import StreamingJob
 
 if TYPE_CHECKING:
     from asyncmr.client.asynchronous import AsyncClient
@@ -40,9 +42,12 @@ __all__ = [
     "Job",
     "JobFailed",
     "LocalCluster",
+    "Loop",
     "NoSpace",
     "NotFound",
+    "Pipeline",
     "Result",
+    "StreamingJob",
     "TooLarge",
     "Unauthorized",
     "Unavailable",

@@ -1,15 +1,18 @@
 """Declared reducers, which bring their own correct combiner: `reduce = asyncmr.aggregate.sum`."""
 
 import builtins
+import heapq
 import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, islice
 from typing import Any
 
-__all__ = ["Aggregate", "count", "max", "mean", "min", "sum"]
+from asyncmr.worker import kernel
+
+__all__ = ["Aggregate", "count", "count_distinct", "distinct", "max", "mean", "min", "sum", "top"]
 
 
 class Aggregate(ABC):
@@ -156,6 +159,43 @@ class _Mean(Aggregate):
         return sum.finish(state[0]) / state[1]
 
 
+class _Top(Aggregate):
+    def __init__(self, size: int, key: Callable[[Any], Any] | None) -> None:
+        self._size = size
+        self._key = key
+
+    def fold(self, values: Iterator[Any]) -> list[Any]:
+        return heapq.nlargest(self._size, values, key=self._key)
+
+    def merge(self, states: Iterator[list[Any]]) -> list[Any]:
+        return self.fold(chain.from_iterable(states))
+
+
+def top(k: int, key: Callable[[Any], Any] | None = None) -> Aggregate:
+    """A list of the `k` largest values, largest first. Of equal ones, the earliest are kept."""
+    if not isinstance(k, int) or k < 1:
+        raise ValueError(f"top needs a number of values, 1 or more, not {k!r}")
+    return _Top(k, key)
+
+
+class _Distinct(Aggregate):
+    """The state is a list, since a set's order, and so its bytes, may differ between runs."""
+
+    def __init__(self, finish: Callable[[list[Any]], Any]) -> None:
+        self._finish = finish
+
+    def fold(self, values: Iterator[Any]) -> list[Any]:
+        return list(dict.fromkeys(values))
+
+    def merge(self, states: Iterator[list[Any]]) -> list[Any]:
+        return self.fold(chain.from_iterable(states))
+
+    def finish(self, state: list[Any]) -> Any:
+        return self._finish(state)
+
+
+distinct: Aggregate = _Distinct(partial(sorted, key=kernel.encode_key))
+count_distinct: Aggregate = _Distinct(len)
 sum: Aggregate = _Sum()
 count: Aggregate = _Count()
 min: Aggregate = _Extreme(operator.lt)

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from asyncmr import limits
+from asyncmr import limits, paths
 from asyncmr.errors import InvalidRequest
-from asyncmr.options import Options
+from asyncmr.options import DEFAULT_QUEUE, Options
 
 Counters = dict[str, dict[str, int]]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -14,6 +14,8 @@ AttemptState = Literal["running", "succeeded", "failed", "killed"]
 WorkerState = Literal["live", "draining", "drained", "away", "dead"]
 Locality = Literal["local", "rack", "remote"]
 Replication = Annotated[int, Meta(ge=1, le=limits.REPLICATION)]
+ShellCommand = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+InputName = Annotated[str, Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
 # Short tasks that take no slot, so that a job can start and end on a busy cluster.
 LIGHT_KINDS = "plan", "publish", "cleanup"
 
@@ -138,10 +140,18 @@ class WorkerStatus(Struct):
     warnings: list[str]
 
 
+class QueueStatus(Struct):
+    name: str
+    weight: float
+    jobs: int
+    busy_slots: int
+
+
 class ClusterStatus(Struct):
     id: str
     version: str
     workers: list[WorkerStatus]
+    queues: list[QueueStatus]
     rebalancing: bool
     warnings: list[str]
 
@@ -152,20 +162,35 @@ class Drain(Request):
 
 class JobRequest(Options, kw_only=True):
     job: str | None = None
-    input: str | list[str] = []
+    mapper: ShellCommand | None = None
+    combiner: ShellCommand | None = None
+    reducer: ShellCommand | None = None
+    command: Annotated[list[str], Meta(min_length=1)] | None = None
+    copies: Annotated[int, Meta(ge=1, le=limits.COPIES)] | None = None
+    input: str | list[str] | dict[InputName, str | list[str]] = []
     output: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.job is None:
-            raise InvalidRequest("give `job`: a path or a built-in's name")
-        if not self.inputs():
+        streams = self.mapper or self.combiner or self.reducer
+        if sum(map(bool, (self.job, streams, self.command))) != 1:
+            raise InvalidRequest(
+                "give one of `job` (a path or a built-in's name), `mapper` and `reducer` "
+                "(shell commands), or `command`"
+            )
+        if self.copies and not self.command:
+            raise InvalidRequest("`copies` goes with `command`")
+        if not (self.inputs() or self.command):
             raise InvalidRequest("give at least one `input`")
         if self.output == "" or not all(self.inputs()):
             raise InvalidRequest("a path cannot be empty")
 
     def inputs(self) -> list[str]:
-        return [self.input] if isinstance(self.input, str) else self.input
+        return [pattern for _, pattern in self.named_inputs()]
+
+    def named_inputs(self) -> list[tuple[str, str]]:
+        named = self.input if isinstance(self.input, dict) else {"": self.input}
+        return [(name, pattern) for name in named for pattern in paths.listed(named[name])]
 
 
 class StageStatus(Struct):
@@ -181,6 +206,19 @@ class StageStatus(Struct):
         return self.kind not in LIGHT_KINDS
 
 
+class HeavyKey(Struct):
+    stage: int
+    key: str  # As Python shows it, shortened.
+    records: int
+
+
+class HeavyPartition(Struct):
+    stage: int
+    partition: int
+    records: int
+    size: int
+
+
 class JobStatus(Struct, kw_only=True):
     id: str
     name: str
@@ -194,6 +232,9 @@ class JobStatus(Struct, kw_only=True):
     counters: Counters
     warnings: list[str]
     waiting_for: str | None = None
+    queue: str = DEFAULT_QUEUE
+    heaviest_keys: list[HeavyKey] = []
+    heaviest_partitions: list[HeavyPartition] = []
 
     @property
     def has_ended(self) -> bool:

@@ -4,7 +4,8 @@ import re
 
 from asyncmr import aggregate
 from asyncmr.errors import InvalidRequest
-from asyncmr.job import Job, Pairs, StreamingJob
+from asyncmr.job import Job, Pairs
+from asyncmr.streaming import StreamingJob
 
 
 class WordCount(Job):
@@ -41,7 +42,6 @@ class Sort(StreamingJob):
     name = "sort"
     key_fields = 0
     ordered = True
-    reducers = None
 
 
 BUILTIN_JOBS: dict[str, type] = {"wordcount": WordCount, "grep": Grep, "sort": Sort}

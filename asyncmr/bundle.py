@@ -10,6 +10,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from asyncmr.errors import InvalidRequest
+
 MANIFEST = "__asyncmr__.msgpack"
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -17,7 +19,7 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 class Manifest(Struct):
     job: str | None = None  # `file.py`, `file.py:Name` or a built-in's name.
     pickled: bytes | None = None
-    python: str = PYTHON
+    python: str | None = PYTHON  # None if the pickle holds no code, and so suits any Python.
     sources: dict[str, list[str]] = {}  # Lines of pickled code by file name, for tracebacks.
 
 
@@ -32,6 +34,15 @@ def split_reference(job: str) -> tuple[str, str | None]:
     return (path, name) if colon and name.isidentifier() and path.endswith(".py") else (job, None)
 
 
-def side_file_name(path: str) -> tuple[str, str]:
-    """The path of a side file, and its name in a task's directory."""
-    return path, path.rstrip("/").rpartition("/")[2]
+class InCluster(str):
+    """A side file that is in the cluster already."""
+
+
+def side_file_name(reference: str, is_literal: bool = False) -> tuple[str, str]:
+    """`path` or `path#name` as the path, and the name in a task's directory."""
+    path, mark, name = reference.rpartition("#")
+    if is_literal or not mark:
+        return reference, reference.rstrip("/").rpartition("/")[2]
+    if name in ("", ".", "..") or "/" in name:
+        raise InvalidRequest(f"in {reference}, the name after # must be a plain file name")
+    return path, name

@@ -6,6 +6,8 @@ import zlib
 from importlib import import_module
 from typing import IO, Any, Literal, cast
 
+from asyncmr.errors import BadInput, describe
+
 SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst", "deflate": ".deflate"}
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _MODULES = {"bz2": "bz2", "xz": "lzma", "zstd": _ZSTD}
@@ -30,12 +32,33 @@ def open_compressed(file: IO[bytes], codec: str, mode: Literal["rb", "wb"]) -> I
     return cast(IO[bytes], opened if mode == "rb" else io.BufferedWriter(opened, _BUFFER_BYTES))
 
 
-def is_damage(error: Exception) -> bool:
-    """Whether an error from reading speaks of the bytes, and not of the disk or the network."""
-    codecs_own = type(error).__name__ in ("LZMAError", "ZstdError")
-    return codecs_own or (
-        isinstance(error, EOFError | zlib.error | OSError) and not getattr(error, "errno", None)
-    )
+def inflated(file: IO[bytes], path: str) -> IO[bytes]:
+    """A file's bytes, decompressed if its name says so."""
+    codec = codec_of(path)
+    return io.BufferedReader(_Inflated(file, path, codec), _BUFFER_BYTES) if codec else file
+
+
+class _Inflated(io.RawIOBase):
+    """Gives a codec's errors the file's name."""
+
+    def __init__(self, file: IO[bytes], path: str, codec: str) -> None:
+        self._file = cast(io.BufferedIOBase, open_compressed(file, codec, "rb"))
+        self._path = path
+        self._codec = codec
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._file.readinto(buffer)
+        except Exception as error:
+            is_codecs = type(error).__name__ in ("LZMAError", "ZstdError", "BadGzipFile")
+            is_bz2s = type(error) is OSError and not error.errno
+            if not (is_codecs or is_bz2s or isinstance(error, EOFError | zlib.error)):
+                raise
+            message = f"{self._path} is cut short or is not {self._codec}: {describe(error)}"
+            raise BadInput(message) from None
 
 
 class _ZlibReader(io.RawIOBase):

@@ -1,6 +1,5 @@
 """A whole cluster inside this process, for jobs on local files."""
 
-import os
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -61,9 +60,7 @@ async def _servers(
 
 def localized(inputs: Any) -> Any:
     """Inputs, in any shape that `submit` takes, as paths on this machine."""
-    if isinstance(inputs, str | os.PathLike):
-        return paths.as_local(inputs)
-    return [localized(item) for item in inputs]
+    return paths.mapped(paths.as_local, inputs)
 
 
 def run(job: Any, input: Any, output: Any = None, **options: Any) -> "Result":
@@ -75,13 +72,9 @@ def run(job: Any, input: Any, output: Any = None, **options: Any) -> "Result":
         try:
             result = client.run(job, localized(input), output and paths.as_local(output), **options)
         finally:
-            logs = show_logs(client)
+            logs = "".join(client.job(status.id).logs() for status in client.jobs())
+            print(logs, end="", file=sys.stderr)
+        for warning in result.status.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
         result.logs = logs
         return result
-
-
-def show_logs(client: "Client") -> str:
-    """An embedded cluster takes its logs with it, so this is the only chance to see them."""
-    logs = "".join(client.job(status.id).logs() for status in client.jobs())
-    print(logs, end="", file=sys.stderr)
-    return logs

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from asyncmr import limits
@@ -21,8 +22,17 @@ class Context:
     task: int = 0
     reducers: int = 0
     input_path: str | None = None
+    input_name: str | None = None
+    round: int = 0
     status: str = ""  # Set it to show a line of text beside the attempt.
+    totals: Counters = field(default_factory=dict, repr=False)  # Of the stages that have ended.
     counters: Counters = field(default_factory=dict, repr=False)
+    _carried: Pairs = field(default=(), repr=False)
+
+    @cached_property
+    def previous(self) -> dict[Any, Any]:
+        """In a loop, what the last round wrote."""
+        return dict(self._carried)
 
     def increment(self, group: str, name: str, amount: int = 1) -> None:
         if not isinstance(amount, int):
@@ -44,7 +54,11 @@ class Context:
             raise ValueError(f"a job may have at most {limits.COUNTERS:,} counters")
 
 
-class Job:
+class Runnable:
+    """Whatever can be submitted as an object."""
+
+
+class Job(Runnable):
     """A MapReduce job. Define `map`, and usually `reduce`; any option may be a class attribute.
 
     class WordCount(asyncmr.Job):
@@ -61,6 +75,7 @@ class Job:
     reduce: Any = None
     combine: Any = None
     partition: Callable[..., int] | None = None
+    subdirectory: Callable[..., str] | None = None
 
     def setup(self) -> None:
         """Called once per task, before its first record."""
@@ -78,15 +93,13 @@ class Job:
         self.context.increment(group, name, amount)
 
 
-class StreamingJob:
-    """A job on lines of bytes, which are never decoded."""
-
-    # A line's key is its first `key_fields` tab-separated fields; 0 is the whole line.
-    key_fields = 1
+def class_of(job: Any) -> type:
+    return job if isinstance(job, type) else type(job)
 
 
-JOB_KINDS = Job, StreamingJob
+def name_of(job: Any) -> str:
+    return class_of(job).__name__
 
 
 def is_job(value: Any) -> bool:
-    return issubclass(value if isinstance(value, type) else type(value), JOB_KINDS)
+    return issubclass(class_of(value), Runnable)

@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from asyncmr.errors import InvalidRequest
-from asyncmr.job import JOB_KINDS, is_job
+from asyncmr.job import is_job
+from asyncmr.pipeline import parts_of
 
 
 def import_file(path: Path) -> ModuleType:
@@ -27,19 +28,17 @@ def import_file(path: Path) -> ModuleType:
 def job_in_file(path: Path, name: str | None) -> Any:
     module = import_file(path)
     jobs = {key: value for key, value in vars(module).items() if is_job(value)}
-    jobs = {key: job for key, job in jobs.items() if job not in JOB_KINDS}
+    jobs = {key: job for key, job in jobs.items() if not _is_library_class(job)}
     if name is None:
-        # Neither an imported job nor the base of another is the one that is meant.
+        # Neither an imported job nor the base or a step of another is the one that is meant.
         own = [
             job
             for job in jobs.values()
             if not isinstance(job, type) or job.__module__ == module.__name__
         ]
         candidates = own or list(jobs.values())
-        bases = {base for job in candidates for base in _ancestors(job)}
-        chosen = {
-            id(job): job for job in candidates if not isinstance(job, type) or job not in bases
-        }
+        used = {id(other) for job in candidates for other in _used_by(job)}
+        chosen = {id(job): job for job in candidates if id(job) not in used}
         if len(chosen) == 1:
             return chosen.popitem()[1]
     elif name in jobs:
@@ -52,8 +51,13 @@ def job_in_file(path: Path, name: str | None) -> Any:
     )
 
 
-def _ancestors(job: Any) -> tuple[type, ...]:
-    return job.__mro__[1:] if isinstance(job, type) else type(job).__mro__
+def _is_library_class(job: Any) -> bool:
+    return isinstance(job, type) and job.__module__.partition(".")[0] == "asyncmr"
+
+
+def _used_by(job: Any) -> list[Any]:
+    bases = job.__mro__[1:] if isinstance(job, type) else type(job).__mro__
+    return [*bases, *list(parts_of(job))[1:]]
 
 
 @contextmanager

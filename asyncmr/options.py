@@ -15,6 +15,7 @@ Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 Name = Annotated[str, Meta(max_length=256)]
 Compression = Literal["none", "gzip", "bz2", "xz", "zstd", "deflate"]
 
+DEFAULT_QUEUE = "default"
 _SIZE_RANGES = {
     "memory": (limits.MIN_SORT_BUFFER_BYTES, limits.SORT_BUFFER_BYTES),
     "split_size": (1, 1 << 50),
@@ -27,13 +28,18 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
 
     name: Name | None = None
     reducers: Annotated[int, Meta(ge=0, le=limits.REDUCERS)] | None = None
-    input_format: Name | None = None
+    input_format: Name | dict[Name, Name] | None = None
     output_format: Name | None = None
     encoding: Name | None = None
+    delimiter: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    skip_rows: Count | None = None
+    max_bad_records: Count | None = None
     compression: Compression | None = None
+    escape_formulas: bool | None = None
     memory: Size | None = None
     split_size: Size | None = None
     ordered: bool | None = None
+    secondary_sort: bool | None = None
     params: dict[str, Any] | None = None
     files: list[str] | None = None
     overwrite: bool | None = None
@@ -41,7 +47,9 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     max_attempts: Annotated[int, Meta(ge=1, le=100)] | None = None
     task_timeout: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     task_memory: Size | None = None
+    task_cpus: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     speculative: bool | None = None
+    queue: Name | None = None
 
     def __post_init__(self) -> None:
         for name, (least, most) in _SIZE_RANGES.items():
@@ -65,6 +73,12 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
 OPTION_NAMES: tuple[str, ...] = Options.__struct_fields__
 
 
+def check_names(options: dict[str, Any]) -> None:
+    if unknown := options.keys() - set(OPTION_NAMES):
+        known = ", ".join(OPTION_NAMES)
+        raise InvalidRequest(f"unknown option {min(unknown)!r}; choose from {known}")
+
+
 class Settings(Struct, kw_only=True, omit_defaults=True):
     """The options that are in force for one step, with their defaults."""
 
@@ -75,13 +89,17 @@ class Settings(Struct, kw_only=True, omit_defaults=True):
     memory: int = 256 * limits.MIB
     split_size: int | None = None  # A block, or less when slots would idle.
     ordered: bool = False
+    secondary_sort: bool = False
+    max_bad_records: int = 0
     files: list[str] = []
     overwrite: bool = False
     replication: int | None = None  # The cluster's default.
     max_attempts: int = 4
     task_timeout: float = 600
     task_memory: int | None = None
+    task_cpus: int = 1
     speculative: bool = True
+    queue: str = DEFAULT_QUEUE
 
     @classmethod
     def of(cls, options: Options) -> "Settings":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname, join
 from typing import Any, NamedTuple, Protocol
@@ -13,12 +13,12 @@ from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
 # Not listed in `/`. It holds what the coordinator cleans up by itself.
 SYSTEM = "/.asyncmr"
 STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
-SUCCESS = "_SUCCESS"
+SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
-_WRITTEN_BY_JOBS = re.compile(r"part-.*|_SUCCESS|\.(part-.*|_SUCCESS)\.crc")  # Hadoop's too.
+_WRITTEN_BY_JOBS = re.compile(r"part-.*|_SUCCESS|_rejects|\.(part-.*|_SUCCESS)\.crc")
 
 
 class Node(NamedTuple):
@@ -56,6 +56,17 @@ def as_local(path: str | os.PathLike[str]) -> str:
 def listed(given: Any) -> list[Any]:
     """One path or several, as a list."""
     return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def mapped(change: Callable[[Any], str], inputs: Any) -> Any:
+    """Inputs in any shape that `submit` takes, with each path changed."""
+    if isinstance(inputs, str | os.PathLike):
+        return change(inputs)
+    if isinstance(inputs, Mapping):
+        return {name: mapped(change, named) for name, named in inputs.items()}
+    if not isinstance(inputs, Iterable):
+        raise InvalidRequest(f"{inputs!r:.80} is not a path")
+    return [mapped(change, item) for item in inputs]
 
 
 def display(path: str) -> str:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from asyncmr.api import ErrorInfo
+from asyncmr.api import Counters, ErrorInfo
 from asyncmr.options import Settings
 from asyncmr.tasks import Block, JobSpec, Outcome, Progress, Work
 
@@ -97,6 +97,11 @@ class Launch(Struct, tag=True, kw_only=True):
     index: int
     settings: Settings
     basis: int  # Tells apart attempts that were given different map outputs.
+    step: int = 0
+    round: int = 0
+    is_last_step: bool = True
+    totals: Counters = {}
+    tasks: int = 1
     reducers: int = 0
     partitions: int = 0  # Of the shuffle output that this task leaves.
     boundaries: list[bytes] | None = None

@@ -12,6 +12,8 @@ from asyncmr.api import Counters, JobRequest
 from asyncmr.options import Settings
 
 Splitting = Literal["anywhere", "scan", "never"]
+Carry = Literal["input", "matching", "all"]
+Condition = tuple[str, str, Literal["<", "<=", "==", "!=", ">=", ">"], float]
 
 
 class Block(Struct, frozen=True, array_like=True):
@@ -25,6 +27,10 @@ class File(Struct, omit_defaults=True):
     path: str
     size: int
     blocks: list[Block] = []
+    input: str = ""  # The name of the input that it is read as.
+
+    def slice(self, start: int = 0, end: int | None = None) -> "Slice":
+        return Slice(self.path, self.size, start, self.size if end is None else end, self.input)
 
 
 class Slice(Struct, array_like=True):
@@ -34,6 +40,7 @@ class Slice(Struct, array_like=True):
     file_size: int
     start: int
     end: int
+    input: str = ""
 
     @property
     def size(self) -> int:
@@ -60,10 +67,24 @@ class JobSpec(Struct):
         return paths.is_external(self.output)
 
 
+class LoopPlan(Struct):
+    """The steps from `first` to `last` repeat."""
+
+    first: int
+    last: int
+    rounds: int
+    until: Condition | None
+    carry: Carry
+
+
 class StepPlan(Struct):
     settings: Settings
     shuffles: bool
     splitting: Splitting
+    named_splitting: dict[str, Splitting] = {}
+    divides_itself: bool = False  # A task of the step says what each map reads.
+    copies: int = 0  # Of a program, which runs in place of the maps.
+    loop: LoopPlan | None = None
 
 
 class Plan(Struct):
@@ -72,10 +93,14 @@ class Plan(Struct):
     steps: list[StepPlan]
     external_inputs: dict[str, list[File]]
     side_files: list[Shipped] = []  # Those that the class names; added by the coordinator.
+    name: str = ""
 
 
 class Written(Struct, omit_defaults=True):
-    """An output file: blocks in the cluster, or a file staged beside an external output."""
+    """An output file: blocks in the cluster, or the path of a file staged outside it.
+
+    Files of the same name are joined when they are published.
+    """
 
     name: str
     size: int
@@ -87,17 +112,30 @@ class PlanWork(Struct, tag="plan"):
     pass
 
 
+class ScanWork(Struct, tag="scan"):
+    """Cut a file where records start, into slices of about `split_bytes`."""
+
+    slices: list[Slice]
+    split_bytes: int
+
+
+class DivideWork(Struct, tag="divide"):
+    inputs: list[tuple[str, list[File]]]
+
+
 class SampleWork(Struct, tag="sample"):
     slices: list[Slice]
     partitions: int
+    previous: list[Slice] = []
 
 
 class MapWork(Struct, tag="map"):
     slices: list[Slice]
+    previous: list[Slice] = []  # What a loop carries over from its last round.
 
 
 class ReduceWork(Struct, tag="reduce"):
-    pass
+    previous: list[Slice] = []
 
 
 class PublishWork(Struct, tag="publish"):
@@ -109,7 +147,9 @@ class CleanupWork(Struct, tag="cleanup"):
     pass
 
 
-Work = PlanWork | SampleWork | MapWork | ReduceWork | PublishWork | CleanupWork
+Work = (
+    PlanWork | ScanWork | DivideWork | SampleWork | MapWork | ReduceWork | PublishWork | CleanupWork
+)
 
 
 class TaskResult(Struct, tag=True, omit_defaults=True):
@@ -117,7 +157,9 @@ class TaskResult(Struct, tag=True, omit_defaults=True):
     files: list[Written] = []
     digest: int = 0  # Of a map's shuffle output.
     plan: Plan | None = None
+    slices: list[Slice] = []
     boundaries: list[bytes] = []
+    heaviest: list[tuple[int, str]] = []  # A reducer's largest groups: their sizes and keys.
     warnings: list[str] = []
     shuffle_s: float | None = None
 
@@ -139,6 +181,13 @@ class Progress(Struct, tag=True):
 
 
 Outcome = TaskResult | TaskFailure
+
+
+def by_name(files: list[Written]) -> dict[str, list[Written]]:
+    found: dict[str, list[Written]] = {}
+    for file in files:
+        found.setdefault(file.name, []).append(file)
+    return found
 
 
 def attempt_id(job: str, stage: int, task: int, nonce: str) -> str:

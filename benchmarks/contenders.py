@@ -1,6 +1,7 @@
 """Ways to run a job. Each is called with a new output directory, and returns its seconds."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import data
 import asyncmr
 
 ASYNCMR = [sys.executable, "-P", "-m", "asyncmr"]
+AWK = Path(__file__).parents[1] / "examples/streaming"
 TOKEN = os.urandom(16).hex()
 
 
@@ -50,7 +52,8 @@ class Warm:
 
     def __call__(self, target):
         with cluster(target.with_name("cluster")) as client:
-            client.upload(data.path_of(self.source), "/in")
+            for number, name in enumerate(self.source.split()):
+                client.upload(data.path_of(name), f"/in/{number}")
             started = time.perf_counter()
             client.run(self.job, input="/in", output="/out", **self.options)
             seconds = time.perf_counter() - started
@@ -99,6 +102,37 @@ class Cold:
 
 
 @dataclass(frozen=True)
+class Shell:
+    """A whole script, with $IN, $OUT, and the awk examples in its directory."""
+
+    label: str
+    script: str
+    source: str
+
+    def __call__(self, target):
+        environment = os.environ | {"IN": data.path_of(self.source), "OUT": target, "LC_ALL": "C"}
+        script = f'asyncmr() {{ {shlex.join(ASYNCMR)} "$@"; }}; {self.script}'
+        return timed(["sh", "-ec", script], env=environment, cwd=AWK)[0]
+
+
+@dataclass(frozen=True)
+class Curl:
+    """One way of a file's trip to a cluster and back, with replication 1."""
+
+    way: Literal["upload", "download"]
+    source: str
+
+    def __call__(self, target):
+        target.mkdir()
+        with cluster(target.with_name("cluster")) as client:
+            curl = "curl", "-fsS", "--noproxy", "*", "-H", f"Authorization: Bearer {TOKEN}"
+            url = f"{client.url}/v1/files/f"
+            upload_s, _ = timed([*curl, "-T", data.path_of(self.source), f"{url}?replication=1"])
+            download_s, _ = timed([*curl, "-o", target / "part", url])
+        return upload_s if self.way == "upload" else download_s
+
+
+@dataclass(frozen=True)
 class Peer:
     name: str
     job: str
@@ -113,6 +147,6 @@ class Peer:
         script = Path(__file__).with_name("peers.py")
         command = [sys.executable, script, self.name.lower(), self.job, target]
         environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
-        whole_s, said = timed([*command, data.path_of(self.source)], env=environment)
+        whole_s, said = timed([*command, *map(data.path_of, self.source.split())], env=environment)
         job_s, closed_s = map(float, said.split()[-2:])
         return {"job": job_s, "job and closing": closed_s, "process": whole_s}[self.clock]

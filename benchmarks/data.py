@@ -1,12 +1,15 @@
 """The seeded inputs. Each is made on first use."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 FOLDER = Path(os.environ.get("BENCH_DATA") or Path(__file__).with_name("data"))
 MIB = 1 << 20
+USERS = 256 * MIB // 1200
+PAGES = 200_000
 
 
 def words(random):
@@ -28,12 +31,37 @@ def records(random):
         yield rows.tobytes()
 
 
-def events(random, users=256 * MIB // 1200):
+def events(random, users=USERS):
     """User, time, page; about 20 events a user, in no order."""
     while True:
         ranges = (0, users), (1_700_000_000, 1_800_000_000), (0, 5000)
         rows = zip(*(random.integers(*span, 100_000).tolist() for span in ranges), strict=True)
         yield "".join(f"user{user}\t{at}\t/p/{page}\n" for user, at, page in rows).encode()
+
+
+def requests(random):
+    """JSON Lines of about 200 bytes, a tenth of them errors."""
+    while True:
+        columns = (random.integers(0, top, 50_000).tolist() for top in (10**6, 5000, 10, 10**5))
+        yield "".join(
+            f'{{"user": "user{user}", "page": "/p/{page}", "status": {200 if luck else 500}, '
+            f'"bytes": {size}, "tags": ["web", "eu-west"], '
+            '"agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/120.0"}\n'
+            for user, page, luck, size in zip(*columns, strict=True)
+        ).encode()
+
+
+def users(random):
+    """User, name, country."""
+    yield "".join(f"user{n}\tName {n}\tcountry{n % 200}\n" for n in range(USERS)).encode()
+
+
+def edges(random):
+    """Two million links among 200,000 pages, each of which has some in and some out."""
+    pages = np.arange(PAGES)
+    sources = np.concatenate([pages, random.integers(0, PAGES, 9 * PAGES)])
+    targets = np.concatenate([np.roll(pages, 1), random.zipf(1.2, 9 * PAGES) % PAGES])
+    yield "".join(map("{} {}\n".format, sources.tolist(), targets.tolist())).encode()
 
 
 def tiny(random):
@@ -45,7 +73,14 @@ INPUTS = {
     "words": (words, 256 * MIB),
     "records": (records, 512 * MIB),
     "events": (events, 128 * MIB),
+    "requests": (requests, 256 * MIB),
+    "orders": (events, 200 * MIB),
+    "users": (users, 1),
+    "edges": (edges, 1),
     "tiny": (tiny, 1),
+    "gigabyte": (records, 10**9),
+    "records-x10": (records, 5120 * MIB),
+    "events-x10": (partial(events, users=10 * USERS), 1280 * MIB),
 }
 
 

@@ -13,5 +13,19 @@ def span(events):
     return f"{times[len(times) // 2]} {len({page for _, page in events})}"
 
 
+def keyed(line):
+    key, _, rest = line.partition("\t")
+    return key, rest
+
+
+def link(line):
+    source, target = line.split()
+    return int(source), int(target)
+
+
+def rank_of(shares):
+    return 0.15 + 0.85 * shares
+
+
 def tsv(pair):
     return f"{pair[0]}\t{pair[1]}"

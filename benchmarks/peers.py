@@ -4,18 +4,19 @@ Prints the seconds from when the peer's cluster was up: until the job ended, and
 had closed.
 """
 
+import json
 import subprocess
 import sys
 import time
 from operator import add
 from pathlib import Path
 
-from logic import event, span, tsv
+from logic import event, keyed, link, rank_of, span, tsv
 
 HERE = Path(__file__).parent
 
 
-def spark(job, target, source):
+def spark(job, target, source, *more):
     from pyspark import SparkConf, SparkContext
 
     conf = SparkConf().setMaster("local[2]").set("spark.ui.enabled", "false")
@@ -30,8 +31,25 @@ def spark(job, target, source):
             result = lines.flatMap(lambda line: ((w, 1) for w in line.split())).reduceByKey(add, 2)
         case "group":
             result = lines.map(event).groupByKey(2).mapValues(span)
+        case "jsonl":
+            errors = lines.map(json.loads).filter(lambda request: request["status"] >= 500)
+            result = errors.map(lambda request: (request["page"], 1)).reduceByKey(add, 2)
+        case "join":
+            result = lines.map(keyed).join(context.textFile(*more).map(keyed), 2).mapValues(tsv)
+        case "pagerank":
+            links = lines.map(link).groupByKey(2).mapValues(list).cache()
+            ranks = links.mapValues(lambda _: 1.0)
+            for _ in range(10):
+                shares = links.join(ranks, 2).flatMap(lambda pair: spread(*pair[1]))
+                ranks = shares.reduceByKey(add, 2).mapValues(rank_of)
+            result = ranks.mapValues("{:.4f}".format)
     result.map(tsv).saveAsTextFile(target)
     return started, time.perf_counter()
+
+
+def spread(targets, rank):
+    share = rank / len(targets)
+    return ((target, share) for target in targets)
 
 
 def dask(job, target, source):

@@ -4,6 +4,7 @@ A time is reported only if the output equals the peer's.
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -11,9 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import data
 import jobs
 import xxhash
-from contenders import Cold, Peer, ThreeWorkers, Warm
+from contenders import Cold, Curl, Peer, Shell, ThreeWorkers, Warm
 
 
 @dataclass
@@ -24,6 +26,12 @@ class Comparison:
     target: float  # How many times the peer's speed.
 
 
+STREAMING = 'asyncmr streaming --local -input "$IN" -output "$OUT"'
+AWK_JOB = "-files words.awk,sum.awk -mapper 'awk -f words.awk' -reducer 'awk -f sum.awk'"
+AWK_PIPELINE = 'awk -f words.awk "$IN" | sort | awk -f sum.awk'
+SYNCED_COPY = Shell(
+    "a synced copy", 'mkdir "$OUT"; dd if="$IN" of="$OUT/part" bs=1M conv=fsync', "gigabyte"
+)
 UNDISTURBED = ThreeWorkers(jobs.Group, "events")
 COMPARISONS = [
     Comparison("wordcount", Warm(jobs.WordCount, "words"), Peer("Spark", "wordcount", "words"), 5),
@@ -46,6 +54,23 @@ COMPARISONS = [
     Comparison(
         "tiny-cold", Cold("wordcount", "tiny"), Peer("Dask", "wordcount", "tiny", "process"), 4
     ),
+    Comparison("jsonl", Warm(jobs.Errors, "requests"), Peer("Spark", "jsonl", "requests"), 3),
+    Comparison("join", Warm(jobs.Join, "users orders"), Peer("Spark", "join", "users orders"), 3),
+    Comparison("pagerank", Warm(jobs.PAGERANK, "edges"), Peer("Spark", "pagerank", "edges"), 2),
+    Comparison(
+        "streaming-cat",
+        Shell("asyncmr", f"{STREAMING} -mapper cat -reducer cat", "records"),
+        Shell("GNU sort", 'mkdir "$OUT"; sort --parallel=2 "$IN" >"$OUT/part"', "records"),
+        1 / 1.5,
+    ),
+    Comparison(
+        "streaming-awk",
+        Shell("asyncmr", f"{STREAMING} {AWK_JOB}", "words"),
+        Shell("a pipeline", f'mkdir "$OUT"; {AWK_PIPELINE} >"$OUT/part"', "words"),
+        2,
+    ),
+    Comparison("upload", Curl("upload", "gigabyte"), SYNCED_COPY, 1 / 2),
+    Comparison("download", Curl("download", "gigabyte"), SYNCED_COPY, 1 / 2),
     Comparison("kill", ThreeWorkers(jobs.Group, "events", UNDISTURBED), UNDISTURBED, 1 / 1.6),
 ]
 
@@ -63,11 +88,15 @@ def fingerprint(folder):
 
 def measure(comparisons, repeat):
     """Each contender's median seconds. They take turns, so that a slow spell hits both sides."""
+    for each in comparisons:
+        for name in each.ours.source.split():
+            data.path_of(name)
     times = {side: [] for each in comparisons for side in (each.peer, each.ours)}
     for _ in range(repeat):
         outputs = {}
         for contender in times:
             with tempfile.TemporaryDirectory(prefix="asyncmr-bench-") as folder:
+                os.sync()  # Or it would pay for what the one before it wrote.
                 times[contender].append(contender(Path(folder, "out")))
                 outputs[contender] = fingerprint(Path(folder, "out"))
             print(f"{times[contender][-1]:7.3f} s  {contender}", file=sys.stderr)

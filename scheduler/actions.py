@@ -21,6 +21,13 @@ class StoreCommit:
 
 
 @dataclass(frozen=True)
+class Release:
+    """The job no longer needs what this stage wrote for the next step."""
+
+    stage: Stage
+
+
+@dataclass(frozen=True)
 class Start:
     attempt: Attempt
 
@@ -40,4 +47,5 @@ class Finish:
     job: Job
 
 
-Action = StoreStage | StoreCommit | Start | Stop | Finish
+Store = StoreStage | StoreCommit | Release
+Action = Store | Start | Stop | Finish

@@ -7,8 +7,10 @@ task:     pending <-> running -> done -> lost -> done (its worker came back, or 
 
 from asyncmr.api import AttemptState, AttemptStatus
 from asyncmr.scheduler.actions import Action, Stop, StoreCommit
-from asyncmr.scheduler.model import Attempt, Commit, Task, Worker
+from asyncmr.scheduler.model import Attempt, Commit, Stage, Task, Worker
 from asyncmr.tasks import add_counters
+
+WARNINGS = 10
 
 
 class Books:
@@ -36,6 +38,7 @@ class Books:
         task.running.remove(attempt)
         del job.running[status.id], attempt.worker.attempts[status.id]
         job.busy_slots -= stage.cpus
+        job.used_slot_s += stage.cpus * (now - status.started)
         attempt.worker.book(stage, -1)
         self.freed[attempt.worker] = None
         self._requeue(task)
@@ -65,6 +68,7 @@ class Books:
             if counted:
                 stage.digest += sign * counted.result.digest
                 add_counters(job.counters, counted.result.counters, sign)
+                add_counters(stage.counters, counted.result.counters, sign)
                 if stage.spec.kind == "map":
                     where = counted.attempt.locality
                     maps = {"data_local_maps": where == "local", "rack_local_maps": where == "rack"}
@@ -73,8 +77,14 @@ class Books:
                     add_counters(job.counters, {"job": {"reduces": 1}}, sign)
         task.commit, task.is_lost = commit, commit is not None
         if commit:
-            job.warnings |= dict.fromkeys(commit.result.warnings)
+            job.warnings |= dict.fromkeys(commit.result.warnings[: WARNINGS - len(job.warnings)])
             self.set_lost(task, False)
+
+    def drop_shuffle_output(self, stage: Stage) -> None:
+        for task in stage.tasks:
+            if task.commit and not task.is_lost:
+                self.actions.append(Stop(task.commit.attempt.worker, task.commit.attempt.id))
+            self.set_lost(task, True)
 
     def set_lost(self, task: Task, is_lost: bool) -> None:
         if task.commit is None or task.is_lost == is_lost:

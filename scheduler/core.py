@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from random import Random
 
-from asyncmr import limits
+from asyncmr import limits, paths
 from asyncmr.api import AttemptStatus, ErrorInfo
-from asyncmr.errors import Conflict, Error
+from asyncmr.errors import BadInput, Conflict, Error, TooLarge
 from asyncmr.layout import Layout
 from asyncmr.options import Settings
 from asyncmr.scheduler import fairness, matching, planning, speculation
-from asyncmr.scheduler.actions import Action, Finish, Start, Stop, StoreStage
+from asyncmr.scheduler.actions import Action, Finish, Release, Start, Stop, StoreStage
 from asyncmr.scheduler.books import Books
 from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, StageSpec, Task, Worker
 from asyncmr.tasks import (
@@ -24,6 +24,7 @@ from asyncmr.tasks import (
     Outcome,
     PlanWork,
     Progress,
+    ScanWork,
     Slice,
     TaskFailure,
     TaskResult,
@@ -39,8 +40,11 @@ UNREACHABLE_REPORTS = 2
 
 
 class Scheduler:
-    def __init__(self, locate: Callable[[str], list[str]], random: Random) -> None:
-        """`locate` names the live workers that hold a block."""
+    def __init__(
+        self, locate: Callable[[str], list[str]], random: Random, weights: dict[str, float]
+    ) -> None:
+        """`locate` names the live workers that hold a block. `weights` are the queues'."""
+        self._weights = weights
         self.jobs: dict[str, Job] = {}
         self.workers: dict[str, Worker] = {}
         self.is_paused = False  # After a restart, while workers report what they have.
@@ -54,15 +58,20 @@ class Scheduler:
         while freed and not self.is_paused:
             worker = next(iter(freed))
             del freed[worker]
-            if self.workers.get(worker.name) is worker:
-                jobs = fairness.by_need(self.jobs.values())
-                if task := matching.choose(worker, jobs, self.workers, now):
-                    nonce = f"{self._random.getrandbits(32):08x}"
-                    name = attempt_id(task.stage.job.id, task.stage.index, task.index, nonce)
-                    self._books.actions.append(Start(self._open(task, worker, name, now)))
-                    freed[worker] = None
+            jobs = self.shares().by_need() if self.workers.get(worker.name) is worker else []
+            if task := matching.choose(worker, jobs, self.workers, now):
+                self._start(task, worker, now)
         actions, self._books.actions = self._books.actions, []
         return actions
+
+    def shares(self) -> fairness.Shares:
+        return fairness.Shares(self.jobs.values(), self._weights)
+
+    def _start(self, task: Task, worker: Worker, now: float) -> None:
+        nonce = f"{self._random.getrandbits(32):08x}"
+        name = attempt_id(task.stage.job.id, task.stage.index, task.index, nonce)
+        self._books.actions.append(Start(self._open(task, worker, name, now)))
+        self._books.freed[worker] = None
 
     def take_up(
         self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
@@ -104,7 +113,7 @@ class Scheduler:
             return
         self._books.kill(list(job.running.values()), "the job ended", now)
         if job.spec.has_external_output and self.workers:
-            cleanup = StageSpec("cleanup", [CleanupWork()], error=error)
+            cleanup = StageSpec("cleanup", [CleanupWork()], job.stages[-1].spec.step, error=error)
             self._books.actions.append(StoreStage(self._add_stage(job, cleanup)))
         else:
             job.error = error
@@ -181,6 +190,29 @@ class Scheduler:
                 self._finish(job, now)  # Nobody is left to clean up.
         if any(stage.pending for job in self.jobs.values() for stage in job.open_stages()):
             self._offer_all()
+        if len(self.jobs) > 1 and not self.is_paused:
+            self._preempt(now)
+
+    def _preempt(self, now: float) -> None:
+        shares = self.shares()
+        for job in shares.by_need():
+            stage, workers = job.open_stages()[0], self.workers.values()
+            if not stage.pending or stage.is_light:
+                job.starved_since = None
+                continue
+            job.starved_since = job.starved_since or now
+            has_room = any(w.could_run(stage) and w.has_room_for(stage) for w in workers)
+            if has_room or now - job.starved_since < fairness.STARVED_S:
+                continue
+            while room := shares.room_for(stage, workers, now):
+                worker, victims = room
+                if not (task := matching.at_once(stage, worker, self.workers, now)):
+                    break
+                for victim in victims:
+                    victim.task.preemptions += 1
+                self._books.kill(victims, f"preempted for job {job.id}", now)
+                self._start(task, worker, now)
+                shares = self.shares()
 
     def _offer_all(self) -> None:
         self._books.freed |= dict.fromkeys(self.workers.values())
@@ -225,9 +257,8 @@ class Scheduler:
                 if reader.commit:
                     self._books.store_commit(reader, None)
         self._books.store_commit(task, Commit(status, result))
-        if sum(map(len, job.counters.values())) > limits.COUNTERS + 50:  # Ours are extra.
-            message = f"a job may have at most {limits.COUNTERS:,} counters"
-            self.fail(job, ErrorInfo("too_large", message), now)
+        if excess := _excess(stage):
+            self.fail(job, excess, now)
         elif not was_whole and not stage.unfinished:
             self._offer_all()
             self._advance(job, now)
@@ -292,7 +323,7 @@ class Scheduler:
             self._books.kill(list(job.running.values()), "its output is no longer needed", now)
             slots = sum(worker.slots for worker in self.workers.values() if not worker.draining)
             try:
-                spec = None if job.error else planning.next_stage(job, max(1, slots))
+                spec = None if job.error else planning.next_stage(job, max(1, slots), self._locate)
             except Error as error:
                 self.fail(job, ErrorInfo(error.code, str(error)), now)
                 return
@@ -314,14 +345,29 @@ class Scheduler:
         plan = job.plan
         settings = plan.steps[spec.step].settings if plan else Settings.of(job.spec.request)
         stage = Stage(job, len(job.stages), spec, settings, unfinished=len(spec.works))
+        if job.stages and spec.kind in ("sample", "map"):
+            self._hand_on(job.stages[-1])
         for index, work in enumerate(spec.works):
             size = sum(piece.size for piece in _slices(work))
             stage.tasks.append(Task(stage, index, work, size + 1, self._hosts(job, work)))
             stage.pending.add(stage.tasks[-1])
         job.stages.append(stage)
+        job.latest[spec.step, spec.kind] = stage
         job.error = spec.error
+        for spent in planning.spent_parts(job):
+            job.unspent.remove(spent)
+            self._books.actions.append(Release(spent))
         self._offer_all()
         return stage
+
+    def _hand_on(self, finished: Stage) -> None:
+        """If a step has ended, its output becomes input, and its shuffle is no longer needed."""
+        if finished.spec.kind in ("map", "reduce"):
+            finished.job.unspent.append(finished)
+            parts = [file for file in finished.parts() if not paths.is_external(file.path)]
+            finished.job.layouts |= {file.path: Layout(file) for file in parts}
+            for source in finished.sources:
+                self._books.drop_shuffle_output(source)
 
     def _hosts(self, job: Job, work: object) -> dict[str, str]:
         """The workers that hold the most of a task's input."""
@@ -342,4 +388,15 @@ class Scheduler:
 
 
 def _slices(work: object) -> list[Slice]:
-    return work.slices if isinstance(work, MapWork) else []
+    return work.slices if isinstance(work, MapWork | ScanWork) else []
+
+
+def _excess(stage: Stage) -> ErrorInfo | None:
+    """What no one task could see."""
+    counters, allowed = stage.job.counters, stage.settings.max_bad_records
+    if sum(map(len, counters.values())) > limits.COUNTERS + 50:  # Ours are extra.
+        return ErrorInfo(TooLarge.code, f"a job may have at most {limits.COUNTERS:,} counters")
+    if allowed and counters.get("job", {}).get("bad_records", 0) > allowed:
+        heading = f"more than {allowed:,} records are bad (max_bad_records)"
+        return ErrorInfo(BadInput.code, "\n".join([heading, *stage.job.warnings]))
+    return None

@@ -1,10 +1,73 @@
-"""Whose turn it is."""
+"""Whose turn it is: queues share the slots by weight, and a queue's jobs share its part evenly."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 
-from asyncmr.scheduler.model import Job
+from asyncmr.scheduler.model import Attempt, Job, Stage, Worker
+
+STARVED_S = 0.3  # A job waits this long for a slot before it takes one.
+PROTECTED_S = 1.0  # A younger attempt may well be about to end.
+PREEMPTIONS = 3  # After these, a task runs to its end.
 
 
-def by_need(jobs: Iterable[Job]) -> list[Job]:
-    """The job with the fewest slots first, and among equals the oldest."""
-    return sorted(jobs, key=lambda job: job.busy_slots)
+class Shares:
+    """What the jobs hold at one moment."""
+
+    def __init__(self, jobs: Collection[Job], weights: dict[str, float]) -> None:
+        self._jobs = jobs
+        self._weights = weights
+        self.by_queue: Counter[str] = Counter()
+        for job in jobs:
+            self.by_queue[job.queue] += job.busy_slots
+
+    def _load(self, queue: str, change: int = 0) -> float:
+        return (self.by_queue[queue] + change) / self._weights.get(queue, 1)
+
+    def by_need(self) -> list[Job]:
+        """Among equals, the job that has had the least goes first, so a small one soon ends."""
+        return sorted(
+            self._jobs, key=lambda job: (self._load(job.queue), job.busy_slots, job.used_slot_s)
+        )
+
+    def room_for(
+        self, stage: Stage, workers: Iterable[Worker], now: float
+    ) -> tuple[Worker, list[Attempt]] | None:
+        """Where a task would fit once some attempts are preempted, at the least loss of work."""
+        choices = [
+            (worker, victims)
+            for worker in workers
+            if worker.could_run(stage) and (victims := self._victims(stage, worker, now))
+        ]
+        return min(choices, key=lambda c: sum(now - a.status.started for a in c[1]), default=None)
+
+    def _victims(self, stage: Stage, worker: Worker, now: float) -> list[Attempt]:
+        slots = worker.busy_slots + stage.cpus - worker.slots
+        memory = worker.busy_memory_bytes + stage.memory_bytes - worker.memory_bytes
+        victims: list[Attempt] = []
+        for attempt in sorted(worker.attempts.values(), key=lambda a: -a.status.started):
+            held = attempt.task.stage
+            is_protected = (
+                held.is_light
+                or attempt.task.preemptions >= PREEMPTIONS
+                or now - attempt.status.started < PROTECTED_S
+            )
+            helps = slots > 0 or (memory > 0 and held.memory_bytes)
+            if helps and not is_protected and self._yields(held.job, [*victims, attempt], stage):
+                victims.append(attempt)
+                slots, memory = slots - held.cpus, memory - held.memory_bytes
+        return victims if slots <= 0 and memory <= 0 else []
+
+    def _yields(self, holder: Job, victims: list[Attempt], stage: Stage) -> bool:
+        """Whether the holder would still have as much as the claimant, so it cannot claim back.
+
+        A job that has never run also gets its first task from an older one, however few slots
+        there are.
+        """
+        claimant, lost = stage.job, [attempt.task.stage for attempt in victims]
+        is_new = claimant.started is None and claimant.spec.submitted > holder.spec.submitted
+        if holder.queue == claimant.queue:
+            left = holder.busy_slots - sum(held.cpus for held in lost if held.job is holder)
+            return is_new or left >= claimant.busy_slots + stage.cpus
+        taken = sum(held.cpus for held in lost if held.job.queue == holder.queue)
+        is_fair = self._load(holder.queue, -taken) >= self._load(claimant.queue, stage.cpus)
+        return is_fair or (is_new and not self.by_queue[claimant.queue])

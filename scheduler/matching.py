@@ -39,8 +39,15 @@ def choose(
     return None
 
 
+def at_once(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
+    """A task for room that is being made for it, so it does not wait to be near its data."""
+    allowed = partial(_is_allowed, worker, workers, now, False)
+    first = stage.pending.first
+    return first(on_host(worker.name), allowed) or first(ANYWHERE, allowed)
+
+
 def _nearest(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
-    allowed = partial(_is_allowed, worker, workers, now)
+    allowed = partial(_is_allowed, worker, workers, now, True)
     for place in on_host(worker.name), NOWHERE:
         if task := stage.pending.first(place, allowed):
             return task
@@ -51,9 +58,11 @@ def _nearest(stage: Stage, worker: Worker, workers: dict[str, Worker], now: floa
     return None
 
 
-def _is_allowed(worker: Worker, workers: dict[str, Worker], now: float, task: Task) -> bool:
+def _is_allowed(
+    worker: Worker, workers: dict[str, Worker], now: float, may_speculate: bool, task: Task
+) -> bool:
     """A worker with marks against it gets a task only if no other has fewer."""
-    if any(attempt.worker is worker for attempt in task.running):
+    if any(attempt.worker is worker or not may_speculate for attempt in task.running):
         return False
 
     def marks(candidate: Worker) -> tuple[bool, bool, bool]:

@@ -10,13 +10,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from asyncmr import paths
 from asyncmr.api import LIGHT_KINDS, AttemptStatus, Counters, ErrorInfo
 from asyncmr.layout import Layout
 from asyncmr.options import Settings
 from asyncmr.scheduler.pending import PendingTasks
 from asyncmr.tasks import File, JobSpec, Plan, TaskResult, Work
 
-Kind = Literal["plan", "sample", "map", "reduce", "publish", "cleanup"]
+Kind = Literal["plan", "scan", "sample", "map", "reduce", "publish", "cleanup"]
 
 
 class StageSpec(Struct, omit_defaults=True):
@@ -25,10 +26,12 @@ class StageSpec(Struct, omit_defaults=True):
     kind: Kind
     works: list[Work]
     step: int = 0
+    round: int = 0
     partitions: int = 0  # Of the shuffle output, if the tasks leave one.
     boundaries: list[bytes] | None = None
     sources: list[int] = []  # The stages whose shuffle output the tasks read.
     error: ErrorInfo | None = None  # Why a cleanup stage is there.
+    totals: Counters = {}  # What its tasks see of the counters so far.
 
 
 class Commit(Struct):
@@ -89,6 +92,7 @@ class Task:
     is_lost: bool = False
     user_failures: int = 0
     machine_failures: int = 0
+    preemptions: int = 0
     failed_on: set[str] = field(default_factory=set)
 
     @property
@@ -106,6 +110,7 @@ class Stage:
     pending: PendingTasks = field(default_factory=PendingTasks)
     unfinished: int = 0
     digest: int = 0  # Of all its commits.
+    counters: Counters = field(default_factory=dict)
     held_by: dict[str, dict[Task, None]] = field(default_factory=dict)  # Shuffle outputs.
     idle_since: dict[str, float] = field(default_factory=dict)  # Workers with nothing local.
     finished_bytes: int = 0
@@ -117,7 +122,7 @@ class Stage:
 
     @property
     def cpus(self) -> int:
-        return 0 if self.is_light else 1
+        return 0 if self.is_light else self.settings.task_cpus
 
     @property
     def memory_bytes(self) -> int:
@@ -135,15 +140,28 @@ class Stage:
     def results(self) -> list[TaskResult]:
         return [task.commit.result for task in self.tasks if task.commit]
 
+    def parts(self) -> list[File]:
+        """What it wrote for the next step."""
+        return [
+            File(file.staged or f"{paths.SYSTEM}/{self.index}/{file.name}", file.size, file.blocks)
+            for result in self.results()
+            for file in result.files
+            if file.name != paths.REJECTS
+        ]
+
 
 @dataclass(eq=False, slots=True)
 class Job:
     spec: JobSpec
     inputs: dict[str, list[File]]  # Those in the cluster, by the path or pattern that named them.
     stages: list[Stage] = field(default_factory=list)
+    latest: dict[tuple[int, Kind], Stage] = field(default_factory=dict)  # Of each step.
+    unspent: list[Stage] = field(default_factory=list)  # Their parts are still kept.
     layouts: dict[str, Layout] = field(default_factory=dict)  # Of every file that tasks read.
     running: dict[str, Attempt] = field(default_factory=dict)
     busy_slots: int = 0
+    used_slot_s: float = 0.0
+    starved_since: float | None = None
     counters: Counters = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)
     started: float | None = None
@@ -161,6 +179,10 @@ class Job:
     def plan(self) -> Plan | None:
         commit = self.stages[0].tasks[0].commit if self.stages else None
         return commit.result.plan if commit else None
+
+    @property
+    def queue(self) -> str:
+        return self.stages[-1].settings.queue
 
     def open_stages(self) -> list[Stage]:
         """The stages whose tasks may start: the last, once its sources are whole again."""

@@ -1,54 +1,200 @@
 """Which stage comes next, given the results so far.
 
-    plan -> [sample] -> map -> [reduce] -> [publish]
+    plan -> step... -> [publish]
+    step:  [scan] -> [sample] -> map -> [reduce]
 
-Output in the cluster is published by the coordinator itself, and needs no stage.
+Only the first step scans, and the steps of a loop repeat. Output in the cluster is published by
+the coordinator itself, and needs no stage.
 """
 
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from asyncmr import paths
+from asyncmr.api import Counters
 from asyncmr.scheduler import splits
 from asyncmr.scheduler.model import Job, Stage, StageSpec
 from asyncmr.tasks import (
+    DivideWork,
     File,
+    LoopPlan,
     MapWork,
     Plan,
     PublishWork,
     ReduceWork,
     SampleWork,
+    Slice,
     Written,
+    add_counters,
 )
 
-
-def input_files(job: Job, plan: Plan) -> list[File]:
-    found = job.inputs | plan.external_inputs
-    return [file for pattern in job.spec.request.inputs() for file in found[pattern]]
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
 
 
 def output_files(job: Job) -> list[Written]:
-    return [file for stage in job.stages for result in stage.results() for file in result.files]
+    last_step = job.stages[-1].spec.step
+    return [
+        file
+        for stage in job.stages
+        for result in stage.results()
+        for file in result.files
+        if stage.spec.step == last_step or file.name == paths.REJECTS
+    ]
 
 
-def next_stage(job: Job, slots: int) -> StageSpec | None:
-    plan = job.plan
-    assert plan, "the first stage is always the plan"
+def _totals(job: Job) -> Counters:
+    """The job's own counters so far. A stage that has run several times counts once, as last."""
+    found: Counters = {}
+    for stage in job.latest.values():
+        add_counters(found, stage.counters)
+    found.pop("job", None)
+    return found
+
+
+def spent_parts(job: Job) -> list[Stage]:
+    """The stages whose intermediate output no task will read again."""
     last = job.stages[-1]
-    if last.spec.kind in ("plan", "sample"):
-        return _toward_map(job, plan, last, slots)
-    if last.spec.partitions:
-        return StageSpec("reduce", [ReduceWork()] * last.spec.partitions, sources=[last.index])
-    if job.spec.has_external_output and last.spec.kind in ("map", "reduce"):
-        return StageSpec("publish", [PublishWork(output_files(job), last.settings.overwrite)])
-    return None
+    if last.spec.kind != "map" or not job.plan:
+        return []
+    loop = job.plan.steps[last.spec.step].loop
+    steps = [loop.first - 1, loop.last] if loop and loop.carry != "input" else []
+    kept = [_writer(job, step) for step in steps]
+    return [stage for stage in job.unspent[:-1] if stage not in kept]
 
 
-def _toward_map(job: Job, plan: Plan, last: Stage, slots: int) -> StageSpec:
-    step, files = plan.steps[0], input_files(job, plan)
-    partitions, boundaries = 0, None
-    if isinstance(sampled := last.spec.works[0], SampleWork):
-        partitions, boundaries = sampled.partitions, last.results()[0].boundaries
-    elif step.shuffles:
-        partitions = step.settings.reducers or splits.count_reducers(files, slots)
-        if step.settings.ordered and partitions > 1:
-            windows = splits.sample_slices(files, step, partitions)
-            return StageSpec("sample", [SampleWork(windows, partitions)])
-    works = [MapWork(slices) for slices in splits.make_splits(files, step, slots)]
-    return StageSpec("map", [*works], partitions=partitions, boundaries=boundaries)
+def next_stage(job: Job, slots: int, locate: Callable[[str], list[str]]) -> StageSpec | None:
+    if spec := _following(job, slots, locate):
+        spec.totals = _totals(job)
+    return spec
+
+
+def _following(job: Job, slots: int, locate: Callable[[str], list[str]]) -> StageSpec | None:
+    plan, last = job.plan, job.stages[-1].spec
+    assert plan, "the first stage is always the plan"
+    step, turn = last.step, last.round
+    if last.partitions:
+        loop = plan.steps[step].loop
+        carried = _carried(job, loop, turn, last.partitions, bool(loop and step == loop.last))
+        works = [ReduceWork(previous) for previous in carried]
+        return StageSpec("reduce", [*works], step, turn, sources=[len(job.stages) - 1])
+    if last.kind == "publish":
+        return None
+    if last.kind in ("map", "reduce"):
+        loop = plan.steps[step].loop
+        if loop and step == loop.last:
+            step, turn = (loop.first, turn + 1) if _goes_on(job, loop) else (step + 1, 0)
+        elif (step := step + 1) == len(plan.steps):
+            publish = PublishWork(output_files(job), plan.steps[-1].settings.overwrite)
+            is_external = job.spec.has_external_output
+            return StageSpec("publish", [publish], last.step) if is_external else None
+    if plan.steps[step].copies:
+        shares = splits.share_blocks(_input_files(job, plan), plan.steps[step].copies, locate)
+        return StageSpec("map", [MapWork(share) for share in shares])
+    if last.kind == "plan" and (scan := _scan(job, plan, slots)):
+        return scan
+    return _toward_map(job, plan, step, turn, slots)
+
+
+def _goes_on(job: Job, loop: LoopPlan) -> bool:
+    if job.stages[-1].spec.round + 1 >= loop.rounds:
+        return False
+    if loop.until is None:
+        return True
+    group, name, comparison, bound = loop.until
+    stages = [stage for (step, _), stage in job.latest.items() if loop.first <= step <= loop.last]
+    amount = sum(stage.counters.get(group, {}).get(name, 0) for stage in stages)
+    return not _COMPARISONS[comparison](amount, bound)
+
+
+def _input_files(job: Job, plan: Plan) -> list[File]:
+    found = job.inputs | plan.external_inputs
+    return [
+        msgspec.structs.replace(file, input=name)
+        for name, pattern in job.spec.request.named_inputs()
+        for file in found[pattern]
+    ]
+
+
+def _writer(job: Job, step: int) -> Stage | None:
+    """The stage that wrote a step's output, the last time that the step ended."""
+    last = job.stages[-1]
+    has_written = last.spec.kind in ("map", "reduce") and not (
+        last.spec.partitions or last.unfinished
+    )
+    stages = reversed(job.unspent + [last] * has_written)
+    return next((stage for stage in stages if stage.spec.step == step), None)
+
+
+def _parts(job: Job, step: int) -> list[File]:
+    stage = _writer(job, step)
+    assert stage, "a step's output is kept until it has been read"
+    return stage.parts()
+
+
+def _carried(
+    job: Job, loop: LoopPlan | None, turn: int, tasks: int, are_aligned: bool
+) -> list[list[Slice]]:
+    """What each task sees of the last round. Aligned tasks are partitioned as its output was."""
+    if not loop or not turn or loop.carry == "input":
+        return [[]] * tasks
+    parts = [file.slice() for file in _parts(job, loop.last)]
+    if loop.carry == "all":
+        return [parts] * tasks
+    return [[part] for part in parts] if are_aligned else [[]] * tasks
+
+
+def _scan(job: Job, plan: Plan, slots: int) -> StageSpec | None:
+    if plan.steps[0].divides_itself:
+        found = job.inputs | plan.external_inputs
+        inputs = [(pattern, found[pattern]) for pattern in job.spec.request.inputs()]
+        return StageSpec("scan", [DivideWork(inputs)])
+    scans = splits.scans(_input_files(job, plan), plan.steps[0], slots)
+    return StageSpec("scan", [*scans]) if scans else None
+
+
+def _toward_map(job: Job, plan: Plan, index: int, turn: int, slots: int) -> StageSpec:
+    step, last = plan.steps[index], job.stages[-1]
+    stage = partial(StageSpec, step=index, round=turn)
+    scanned: list[Slice] = []
+    if index:
+        files, works = _later_maps(job, index, turn, step.loop)
+    else:
+        files, scan = _input_files(job, plan), job.latest.get((0, "scan"))
+        scanned = [piece for result in scan.results() for piece in result.slices] if scan else []
+        own = [[piece] for piece in scanned]
+        divided = own if step.divides_itself else splits.make_splits(files, step, slots, scanned)
+        works = [MapWork(slices) for slices in divided]
+
+    if isinstance(sampled := next(iter(last.spec.works), None), SampleWork):
+        boundaries = last.results()[0].boundaries
+        return stage("map", [*works], partitions=sampled.partitions, boundaries=boundaries)
+    partitions = step.shuffles * (step.settings.reducers or splits.count_reducers(files, slots))
+    if step.loop and step.loop.carry == "matching" and step.loop.last == index:
+        partitions = len(_parts(job, step.loop.first - 1))
+    if step.settings.ordered and partitions > 1:
+        windows = splits.sample_slices(files, step, partitions, scanned)
+        return stage(
+            "sample", [SampleWork(windows, partitions, works[0].previous if works else [])]
+        )
+    return stage("map", [*works], partitions=partitions)
+
+
+def _later_maps(
+    job: Job, index: int, turn: int, loop: LoopPlan | None
+) -> tuple[list[File], list[MapWork]]:
+    """A map for each part that an earlier step wrote."""
+    is_first = bool(loop and index == loop.first)
+    feeds_back = is_first and turn
+    files = _parts(job, loop.last if loop and feeds_back and loop.carry == "input" else index - 1)
+    pairs = zip(files, _carried(job, loop, turn, len(files), is_first), strict=True)
+    return files, [MapWork([file.slice()], previous) for file, previous in pairs]

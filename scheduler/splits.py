@@ -1,12 +1,13 @@
 """Dividing input among map tasks, and choosing the number of reducers."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from asyncmr import limits
 from asyncmr.compression import codec_of
 from asyncmr.errors import TooLarge
-from asyncmr.tasks import File, Slice, StepPlan
+from asyncmr.tasks import File, ScanWork, Slice, Splitting, StepPlan
 
 _LEAST_SPLIT_BYTES = limits.MIB
 _FILE_COST_BYTES = 16 * limits.KIB  # Opening a file costs about as much as reading this.
@@ -21,8 +22,8 @@ def _ceiling(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
-def can_cut(file: File, step: StepPlan) -> bool:
-    return step.splitting != "never" and not codec_of(file.path)
+def _splitting(file: File, step: StepPlan) -> Splitting:
+    return "never" if codec_of(file.path) else step.named_splitting.get(file.input, step.splitting)
 
 
 def even_share(total_bytes: int, slots: int) -> int:
@@ -46,16 +47,42 @@ def _too_many_tasks() -> TooLarge:
     return TooLarge(f"a stage may have at most {limits.TASKS_PER_STAGE:,} tasks; raise split_size")
 
 
-def make_splits(files: list[File], step: StepPlan, slots: int) -> list[list[Slice]]:
-    """Splits in input order. Large files are cut, and runs of small ones are packed."""
+def _targets(files: list[File], step: StepPlan, slots: int) -> tuple[int, int]:
+    """The sizes to which files are packed, and cut."""
     share = even_share(sum(file.size + _FILE_COST_BYTES for file in files), slots)
-    pack_bytes = step.settings.split_size or share
-    cut_bytes = step.settings.split_size or max(share, _LEAST_SPLIT_BYTES)
+    chosen = step.settings.split_size
+    return chosen or share, chosen or max(share, _LEAST_SPLIT_BYTES)
+
+
+def scans(files: list[File], step: StepPlan, slots: int) -> list[ScanWork]:
+    """For the files that are worth cutting, but must be read to find where records start."""
+    cut_bytes = _targets(files, step, slots)[1]
+    wanted = {(f.path, f.input): f for f in files if _splitting(f, step) == "scan"}.values()
+    counts = [(file, round(file.size / cut_bytes)) for file in wanted]
+    if any(count > limits.TASKS_PER_STAGE for _, count in counts):
+        raise _too_many_tasks()
+    return [ScanWork([file.slice()], _ceiling(file.size, n)) for file, n in counts if n > 1]
+
+
+def _by_file(scanned: Sequence[Slice]) -> dict[tuple[str, str], list[Slice]]:
+    found: dict[tuple[str, str], list[Slice]] = {}
+    for piece in scanned:
+        found.setdefault((piece.path, piece.input), []).append(piece)
+    return found
+
+
+def make_splits(
+    files: list[File], step: StepPlan, slots: int, scanned: Sequence[Slice] = ()
+) -> list[list[Slice]]:
+    """Splits in input order. Large files are cut, and runs of small ones are packed."""
+    pack_bytes, cut_bytes = _targets(files, step, slots)
+    cut = _by_file(scanned)
     splits: list[list[Slice]] = []
     room = 0
     for file in files:
-        edges = list(_edges(file, cut_bytes)) if can_cut(file, step) else [0, file.size]
-        slices = [Slice(file.path, file.size, start, end) for start, end in pairwise(edges)]
+        slices = list(cut.get((file.path, file.input), [file.slice()]))
+        if _splitting(file, step) == "anywhere":
+            slices = [file.slice(*ends) for ends in pairwise(_edges(file, cut_bytes))]
         cost = file.size + _FILE_COST_BYTES
         if len(slices) > 1:
             splits += [[piece] for piece in slices]
@@ -77,19 +104,41 @@ def count_reducers(files: list[File], slots: int) -> int:
     return max(1, min(whole_waves, size // _LEAST_REDUCER_BYTES, limits.REDUCERS))
 
 
-def sample_slices(files: list[File], step: StepPlan, partitions: int) -> list[Slice]:
+def sample_slices(
+    files: list[File], step: StepPlan, partitions: int, scanned: Sequence[Slice] = ()
+) -> list[Slice]:
     """Small windows, evenly spaced over the input. A file that cannot be cut gives its start."""
     total = sum(file.size for file in files)
     stride = max(_SAMPLE_BYTES, total // max(_SAMPLES, partitions))
-    windows, position = [], 0
+    windows, position, cut = [], 0, _by_file(scanned)
     for file in files:
         starts = range(position, file.size, stride)
-        if can_cut(file, step) and step.splitting == "anywhere":
-            windows += [
-                Slice(file.path, file.size, start, min(file.size, start + _SAMPLE_BYTES))
-                for start in starts
-            ]
+        if _splitting(file, step) == "anywhere":
+            windows += [file.slice(at, min(file.size, at + _SAMPLE_BYTES)) for at in starts]
         elif starts:
-            windows.append(Slice(file.path, file.size, 0, file.size))
+            windows += cut.get((file.path, file.input), [file.slice()])
         position += len(starts) * stride - file.size
     return windows
+
+
+def share_blocks(
+    files: list[File], count: int, locate: Callable[[str], list[str]]
+) -> list[list[Slice]]:
+    """Whole blocks in `count` even shares, each as far as possible on one worker."""
+    load: Counter[str] = Counter()
+    placed: list[tuple[str, int, Slice]] = []
+    for file in files:
+        hosts = [locate(block.id) for block in file.blocks]
+        sizes = [block.size for block in file.blocks]
+        # A file outside the cluster has no blocks, so it is cut evenly.
+        even = sorted({file.size * share // count for share in range(count + 1)})
+        for index, ends in enumerate(pairwise(accumulate(sizes, initial=0) if sizes else even)):
+            host = min(sorted(hosts[index]) if hosts else [], key=load.__getitem__, default="")
+            load[host] += ends[1] - ends[0]
+            placed.append((host, len(placed), file.slice(*ends)))
+    placed.sort(key=lambda entry: entry[:2])
+    edges = (_ceiling(len(placed) * share, count) for share in range(count + 1))
+    shares = (
+        sorted(placed[start:end], key=lambda entry: entry[1]) for start, end in pairwise(edges)
+    )
+    return [[piece for _, _, piece in share] for share in shares]

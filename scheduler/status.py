@@ -1,12 +1,25 @@
 """A job as users see it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from heapq import nlargest
+from operator import attrgetter
 from posixpath import basename, splitext
 
-from asyncmr.api import JobState, JobStatus, StageStatus, TaskList, TaskStatus
+from asyncmr.api import (
+    HeavyKey,
+    HeavyPartition,
+    JobState,
+    JobStatus,
+    StageStatus,
+    TaskList,
+    TaskStatus,
+)
 from asyncmr.scheduler.core import CANCELLED
 from asyncmr.scheduler.model import Job, Stage, Task, Worker
+from asyncmr.tasks import TaskResult
 from asyncmr.units import format_size
+
+_HEAVIEST = 5
 
 
 def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
@@ -16,7 +29,7 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
     counters = {group: dict(amounts) for group, amounts in job.counters.items()}
     return JobStatus(
         id=job.id,
-        name=request.name or (plan.steps[0].settings.name if plan else stem),
+        name=request.name or (plan.name if plan else stem),
         state=_state(job),
         error=job.error if job.ended else None,
         output=job.spec.output,
@@ -27,7 +40,27 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
         counters=counters | {"job": maps | counters.get("job", {})},
         warnings=list(job.warnings),
         waiting_for=None if job.ended else _waiting_for(job, workers),
+        queue=job.queue,
+        heaviest_keys=nlargest(_HEAVIEST, _keys(job), key=attrgetter("records")),
+        heaviest_partitions=nlargest(_HEAVIEST, _partitions(job), key=attrgetter("size")),
     )
+
+
+def _reduced(job: Job) -> Iterator[tuple[Task, TaskResult]]:
+    stages = (stage for stage in job.latest.values() if stage.sources)
+    return ((task, task.commit.result) for s in stages for task in s.tasks if task.commit)
+
+
+def _keys(job: Job) -> Iterator[HeavyKey]:
+    for task, result in _reduced(job):
+        yield from (HeavyKey(task.stage.index, key, count) for count, key in result.heaviest)
+
+
+def _partitions(job: Job) -> Iterator[HeavyPartition]:
+    for task, result in _reduced(job):
+        own = result.counters.get("job", {})
+        records, size = own.get("reduce_input_records", 0), own.get("shuffle_bytes", 0)
+        yield HeavyPartition(task.stage.index, task.index, records, size)
 
 
 def _state(job: Job) -> JobState:
@@ -57,7 +90,17 @@ def _stage_status(stage: Stage) -> StageStatus:
     is_past = stage is not stage.job.stages[-1] and not stage.job.error
     done = tasks if is_past and stage not in stage.job.open_stages() else tasks - stage.unfinished
     progress = (done + sum(running.values())) / tasks if tasks else 1.0
-    return StageStatus(stage.spec.kind, stage.spec.kind, tasks, done, len(running), progress)
+    return StageStatus(_name(stage), stage.spec.kind, tasks, done, len(running), progress)
+
+
+def _name(stage: Stage) -> str:
+    spec, plan = stage.spec, stage.job.plan
+    if stage.is_light or not plan:
+        return spec.kind
+    step = plan.steps[spec.step]
+    if len(plan.steps) == 1:
+        return "exec" if step.copies else spec.kind
+    return f"{step.settings.name} {spec.kind}" + (f", round {spec.round + 1}" if step.loop else "")
 
 
 def task_list(job: Job) -> TaskList:

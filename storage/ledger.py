@@ -40,6 +40,12 @@ def release(tx: Transaction, owner: str) -> None:
     bury_unused(tx, tx.column("DELETE FROM holds WHERE owner = ? RETURNING block", owner))
 
 
+def release_some(tx: Transaction, owner: str, blocks: list[str]) -> None:
+    query = "DELETE FROM holds WHERE owner = ? AND block = ?"
+    tx.sql.executemany(query, ((owner, block) for block in blocks))
+    bury_unused(tx, blocks)
+
+
 def release_abandoned(tx: Transaction) -> None:
     """At a start: only running jobs outlive the coordinator that took them, not uploads."""
     running = "SELECT id FROM jobs WHERE ended IS NULL"

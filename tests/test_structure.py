@@ -19,6 +19,8 @@ LAYERS = {
     "asyncmr.coordinator": 2,
     "asyncmr.embedded": 3,
     "asyncmr.local_cluster": 3,
+    "asyncmr.spark": 3,
+    "asyncmr.trial": 3,
     "asyncmr.cli": 4,
     "asyncmr.__main__": 5,
 }
@@ -72,7 +74,8 @@ def test_a_task_does_not_load_aiohttp():
 def test_every_public_name_is_there():
     errors = "AlreadyExists BadInput Conflict DataLost Error InvalidRequest JobFailed NoSpace"
     errors += " NotFound TooLarge Unauthorized Unavailable"
-    others = "AsyncClient Client Job LocalCluster Result aggregate formats run"
+    others = "AsyncClient Client Job LocalCluster Loop Pipeline Result StreamingJob"
+    others += " aggregate formats run"
 
     assert sorted(asyncmr.__all__) == sorted(f"{errors} {others}".split())
     assert all(getattr(asyncmr, name) for name in asyncmr.__all__)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from typing import Annotated
@@ -9,11 +10,14 @@ from typing import Annotated
 import typer
 
 from asyncmr import __version__, errors
-from asyncmr.cli import admin, fs, job, run, servers
+from asyncmr.cli import admin, check, execute, fs, job, run, servers, streaming
 from asyncmr.cli.common import new_app
 
 app = new_app("Replicated storage and MapReduce, in Python.")
 app.command("run")(run.run)
+app.command("check")(check.check)
+app.command("streaming")(streaming.streaming)
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
 app.add_typer(fs.app, name="fs")
 app.add_typer(job.app, name="job")
 app.add_typer(admin.app, name="admin")
@@ -43,7 +47,17 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
-        app(prog_name="asyncmr")
+        match sys.argv[1:]:
+            case "streaming", *words:
+                streaming.run(words)
+            case "fs", *words:
+                app(["fs", *fs.respelled(words)], prog_name="asyncmr")
+            case _:
+                app(prog_name="asyncmr")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # As after `| head`.
+        os._exit(1)
     except (errors.Error, OSError) as error:
         is_system = isinstance(error, OSError) and error.filename
         message = (

@@ -1,5 +1,6 @@
 """`asyncmr fs`."""
 
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from asyncmr import api, paths
+from asyncmr import api, compression, paths
 from asyncmr.cli import progress
 from asyncmr.cli.common import (
     AsJson,
@@ -36,6 +37,25 @@ OptionalPatterns = Annotated[list[str] | None, Argument(metavar="[PATH]...")]
 Overwrite = Annotated[bool, Option("-f", "--overwrite", help="Replace files that exist.")]
 Human = Annotated[bool, Option("-h", "--human", help="Show sizes with units.")]
 Recursive = Annotated[bool, Option("-r", "-R", "--recursive", help="Go into directories.")]
+
+
+_HADOOP_NAMES = {
+    "copyFromLocal": ["put"],
+    "copyToLocal": ["get"],
+    "lsr": ["ls", "-R"],
+    "rmr": ["rm", "-r"],
+    "dus": ["du", "-s"],
+    "help": ["--help"],
+}
+
+
+def respelled(words: list[str]) -> list[str]:
+    """`hadoop fs` puts a dash before a command, and may write `hdfs://host` before a path."""
+    words = [re.sub("^hdfs://[^/]*", "", word) for word in words]
+    words = ["--skip-trash" if word == "-skipTrash" else word for word in words]
+    if words and re.match("-[a-z]", words[0]):
+        return [*_HADOOP_NAMES.get(words[0][1:], [words[0][1:]]), *words[1:]]
+    return words
 
 
 def _expand(client: "Client", patterns: list[str]) -> list[str]:
@@ -82,11 +102,9 @@ def put(
                 )
 
 
-def _download(client: "Client", path: str, target: Path, merge: bool, overwrite: bool) -> None:
+def _check_free(target: Path, overwrite: bool) -> None:
     if target.exists() and not overwrite and not target.is_char_device() and not target.is_fifo():
         raise AlreadyExists(f"{target} already exists; give --overwrite to replace it")
-    with progress.transfer(path, client.usage(path).size) as advance:
-        client.download(path, target, merge=merge, on_bytes=advance)
 
 
 @app.command()
@@ -103,12 +121,14 @@ def get(
         goes_inside = len(sources) > 1 or local.endswith("/") or Path(local).is_dir()
         for path in sources:
             target = Path(local, basename(path)) if goes_inside else Path(local)
-            _download(client, path, target, merge=False, overwrite=overwrite)
+            _check_free(target, overwrite)
+            with progress.transfer(path, client.usage(path).size) as advance:
+                client.download(path, target, merge=False, on_bytes=advance)
 
 
 @app.command()
 def getmerge(
-    path: str,
+    patterns: Patterns,
     local: Path,
     overwrite: Overwrite = False,
     url: Url = None,
@@ -116,7 +136,11 @@ def getmerge(
 ) -> None:
     """Download a directory's files as one, less those whose names start with _ or a dot."""
     with connect(url, token_file) as client:
-        _download(client, path, local, merge=True, overwrite=overwrite)
+        sources = _expand(client, patterns)
+        _check_free(local, overwrite)
+        total = sum(client.usage(path).size for path in sources)
+        with progress.transfer(patterns[0], total) as advance:
+            client.download(sources, local, on_bytes=advance)
 
 
 @app.command()
@@ -127,6 +151,39 @@ def cat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> No
             with client.open(path) as file:
                 shutil.copyfileobj(file, sys.stdout.buffer, 1 << 20)
     sys.stdout.flush()
+
+
+@app.command()
+def text(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
+    """As cat, but compressed files are decompressed."""
+    with connect(url, token_file) as client:
+        for path in (file for top in _expand(client, patterns) for file in _files(client, top)):
+            with client.open(path) as file:
+                shutil.copyfileobj(compression.inflated(file, path), sys.stdout.buffer, 1 << 20)
+    sys.stdout.flush()
+
+
+def _files(client: "Client", top: str) -> Iterator[str]:
+    for path, entry in _listing(client, top, recursive=True):
+        is_hidden = any(map(paths.is_hidden, path.removeprefix(top).split("/")))
+        if entry.size and not is_hidden:
+            yield path
+
+
+@app.command()
+def test(
+    path: str,
+    directory: Annotated[bool, Option("-d", help="It must be a directory.")] = False,
+    file: Annotated[bool, Option("-f", help="It must be a file.")] = False,
+    exists: Annotated[bool, Option("-e", help="It must exist; the default.")] = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Exit with 1 unless the path is there."""
+    with connect(url, token_file) as client:
+        kinds = {client.stat(found).type for found in client.glob(path)}
+    if not kinds or (directory and "file" in kinds) or (file and "directory" in kinds):
+        raise typer.Exit(1)
 
 
 def _listing(client: "Client", path: str, recursive: bool) -> Iterator[tuple[str, api.Entry]]:
@@ -264,7 +321,11 @@ def trash(
 
 @app.command()
 def setrep(
-    replication: int, patterns: Patterns, url: Url = None, token_file: TokenFile = None
+    replication: int,
+    patterns: Patterns,
+    recursive: Annotated[bool, Option("-R", help="Accepted; it is always recursive.")] = False,
+    url: Url = None,
+    token_file: TokenFile = None,
 ) -> None:
     """Set how many copies the files under each path have."""
     with connect(url, token_file) as client:

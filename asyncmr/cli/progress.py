@@ -10,6 +10,7 @@ from asyncmr.cli.common import say
 from asyncmr.units import format_size
 
 _LINE_INTERVAL_S = 2.0
+_SHOWN_STAGES = 6  # A loop may have thousands.
 
 
 def _throttled() -> Callable[[str], None]:
@@ -53,7 +54,7 @@ def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
 def summary(status: JobStatus) -> str:
     stages = [
         f"{s.name} {s.done}/{s.tasks} ({s.progress:.0%})" for s in status.stages if s.is_heavy
-    ]
+    ][-_SHOWN_STAGES:]
     waiting = [f"waiting for {status.waiting_for}"] if status.waiting_for else []
     return ", ".join(stages + waiting) or status.state
 
@@ -80,7 +81,10 @@ def job() -> Iterator[Callable[[JobStatus], None]]:
                     if index not in shown:
                         shown[index] = bars.add_task(stage.name, total=1, tasks="")
                     tasks = f"{stage.done}/{stage.tasks} tasks"
-                    bars.update(shown[index], completed=stage.progress, tasks=tasks)
+                    is_recent = index >= len(status.stages) - _SHOWN_STAGES
+                    bars.update(
+                        shown[index], completed=stage.progress, tasks=tasks, visible=is_recent
+                    )
 
         yield show
 
@@ -92,5 +96,10 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
         write(f"  {group}")
         for name, amount in sorted(amounts.items()):
             write(f"    {name}={amount}")
+    if keys := [f"{k.key} ({k.records:,})" for k in status.heaviest_keys if k.records > 1]:
+        write(f"  heaviest keys: {', '.join(keys)}")
+    if len(status.heaviest_partitions) > 1:
+        sizes = (f"{p.partition} ({format_size(p.size)})" for p in status.heaviest_partitions)
+        write(f"  heaviest partitions: {', '.join(sizes)}")
     for warning in status.warnings:
         write(f"warning: {warning}")

@@ -1,87 +1,85 @@
 """`asyncmr run`."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
-from asyncmr.cli import running
-from asyncmr.cli.common import TokenFile, Url
-from asyncmr.options import OPTION_NAMES
-
-JobName = Annotated[
-    str, typer.Argument(metavar="JOB", help="file.py, file.py:Name, wordcount, grep or sort.")
-]
-Inputs = Annotated[
-    list[str],
-    Option("-i", "--input", metavar="PATH", help="A file, directory or glob; may repeat."),
-]
-Params = Annotated[
-    list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="Set a parameter.")
-]
-Files = Annotated[
-    list[Path] | None, Option("--file", help="A side file for every task; may repeat.")
-]
-Local = Annotated[bool, Option("--local", help="Run embedded, even if ASYNCMR_URL is set.")]
-Slots = Annotated[int | None, Option(min=1, help="Tasks at a time when embedded; one per core.")]
-
-
-def parse_params(params: list[str] | None) -> dict[str, str] | None:
-    for param in params or []:
-        if "=" not in param:
-            raise typer.BadParameter(f"write -p NAME=VALUE, not {param!r}")
-    return dict(param.split("=", 1) for param in params) if params else None
+from asyncmr.cli import flags, progress, running
+from asyncmr.cli.common import TokenFile, Url, say
 
 
 def run(
     context: typer.Context,
-    job: JobName,
-    inputs: Inputs,
+    job: flags.Job,
+    inputs: flags.Inputs = None,
+    named_inputs: flags.NamedInputs = None,
     output: Annotated[
         str | None, Option("-o", "--output", metavar="PATH", help="A new directory; else stdout.")
     ] = None,
     reducers: Annotated[int | None, Option("-r", "--reducers", help="0 makes it map-only.")] = None,
-    params: Params = None,
-    files: Files = None,
-    overwrite: Annotated[
-        bool | None, Option("--overwrite/--no-overwrite", help="Replace an earlier job's output.")
+    params: flags.Params = None,
+    files: flags.Files = None,
+    overwrite: flags.Overwrite = None,
+    name: flags.Name = None,
+    input_format: flags.InputFormat = None,
+    encoding: flags.Encoding = None,
+    delimiter: flags.Delimiter = None,
+    skip_rows: flags.SkipRows = None,
+    max_bad_records: Annotated[
+        int | None, Option(metavar="N", help="Set this many aside in _rejects.")
     ] = None,
-    name: Annotated[str | None, Option(help="The job's name in lists.")] = None,
-    input_format: Annotated[str | None, Option(help="text by default.")] = None,
-    output_format: Annotated[str | None, Option(help="text by default.")] = None,
-    encoding: Annotated[str | None, Option(help="Of the input; utf-8 by default.")] = None,
+    output_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="text, csv, tsv, jsonl, msgpack or parquet.")
+    ] = None,
     compression: Annotated[str | None, Option(help="Of the output, such as gzip.")] = None,
+    escape_formulas: Annotated[
+        bool | None,
+        Option("--escape-formulas/--no-escape-formulas", help="Keep CSV cells like =1 as text."),
+    ] = None,
     ordered: Annotated[
         bool | None, Option("--ordered/--no-ordered", help="Sort keys across the part files.")
+    ] = None,
+    secondary_sort: Annotated[
+        bool | None, Option("--secondary-sort/--no-secondary-sort", help="Keys are (group, order).")
     ] = None,
     memory: Annotated[str | None, Option(metavar="SIZE", help="One task's sort buffer.")] = None,
     split_size: Annotated[str | None, Option(metavar="SIZE", help="Input per map task.")] = None,
     replication: Annotated[int | None, Option(help="Copies of the output.")] = None,
-    max_attempts: Annotated[int | None, Option(help="Tries of a task whose code fails.")] = None,
-    task_timeout: Annotated[
-        float | None, Option(metavar="S", help="Kill a task with no progress for this long.")
-    ] = None,
-    task_memory: Annotated[
-        str | None, Option(metavar="SIZE", help="Reserve this for a task, and kill it above.")
-    ] = None,
+    max_attempts: flags.MaxAttempts = None,
+    task_timeout: flags.TaskTimeout = None,
+    task_cpus: flags.TaskCpus = None,
+    task_memory: flags.TaskMemory = None,
     speculative: Annotated[
         bool | None, Option("--speculative/--no-speculative", help="Run slow tasks twice.")
     ] = None,
-    detach: Annotated[bool, Option("--detach", help="Print the job's id and return.")] = False,
-    local: Local = False,
-    slots: Slots = None,
+    queue: flags.Queue = None,
+    engine: Annotated[Literal["asyncmr", "spark"], Option(help="What runs the tasks.")] = "asyncmr",
+    master: Annotated[str | None, Option(metavar="URL", help="Spark's master.")] = None,
+    detach: flags.Detach = False,
+    local: flags.Local = False,
+    slots: flags.Slots = None,
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
     """Run a job, on local files or with --url on a cluster."""
-    options = {key: value for key, value in context.params.items() if key in OPTION_NAMES}
-    options |= {"params": parse_params(params), "files": files or None}
+    options, sources = flags.options_of(context), flags.inputs_of(inputs, named_inputs)
+    if engine == "spark":
+        from asyncmr import spark
+
+        for flag, value in {
+            "--url": url and not local,
+            "--detach": detach,
+            "--slots": slots,
+        }.items():
+            if value:
+                raise typer.BadParameter(f"--engine spark cannot honour {flag}")
+        say(f"running on Spark at {master or 'its configured master'}")
+        progress.report(spark.run(job, sources, output, options, master))
+        return
+    if master:
+        raise typer.BadParameter("--master goes with --engine spark")
     if detach and (local or not url or not output):
         raise typer.BadParameter("--detach needs a cluster and an --output")
     with running.session(url, token_file, local, slots) as session:
-        handle = session.submit(job, inputs, output, **options)
-        if detach and not handle.status().error:
-            print(handle.id)
-        else:
-            session.follow(handle)
+        session.follow(session.submit(job, sources, output, **options), detach)

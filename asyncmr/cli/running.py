@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from asyncmr import embedded, errors, paths
 from asyncmr.cli import progress
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, client: "Client", is_embedded: bool) -> None:
+    def __init__(self, client: "Client", is_embedded: bool, logs_to: TextIO | None) -> None:
+        # An embedded cluster takes its logs with it, so they are shown unasked.
+        self._logs_to = logs_to or (sys.stderr if is_embedded else None)
         self.client = client
         self.is_embedded = is_embedded
 
@@ -26,8 +28,11 @@ class Session:
             inputs, output = embedded.localized(inputs), output and paths.as_local(output)
         return self.client.submit(job, inputs, output, **options)
 
-    def follow(self, handle: "JobHandle") -> None:
+    def follow(self, handle: "JobHandle", detach: bool = False) -> None:
         """Show progress until the job ends, then print its result if it has no output."""
+        if detach and not handle.status().error:
+            print(handle.id)
+            return
         try:
             with progress.job() as show:
                 status = handle.wait(on_status=show)
@@ -36,8 +41,8 @@ class Session:
                 say(f"job {handle.id} {handle.cancel().state}")
             raise
         finally:
-            if self.is_embedded:
-                embedded.show_logs(self.client)
+            if self._logs_to:
+                print(handle.logs(), end="", file=self._logs_to, flush=True)
         progress.report(status)
         if paths.is_within(status.output, paths.RESULTS):
             try:
@@ -50,12 +55,16 @@ class Session:
 
 @contextmanager
 def session(
-    url: str | None, token_file: Path | None, local: bool, slots: int | None = None
+    url: str | None,
+    token_file: Path | None,
+    local: bool,
+    slots: int | None = None,
+    logs_to: TextIO | None = None,
 ) -> Iterator[Session]:
     if url and not local:
         say(f"running on the cluster at {url}")
         with connect(url, token_file) as client:
-            yield Session(client, is_embedded=False)
+            yield Session(client, is_embedded=False, logs_to=logs_to)
         return
     say("running locally, on an embedded cluster")
     if not kernel.IS_COMPILED:
@@ -63,4 +72,4 @@ def session(
     started = template.start()
     load_aiohttp()
     with embedded.cluster(started, slots) as client:
-        yield Session(client, is_embedded=True)
+        yield Session(client, is_embedded=True, logs_to=logs_to)

@@ -16,6 +16,7 @@ import typer
 from asyncmr import limits, tokens
 from asyncmr.cli.common import TokenFile, load_aiohttp
 from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.options import DEFAULT_QUEUE
 from asyncmr.units import parse_size
 from asyncmr.worker import template
 
@@ -48,6 +49,11 @@ TrashTime = Annotated[
 HistoryTime = Annotated[
     float, _setting("history-time", "How long ended jobs and their logs stay.", min=1, metavar="S")
 ]
+Queues = Annotated[
+    list[str] | None, _setting("queue", "A queue and its share; may repeat.", metavar="NAME=WEIGHT")
+]
+TlsCert = Annotated[Path | None, _setting("tls-cert", "Serve HTTPS with this PEM certificate.")]
+TlsKey = Annotated[Path | None, _setting("tls-key", "Its key, if that is a file of its own.")]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"], _setting("log-level", "What to log.")
 ]
@@ -60,6 +66,16 @@ def _address(text: str) -> tuple[str, int]:
     if not match or int(match[2]) > 65535:
         raise typer.BadParameter(f"write --listen HOST:PORT, not {text!r}")
     return match[1] or "0.0.0.0", int(match[2])
+
+
+def _weights(queues: list[str] | None) -> dict[str, float]:
+    weights = {DEFAULT_QUEUE: 1.0}
+    for queue in queues or []:
+        match = re.fullmatch(r"([\w.-]{1,64})(?:=([0-9]{1,9}(?:\.[0-9]+)?))?", queue)
+        if not match or not (weight := float(match[2] or 1)):
+            raise typer.BadParameter(f"write --queue NAME=WEIGHT, such as batch=3, not {queue!r}")
+        weights[match[1]] = weight
+    return weights
 
 
 def _serve(main: Callable[[], Coroutine[Any, Any, None]], log_level: str) -> None:
@@ -121,6 +137,7 @@ def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig,
         replication=given["replication"],
         trash_s=given["trash_time"],
         history_s=given["history_time"],
+        queues=_weights(given["queues"]),
     )
     return config, note
 
@@ -134,6 +151,7 @@ def coordinator(
     replication: Replication = CoordinatorConfig.replication,
     trash_time: TrashTime = CoordinatorConfig.trash_s,
     history_time: HistoryTime = CoordinatorConfig.history_s,
+    queues: Queues = None,
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
 ) -> None:
@@ -163,6 +181,7 @@ def cluster(
     replication: Replication = CoordinatorConfig.replication,
     trash_time: TrashTime = CoordinatorConfig.trash_s,
     history_time: HistoryTime = CoordinatorConfig.history_s,
+    queues: Queues = None,
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
 ) -> None:

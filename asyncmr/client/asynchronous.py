@@ -2,20 +2,22 @@
 
 import asyncio
 import io
+import json
 import os
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from posixpath import join
 from typing import IO, Any, Self
 from urllib.parse import quote
 
-from asyncmr import api, errors, web
-from asyncmr.client import submitting, transfers
+from asyncmr import api, errors, paths, web
+from asyncmr.client import transfers
 from asyncmr.client.connection import Connection, route
 from asyncmr.client.result import Result
 from asyncmr.client.streams import AsyncFile
+from asyncmr.client.submitting import Submission
 from asyncmr.client.transfers import OnBytes
 from asyncmr.units import parse_size
 
@@ -166,15 +168,16 @@ class AsyncClient:
 
     async def download(
         self,
-        path: PathLike,
+        path: PathLike | list[str],
         target: PathLike,
         *,
         merge: bool = True,
         on_bytes: OnBytes = _unwatched,
     ) -> None:
-        """Save what `read` gives as one local file, or with `merge=False` copy a directory."""
-        if merge or isinstance(await self.stat(path), api.FileStatus):
-            await transfers.save(self._pieces(path), Path(target), on_bytes)
+        """Save what `read` gives for each path as one file, or with `merge=False` copy a tree."""
+        if merge or isinstance(path, list) or isinstance(await self.stat(path), api.FileStatus):
+            pieces = (piece for each in paths.listed(path) async for piece in self._pieces(each))
+            await transfers.save(pieces, Path(target), on_bytes)
             return
         Path(target).mkdir(parents=True, exist_ok=True)
         entries = await self.ls(path)
@@ -250,8 +253,27 @@ class AsyncClient:
         self, job: Any, input: Any, output: PathLike | None = None, **options: Any
     ) -> AsyncJobHandle:
         """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
-        request = await submitting.prepare(self._connection, job, input, output, options)
-        status = await self._call("POST", "/v1/jobs", api.JobStatus, request)
+        return await self._start(Submission(job, input, output, options))
+
+    async def execute(
+        self,
+        command: Sequence[str],
+        *,
+        copies: int = 1,
+        near: Any = (),
+        output: PathLike | None = None,
+        **options: Any,
+    ) -> AsyncJobHandle:
+        """Start copies of a program. With `near`, each reads its share of those files on stdin."""
+        if isinstance(command, str):
+            raise errors.InvalidRequest("a command is a list: ['sh', '-c', '...']")
+        what = {"command": list(map(os.fspath, command)), "copies": copies}
+        return await self._start(Submission(what, near, output, options))
+
+    async def _start(self, submission: Submission) -> AsyncJobHandle:
+        for path, file in submission.uploads():
+            await transfers.put(self._connection, file, path, {}, _unwatched)
+        status = await self._call("POST", "/v1/jobs", api.JobStatus, submission.request)
         return AsyncJobHandle(self._connection, status.id)
 
     async def run(
@@ -259,7 +281,7 @@ class AsyncClient:
     ) -> Result:
         """Submit a job and wait for it. If the wait is interrupted, the job is cancelled."""
         if output is None:
-            options |= {"output_format": "msgpack", "compression": "none"}
+            options |= {"output_format": "msgpack", "compression": "none", "escape_formulas": False}
         handle = await self.submit(job, input, output, **options)
         try:
             result = Result(await handle.wait(), job)
@@ -269,6 +291,9 @@ class AsyncClient:
             raise
         if output is None:
             await self.download(result.status.output, result._make_spool())
+            if result.counters["job"].get("bad_records"):
+                rejects = await self.read(join(result.status.output, paths.REJECTS))
+                result.rejects = list(map(json.loads, rejects.splitlines()))
             await self.delete(result.status.output, recursive=True)
         return result
 

@@ -3,7 +3,7 @@
 import functools
 import io
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from asyncmr.client.asynchronous import AsyncClient, AsyncJobHandle, PathLike
@@ -98,6 +98,10 @@ class Client:
     ) -> JobHandle:
         """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
         return JobHandle(self, self._loop.run(self._inner.submit(job, input, output, **options)))
+
+    def execute(self, command: Sequence[str], **arguments: Any) -> JobHandle:
+        """Start copies of a program. Takes the keywords of `AsyncClient.execute`."""
+        return JobHandle(self, self._loop.run(self._inner.execute(command, **arguments)))
 
     def job(self, id: str) -> JobHandle:
         return JobHandle(self, self._inner.job(id))

@@ -23,6 +23,7 @@ import msgspec
 
 from asyncmr import bundle, limits, typed
 from asyncmr.errors import InvalidRequest, TooLarge
+from asyncmr.pipeline import parts_of
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 _CACHED = type(functools.cache(len))
@@ -158,7 +159,7 @@ def _root_of(module: ModuleType) -> Path | None:
 
 
 def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> dict[str, bytes]:
-    homes = _home_modules([job, *getattr(job, "steps", ())])
+    homes = _home_modules(parts_of(job))
     recorder, out = _Recorder(io.BytesIO()), io.BytesIO()
     try:
         with _pickled_by_value(homes):
@@ -172,6 +173,8 @@ def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> d
     for cls in recorder.classes:
         typed.register_class(cls)
     manifest.pickled = out.getvalue()
+    if not (recorder.filenames or recorder.classes):
+        manifest.python = None
     manifest.sources = {name: linecache.getlines(name) for name in recorder.filenames}
 
     roots = [Path(entry).absolute() for entry in sys.path]

@@ -1,78 +1,82 @@
-"""Turning what a caller passed into a request, and uploading what the request names."""
+"""Turning what a caller passed into a request, and staging the local files that it names."""
 
 import ast
 import io
 import os
 import sys
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from asyncmr import bundle, paths
 from asyncmr.api import JobRequest
 from asyncmr.builtin_jobs import BUILTIN_JOBS
-from asyncmr.client import shipping, transfers
-from asyncmr.client.connection import Connection
+from asyncmr.client import shipping
 from asyncmr.errors import InvalidRequest, NotFound
-from asyncmr.job import is_job
+from asyncmr.job import is_job, name_of
 from asyncmr.job_files import load_locally
-from asyncmr.options import OPTION_NAMES, checked
+from asyncmr.options import check_names, checked
+from asyncmr.pipeline import declared, parts_of
 
 
-def _as_paths(inputs: Any) -> Any:
-    if isinstance(inputs, str | os.PathLike):
-        path = os.fspath(inputs)
-        return paths.as_local(path) if paths.local_path(path) else path
-    return [_as_paths(item) for item in inputs]
+class Submission:
+    """`what` is a job, or the fields of a request that say what to run."""
+
+    def __init__(
+        self, what: Any, inputs: Any, output: Any, options: dict[str, Any], staging: str = ""
+    ) -> None:
+        check_names(options)
+        options = {name: value for name, value in options.items() if value is not None}
+        if not isinstance(options.get("params", {}), dict):
+            raise InvalidRequest("`params` must be a dict of names and values")
+        job = None if isinstance(what, dict) else checked_job(what)
+        self._staging = staging or f"{paths.STAGING}/{uuid.uuid4().hex}"
+        self._uploads: dict[str, Path | bytes] = {}
+
+        files = [self._stage(*found) for found in side_files(job, options.pop("files", None))]
+        fields = {name: value for name, value in options.items() if _is_plain(name, value)}
+        pickled = {name: value for name, value in options.items() if name not in fields}
+        if job is None:
+            fields |= what | pickled
+        elif isinstance(job, str) and job in BUILTIN_JOBS and not pickled:
+            fields["job"] = job
+        else:
+            name = (
+                Path(bundle.split_reference(job)[0]).stem if isinstance(job, str) else name_of(job)
+            )
+            fields["job"] = self._stage(shipping.make_bundle(job, pickled), f"{name}.zip")
+        fields |= {"files": files, "input": paths.mapped(_absolute, inputs)}
+        self.request = checked(fields | {"output": output and _absolute(output)}, JobRequest)
+
+    def _stage(self, source: Path | bytes | str, name: str) -> str:
+        if isinstance(source, str):
+            return f"{source}#{name}"
+        path = f"{self._staging}/{len(self._uploads)}/{name}"
+        self._uploads[path] = source
+        return path
+
+    def uploads(self) -> Iterator[tuple[str, IO[bytes]]]:
+        for path, source in self._uploads.items():
+            with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+                yield path, file
+
+
+def _absolute(given: Any) -> str:
+    path: str = os.fspath(given)
+    return paths.as_local(path) if paths.local_path(path) else path
 
 
 def _is_plain(name: str, value: Any) -> bool:
     """Whether JSON carries an option unchanged."""
-    if name == "params":
-        return isinstance(value, dict) and all(type(item) in (str, bool) for item in value.values())
-    return not name.endswith("_format") or isinstance(value, str)
+    if name != "params" and not name.endswith("_format"):
+        return True
+    items = value.values() if isinstance(value, dict) else [value]
+    return all(type(item) in (str, bool) for item in items)
 
 
-async def prepare(
-    connection: Connection, job: Any, inputs: Any, output: Any, options: dict[str, Any]
-) -> JobRequest:
-    if unknown := options.keys() - set(OPTION_NAMES):
-        raise InvalidRequest(
-            f"unknown option {min(unknown)!r}; choose from {', '.join(OPTION_NAMES)}"
-        )
-    job = _checked_job(job)
-    options = {name: value for name, value in options.items() if value is not None}
-    if not isinstance(options.get("params", {}), dict):
-        raise InvalidRequest("`params` must be a dict of names and values")
-    side_files = _side_files(job, options.pop("files", None))
-    fields = {name: value for name, value in options.items() if _is_plain(name, value)}
-    pickled = {name: value for name, value in options.items() if name not in fields}
-
-    staging = f"{paths.STAGING}/{uuid.uuid4().hex}"
-    is_by_name = isinstance(job, str) and job in BUILTIN_JOBS and not pickled
-    fields["job"] = job if is_by_name else f"{staging}/{_name_of(job)}.zip"
-    fields["files"] = [f"{staging}/{index}/{path.name}" for index, path in enumerate(side_files)]
-    fields |= {"input": _as_paths(inputs), "output": None if output is None else _as_paths(output)}
-    request = checked(fields, JobRequest)
-
-    if not is_by_name:
-        packed = io.BytesIO(shipping.make_bundle(job, pickled))
-        await transfers.put(connection, packed, fields["job"], {}, lambda _: None)
-    for path, target in zip(side_files, fields["files"], strict=True):
-        with path.open("rb") as file:
-            await transfers.put(connection, file, target, {}, lambda _: None)
-    return request
-
-
-def _name_of(job: Any) -> str:
-    """What lists show until the job has been loaded."""
-    if isinstance(job, str):
-        return Path(bundle.split_reference(job)[0]).stem
-    return str(getattr(job, "__name__", type(job).__name__))
-
-
-def _checked_job(job: Any) -> Any:
+def checked_job(job: Any) -> Any:
     if is_job(job):
         return job
     if not isinstance(job, str | os.PathLike):
@@ -87,32 +91,49 @@ def _checked_job(job: Any) -> Any:
     return job
 
 
-def _side_files(job: Any, given: Any) -> list[Path]:
-    """Those that a class names are looked for beside its file, then in the current directory."""
-    homes = [Path()]
-    if given is None and isinstance(job, str):
+def side_files(job: Any, given: Any) -> list[tuple[Path | str, str]]:
+    """Each one's local path, or else its path as the cluster knows it, and its name in a task.
+
+    Those that a class names are looked for beside its file, then in the current directory.
+    """
+    if given is not None:
+        return list(dict.fromkeys(_find(wanted, Path()) for wanted in paths.listed(given)))
+    home = None
+    if isinstance(job, str):
         path, name = bundle.split_reference(job)
-        given = [] if job in BUILTIN_JOBS else _declared_in_file(Path(path), name)
-        homes.insert(0, Path(path).parent)
-    elif given is None:
-        given = getattr(job, "files", None) or []
-        file = getattr(sys.modules.get(job.__module__), "__file__", None)
-        homes.insert(0, Path(file or "job.py").parent)
-    found = []
-    for wanted in paths.listed(given):
-        path_found = next((home / wanted for home in homes if (home / wanted).is_file()), None)
-        if path_found is None:
-            raise NotFound(f"the side file {wanted} does not exist, or is a directory")
-        found.append(path_found)
-    return found
+        has_some = job not in BUILTIN_JOBS and _mentions_files(Path(path))
+        home, job = Path(path).parent, load_locally(Path(path), name) if has_some else None
+    found = [
+        _find(wanted, home or _folder_of(part))
+        for part in parts_of(job)
+        for wanted in paths.listed(declared(part, "files") or [])
+    ]
+    return list(dict.fromkeys(found))
 
 
-def _declared_in_file(path: Path, name: str | None) -> list[Any]:
-    """The file is run here only if it mentions `files`: its imports may exist only on workers."""
+def _folder_of(job: Any) -> Path:
+    return Path(getattr(sys.modules.get(job.__module__), "__file__", None) or "job.py").parent
+
+
+def _find(wanted: Any, home: Path) -> tuple[Path | str, str]:
+    reference = os.fspath(wanted)
+    is_literal = any((folder / reference).is_file() for folder in (home, Path()))
+    path, name = bundle.side_file_name(reference, is_literal)
+    if isinstance(wanted, bundle.InCluster) or "://" in path:
+        return path, name
+    for folder in home, Path():
+        if (folder / path).is_file():
+            return folder / path, name
+    raise NotFound(f"the side file {path} does not exist, or is a directory")
+
+
+def _mentions_files(path: Path) -> bool:
+    """Only then is the file run here: its imports may exist only on the workers."""
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(path.read_bytes())):
             body = node.body if isinstance(node, ast.ClassDef) else []
             targets = [t for s in body for t in getattr(s, "targets", [getattr(s, "target", None)])]
-            if any(getattr(target, "id", None) == "files" for target in targets):
-                return paths.listed(getattr(load_locally(path, name), "files", None) or [])
-    return []
+            names = [getattr(target, "id", None) for target in targets]
+            if "files" in names or (isinstance(node, ast.keyword) and node.arg == "files"):
+                return True
+    return False

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asyncmr import limits, tokens
+from asyncmr.options import DEFAULT_QUEUE
 
 DAY_S = 24 * 3600
 
@@ -19,4 +20,5 @@ class CoordinatorConfig:
     block_size: int = limits.DEFAULT_BLOCK_BYTES
     trash_s: float = DAY_S
     history_s: float = 7 * DAY_S
+    queues: dict[str, float] = field(default_factory=lambda: {DEFAULT_QUEUE: 1.0})  # By weight.
     expected_workers: list[str] = field(default_factory=list)  # Those being started with it.

@@ -142,6 +142,7 @@ class Coordinator:
             id=self.database.cluster,
             version=__version__,
             workers=[self.worker_status(member) for member in members],
+            queues=self.jobs.queues(),
             rebalancing=self.blocks.repair.rebalancing,
             warnings=self.blocks.warnings(),
         )

@@ -8,11 +8,11 @@ from msgspec.msgpack import decode, encode
 from asyncmr import limits, paths
 from asyncmr.api import JobStatus, TaskList
 from asyncmr.errors import NotFound
-from asyncmr.scheduler.actions import StoreCommit, StoreStage
+from asyncmr.scheduler.actions import Release, Store, StoreStage
 from asyncmr.scheduler.model import Commit, Job, StageSpec
 from asyncmr.storage import ledger, namespace, trash
 from asyncmr.storage.database import Transaction
-from asyncmr.tasks import File, JobSpec, Written
+from asyncmr.tasks import File, JobSpec, Written, by_name
 
 KEPT_JOBS = 2000
 
@@ -45,8 +45,12 @@ def unfinished(tx: Transaction, only: str | None = None) -> list[StoredJob]:
     return found
 
 
-def apply(tx: Transaction, changes: list[StoreStage | StoreCommit]) -> None:
+def apply(tx: Transaction, changes: list[Store]) -> None:
     for change in changes:
+        if isinstance(change, Release):
+            blocks = [block.id for file in change.stage.parts() for block in file.blocks]
+            ledger.release_some(tx, change.stage.job.id, blocks)
+            continue
         if isinstance(change, StoreStage):
             stage = change.stage
             tx.rows(
@@ -64,9 +68,10 @@ def apply(tx: Transaction, changes: list[StoreStage | StoreCommit]) -> None:
 def publish(tx: Transaction, output: str, files: list[Written], replication: int) -> None:
     if namespace.find(tx, output):
         trash.delete(tx, output)
-    for file in *files, Written(paths.SUCCESS, 0):
-        path = paths.normalize(join(output, file.name))
-        namespace.create_file(tx, path, file.blocks, replication, limits.DEFAULT_BLOCK_BYTES)
+    for name, pieces in by_name([*files, Written(paths.SUCCESS, 0)]).items():
+        path = paths.normalize(join(output, name))
+        blocks = [block for piece in pieces for block in piece.blocks]
+        namespace.create_file(tx, path, blocks, replication, limits.DEFAULT_BLOCK_BYTES)
 
 
 def end(tx: Transaction, status: JobStatus, tasks: TaskList) -> None:

@@ -3,23 +3,26 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from functools import partial
 from random import Random
 
 from asyncmr import errors, protocol, web
-from asyncmr.api import JobList, JobRequest, JobStatus, TaskList
+from asyncmr.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
 from asyncmr.coordinator import job_store, launches, submission
 from asyncmr.coordinator.blocks import Blocks
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.members import Member, Members
+from asyncmr.options import Settings
 from asyncmr.protocol import AttemptEnded, Heartbeat, Hello
 from asyncmr.scheduler import planning, status
-from asyncmr.scheduler.actions import Finish, Start, Stop, StoreCommit, StoreStage
+from asyncmr.scheduler.actions import Finish, Start, Stop, Store, StoreCommit, StoreStage
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job, Worker
 from asyncmr.storage.database import Database, Transaction
 from asyncmr.tasks import Outcome, Plan, TaskFailure, TaskResult
+from asyncmr.units import format_size
 
 log = logging.getLogger("asyncmr")
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
@@ -31,7 +34,7 @@ class Jobs:
     def __init__(
         self, config: CoordinatorConfig, database: Database, members: Members, blocks: Blocks
     ) -> None:
-        self.scheduler = Scheduler(blocks.holder_names, Random())
+        self.scheduler = Scheduler(blocks.holder_names, Random(), config.queues)
         self.active: dict[str, Job] = {}  # Until their end is durable.
         self._config = config
         self._database = database
@@ -63,12 +66,35 @@ class Jobs:
             job_id = once.apply(tx, lambda tx: submission.submit(tx, request))
             return job_id, job_store.unfinished(tx, job_id)
 
+        self._check_resources(Settings.of(request))
         job_id, found = await self._database.run(store)
         for stored in found:
             log.info("job %s submitted", job_id)
             self._take_up(stored)
             await self._await_plan(self.active[job_id])
         return job_id
+
+    def _check_resources(self, settings: Settings) -> None:
+        if settings.queue not in self._config.queues:
+            known = ", ".join(self._config.queues)
+            raise errors.InvalidRequest(f"there is no queue {settings.queue!r}; there are: {known}")
+        # A worker that has not reported since the start has no slots yet, and may have any number.
+        offers = {(m.slots, m.memory_bytes) for m in self._members.by_name.values() if m.slots}
+        cpus, memory = settings.task_cpus, settings.task_memory or 0
+        fits = any(cpus <= slots and memory <= offered for slots, offered in offers)
+        if offers and not fits and self._members.has_settled():
+            slots, offered = max(offers)
+            raise errors.InvalidRequest(
+                f"no worker could run a task that needs {cpus} CPUs (task_cpus) and "
+                f"{format_size(memory)} of memory (task_memory); "
+                f"the largest offers {slots} and {format_size(offered)}"
+            )
+
+    def queues(self) -> list[QueueStatus]:
+        busy = self.scheduler.shares().by_queue
+        jobs = Counter(job.queue for job in self.scheduler.jobs.values())
+        weights = self._config.queues.items()
+        return [QueueStatus(name, weight, jobs[name], busy[name]) for name, weight in weights]
 
     async def _await_plan(self, job: Job) -> None:
         """Only a worker can load the job or see outside files, so its verdict is waited for."""
@@ -146,6 +172,8 @@ class Jobs:
         job = attempt.task.stage.job
         outcome: Outcome
         try:
+            for step in plan.steps:
+                self._check_resources(step.settings)
             plan = await self._database.run(submission.complete_plan, job.spec, job.inputs, plan)
             outcome = TaskResult(plan=plan)
         except errors.Error as error:
@@ -166,9 +194,7 @@ class Jobs:
 
     def act(self) -> None:
         actions = self.scheduler.actions(time.time())
-        if changes := [
-            action for action in actions if isinstance(action, StoreStage | StoreCommit)
-        ]:
+        if changes := [action for action in actions if isinstance(action, Store)]:
             stored = self._database.run(job_store.apply, changes)
             stored.add_done_callback(partial(self._check_stored, changes))
             if any(isinstance(change, StoreStage) for change in changes):
@@ -187,14 +213,12 @@ class Jobs:
     def _peer_of(self, name: str) -> protocol.Peer:
         return self._members.by_name[name].peer
 
-    def _check_stored(
-        self, changes: list[StoreStage | StoreCommit], stored: asyncio.Future[None]
-    ) -> None:
+    def _check_stored(self, changes: list[Store], stored: asyncio.Future[None]) -> None:
         """A job whose record has a gap could not be recovered, so it may not go on."""
         if error := stored.exception():
             failure = web.info(errors.Error(f"the coordinator cannot store the job: {error}"))
             for change in changes:
-                job = change.stage.job if isinstance(change, StoreStage) else change.task.stage.job
+                job = (change.task.stage if isinstance(change, StoreCommit) else change.stage).job
                 if job.ended is None:
                     self.scheduler.fail(job, failure, time.time())
             self.act()

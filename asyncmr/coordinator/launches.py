@@ -36,7 +36,7 @@ def launch_of(attempt: Attempt, holders: Holders, peer_of: Callable[[str], Peer]
     ]
     ranges += [
         (piece.path, job.layouts[piece.path], piece.start - 1, piece.end + _OVERRUN_BYTES)
-        for piece in getattr(task.work, "slices", [])
+        for piece in getattr(task.work, "slices", []) + getattr(task.work, "previous", [])
         if piece.path in job.layouts
     ]
     blocks: dict[str, dict[int, Block]] = {}
@@ -49,6 +49,11 @@ def launch_of(attempt: Attempt, holders: Holders, peer_of: Callable[[str], Peer]
         index=task.index,
         settings=stage.settings,
         basis=stage.basis,
+        step=stage.spec.step,
+        round=stage.spec.round,
+        is_last_step=not job.plan or stage.spec.step + 1 == len(job.plan.steps),
+        totals=stage.spec.totals,
+        tasks=len(stage.tasks),
         reducers=len(stage.tasks) if stage.sources else stage.spec.partitions,
         partitions=stage.spec.partitions,
         boundaries=stage.spec.boundaries,

@@ -23,8 +23,12 @@ def _normalize(path: str) -> str:
     return path if paths.is_external(path) else paths.normalize(path)
 
 
+def new_job_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
 def submit(tx: Transaction, request: JobRequest) -> str:
-    job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+    job_id = new_job_id()
     tree = Tree(tx)
     inputs = {
         pattern: [tree.snapshot(node) for node in paths.input_files(tree, _normalize(pattern))]
@@ -117,10 +121,15 @@ def _modules(tree: Tree, folder: str) -> Iterator[paths.Node]:
             yield from _modules(tree, node.path)
 
 
+def _is_there(tree: Tree, path: str) -> bool:
+    return tree.stat(paths.normalize(path)) is not None
+
+
 def _side_files(tree: Tree, references: list[str], home: str) -> list[Shipped]:
     shipped: dict[str, Shipped] = {}
     for reference in references:
-        path, name = bundle.side_file_name(reference)
+        is_literal = not paths.is_external(reference) and _is_there(tree, join(home, reference))
+        path, name = bundle.side_file_name(reference, is_literal)
         if paths.is_external(path):
             file = File(path, 0)
         elif (node := tree.stat(paths.normalize(join(home, path)))) and not node.is_directory:

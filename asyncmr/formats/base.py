@@ -1,10 +1,10 @@
 """The interface of a format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
-from asyncmr.errors import InvalidRequest
+from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.tasks import Splitting
 
 Pair = tuple[Any, Any]
@@ -22,15 +22,31 @@ class Source:
     start: int = 0
     end: int | None = None
     encoding: str = "utf-8"
+    _set_aside: Callable[[str, Any, str, Any], None] | None = None
+
+    def reject(self, offset: int, error: str, record: Any = None) -> None:
+        """Report a bad record. This raises `BadInput`, unless `max_bad_records` allows it."""
+        if self._set_aside is None:
+            shown = "" if record is None else f"\nat offset {offset}, record {record!r:.400}"
+            raise BadInput(f"{self.path}: {error}{shown}") from None
+        self._set_aside(self.path, offset, error, record)
 
 
 class Format:
-    """Subclass it with `read`, `write` or both."""
+    """Subclass it with `read`, `write` or both.
+
+    `splitting` says where a file may be cut between tasks: "never", "anywhere", or at the
+    offsets that a "scan" with `record_starts` finds.
+    """
 
     splitting: Splitting = "never"
 
     def splitting_for(self, encoding: str) -> Splitting:
         return self.splitting
+
+    def record_starts(self, source: Source) -> Iterator[int]:
+        """By default, the keys that `read` gives."""
+        return (offset for offset, _ in self.read(source))
 
     def read(self, source: Source) -> Iterator[Pair]:
         raise InvalidRequest(f"{type(self).__name__} is not an input format")

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from asyncmr import limits
@@ -25,16 +25,16 @@ def line_codec(encoding: str) -> str:
     return "utf-8" if codecs.lookup(encoding).name == "utf-8-sig" else encoding
 
 
-def too_long(source: Source, offset: int) -> BadInput:
+def too_long(path: str, offset: int) -> BadInput:
     return BadInput(
-        f"{source.path}: the record at byte {offset:,} is longer than the limit "
+        f"{path}: the record at byte {offset:,} is longer than the limit "
         f"of {limits.RECORD_BYTES:,} bytes"
     )
 
 
-def undecodable(source: Source, offset: int) -> BadInput:
-    return BadInput(
-        f"{source.path}: byte {offset:,} is not valid {source.encoding}; name the file's "
+def undecodable(source: Source, offset: int) -> str:
+    return (
+        f"byte {offset:,} is not valid {source.encoding}; name the file's "
         "encoding with the encoding option, for example --encoding latin-1"
     )
 
@@ -93,9 +93,23 @@ def _raw_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
         end = _line_start(file, end, end + limits.RECORD_BYTES + 2)
         file.seek(offset)
 
+    yield from whole_lines(
+        pieces_of(file, None if end is None else end - offset), source.path, offset
+    )
+
+
+def pieces_of(file: IO[bytes], size: int | None = None) -> Iterator[bytes]:
+    left = 1 << 62 if size is None else size
+    while data := file.read(min(READ_BYTES, left)):
+        left -= len(data)
+        yield data
+
+
+def whole_lines(pieces: Iterable[bytes], path: str, offset: int = 0) -> Iterator[tuple[int, bytes]]:
+    """The same bytes, cut only after line ends, each chunk with its offset."""
     position = offset
     held: list[bytes | memoryview] = []
-    while data := file.read(READ_BYTES if end is None else min(READ_BYTES, end - position)):
+    for data in pieces:
         position += len(data)
         # A CR at the very end may be half of a CRLF, so it waits for the next read.
         cut = data.rfind(b"\n") + 1
@@ -104,7 +118,7 @@ def _raw_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
             yield offset, b"".join([*held, memoryview(data)[:cut]])
             offset, held = position - len(data) + cut, []
         elif position - offset > limits.RECORD_BYTES:
-            raise too_long(source, offset)
+            raise too_long(path, offset)
         held.append(data[cut:])
     if last := b"".join(held):
         yield offset, last
@@ -118,7 +132,7 @@ def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
     try:
         while line := text.readline(limits.RECORD_BYTES + 1):
             if len(line) > limits.RECORD_BYTES:
-                raise too_long(source, offset)
+                raise too_long(source.path, offset)
             if unmarked := line if offset else line.removeprefix("\ufeff"):
                 yield offset, unmarked
             offset += len(encoder.encode(line))
@@ -130,6 +144,29 @@ def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
     finally:
         if not text.closed:
             text.detach()
+
+
+def decoded_lines(source: Source) -> Iterator[tuple[int, str, int | None]]:
+    """(offset, line with its ending, where its first undecodable byte is)."""
+    if not is_bytewise(source.encoding):
+        yield from ((offset, line, None) for offset, line in wide_lines(source))
+        return
+    for offset, mark_size, chunk in marked_chunks(source):
+        if offset == 0:
+            check_not_wide(source, chunk)
+        yield from decode_each(chunk, offset, mark_size, line_codec(source.encoding))
+
+
+def decode_each(
+    chunk: bytes, offset: int, mark_size: int, codec: str
+) -> Iterator[tuple[int, str, int | None]]:
+    for line in chunk.splitlines(keepends=True):
+        try:
+            text, bad_at = line.decode(codec), None
+        except UnicodeDecodeError as error:
+            text, bad_at = line.decode(codec, "backslashreplace"), offset + mark_size + error.start
+        yield offset, text, bad_at
+        offset += len(line)
 
 
 def ended_by_lf(chunk: bytes) -> bytes:

@@ -1,6 +1,8 @@
 """Typed pairs, for the next job or for Python."""
 
+import struct
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO
 
 from msgpack import UnpackException
@@ -9,6 +11,8 @@ from asyncmr import typed
 from asyncmr.errors import BadInput, describe
 from asyncmr.formats.base import Format, Pair, Source
 from asyncmr.worker import kernel
+
+_BATCH_BYTES = 32 << 10
 
 
 class Msgpack(Format):
@@ -28,3 +32,31 @@ class Msgpack(Format):
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         for key, value in pairs:
             file.write(kernel.pack_value([key, value]))
+
+
+class Batches(Format):
+    """Pairs between the steps of a job, in a form that the kernel reads without Python's help.
+
+    A batch is its size as a msgpack uint32, then an array32 of (key, value) tuples.
+    """
+
+    def read(self, source: Source) -> Iterator[Pair]:
+        def batches() -> Iterator[list[Pair]]:
+            while head := source.file.read(5):
+                yield kernel.unpack_value(source.file.read(int.from_bytes(head[1:])))
+
+        return chain.from_iterable(batches())
+
+    def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
+        pack, packed = kernel.pack_value, bytearray()
+        while True:
+            count = 0
+            for key, value in pairs:
+                packed += pack((key, value))
+                count += 1
+                if len(packed) >= _BATCH_BYTES:
+                    break
+            if not count:
+                return
+            file.write(struct.pack(">BIBI", 0xCE, len(packed) + 5, 0xDD, count) + packed)
+            packed.clear()

@@ -1,34 +1,79 @@
 """Lines of text."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO
 
-from asyncmr.formats import lines
+from asyncmr.errors import InvalidRequest
+from asyncmr.formats import delimited, lines
 from asyncmr.formats.base import Format, Pair, Source
 from asyncmr.tasks import Splitting
 from asyncmr.worker import kernel
 
 
+@dataclass(kw_only=True)
 class Text(Format):
-    """In: (byte offset, line). Out: `key TAB value LF`, in UTF-8."""
+    """In: (byte offset, line). Out: `key TAB value LF`, in UTF-8.
+
+    `delimiter` ends a record in place of the line ending.
+    """
+
+    delimiter: str | None = None
+
+    def _delimiter_bytes(self, encoding: str) -> bytes:
+        try:
+            return (self.delimiter or "").encode(lines.line_codec(encoding))
+        except UnicodeError:
+            raise InvalidRequest(f"the delimiter cannot be written in {encoding}") from None
 
     def splitting_for(self, encoding: str) -> Splitting:
-        return "anywhere" if lines.is_bytewise(encoding) else "never"
+        if not (delimited.can_search_bytes if self.delimiter else lines.is_bytewise)(encoding):
+            return "never"
+        return "scan" if delimited.overlaps_itself(self._delimiter_bytes(encoding)) else "anywhere"
+
+    def record_starts(self, source: Source) -> Iterator[int]:
+        return (at for at, _ in delimited.records(source, self._delimiter_bytes(source.encoding)))
 
     def read(self, source: Source) -> Iterator[Pair]:
-        if not lines.is_bytewise(source.encoding):
-            for offset, line in lines.wide_lines(source):
-                yield offset, line.rstrip("\r\n")
-            return
+        if self.delimiter:
+            is_plain = delimited.can_search_bytes(source.encoding)
+            return (
+                self._records(source)
+                if is_plain
+                else delimited.decoded_first(source, self.delimiter)
+            )
+        if lines.is_bytewise(source.encoding):
+            return self._lines(source)
+        return ((offset, line.rstrip("\r\n")) for offset, line in lines.wide_lines(source))
+
+    def _lines(self, source: Source) -> Iterator[Pair]:
+        codec = lines.line_codec(source.encoding)
         for offset, mark_size, chunk in lines.marked_chunks(source):
             if offset == 0:
                 lines.check_not_wide(source, chunk)
-            records = kernel.Lines(chunk, offset, lines.line_codec(source.encoding))
+            records = kernel.Lines(chunk, offset, codec)
             try:
                 yield from records
+            except UnicodeDecodeError:
+                rest = chunk[records.offset - offset :]
+                for at, line, bad_at in lines.decode_each(rest, records.offset, mark_size, codec):
+                    if bad_at is None:
+                        yield at, line.rstrip("\r\n")
+                    else:
+                        source.reject(at, lines.undecodable(source, bad_at), line.rstrip("\r\n"))
+
+    def _records(self, source: Source) -> Iterator[Pair]:
+        for offset, record in delimited.records(source, self._delimiter_bytes(source.encoding)):
+            if offset == 0:
+                lines.check_not_wide(source, record)
+            try:
+                yield offset, record.decode(lines.line_codec(source.encoding))
             except UnicodeDecodeError as error:
-                raise lines.undecodable(source, records.offset + mark_size + error.start) from None
+                source.reject(offset, lines.undecodable(source, offset + error.start), record)
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
+        if self.delimiter:
+            ending = self.delimiter.encode()
+            file.writelines(kernel.format_text([pair])[:-1] + ending for pair in pairs)
         while text := kernel.format_text(pairs):
             file.write(text)

@@ -66,7 +66,7 @@ def test_a_pickle_from_another_python_is_refused(client, home, monkeypatch):
     monkeypatch.setattr(shipping.bundle, "Manifest", Older)
 
     with pytest.raises(asyncmr.JobFailed, match=r"pickled by Python 3\.2, but this worker runs"):
-        client.run(asyncmr.Job, input=home)
+        client.run(type("Local", (asyncmr.Job,), {}), input=home)
 
 
 def test_cached_helpers_travel_with_a_script(cluster, client, home):

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import asyncmr
 from support import commands
-from support.jobs import assert_counted, gated, prose
+from support.gates import wait_at
+from support.jobs import WordCount, assert_counted, gated, prose
 from support.uploads import SlowUpload
 from support.waiting import until
 
@@ -182,3 +184,31 @@ def test_a_cut_backup_is_refused(started, tmp_path):
     refusal = started.cli("admin", "restore", backup, "--data-dir", tmp_path / "new", status=1)
 
     assert "not a whole backup" in refusal.stderr
+
+
+@pytest.mark.parametrize("victim", ["coordinator", "worker"])
+def test_a_loop_in_a_pipeline_goes_on_from_the_round_it_was_in(started, gate, victim):
+    port = gate.port
+
+    class AddOne(asyncmr.Job):
+        reduce = asyncmr.aggregate.sum
+        speculative = False
+
+        def setup(self):
+            if (self.context.round, self.context.phase) == (3, "map"):
+                wait_at(port, self)
+
+        def map(self, word, count):
+            yield word, self.context.previous.get(word, count) + 1
+
+    started.client.write("/words", "a b a")
+    loop = asyncmr.Loop(AddOne, rounds=6, carry="matching")
+    job = started.client.submit(asyncmr.Pipeline(WordCount, loop), "/words", "/sums")
+    held = gate.next()
+    started.restart(held.worker if victim == "worker" else victim)
+    gate.open()
+    held.release()
+    job.wait()
+
+    assert started.client.read("/sums") == b"a\t8\nb\t7\n"
+    assert sum(len(task.attempts) - 1 for task in job.tasks()) == (victim == "worker")

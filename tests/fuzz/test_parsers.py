@@ -84,10 +84,5 @@ def test_a_deflate_stream_gives_its_own_bytes_or_is_damaged(data):
     with compression.open_compressed(packed, "deflate", "wb") as file:
         file.write(b"abc" * 9)
     harmed = io.BytesIO(data.draw(damaged(st.just(packed.getvalue() * 2))))
-    try:
-        assert compression.open_compressed(harmed, "deflate", "rb").read() in (
-            b"abc" * 9,
-            b"abc" * 18,
-        )
-    except Exception as error:
-        assert compression.is_damage(error)
+    with suppress(asyncmr.BadInput):
+        assert compression.inflated(harmed, "f.deflate").read() in (b"abc" * 9, b"abc" * 18)

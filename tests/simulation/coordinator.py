@@ -5,7 +5,7 @@ from simulation.machinery import Process
 from asyncmr.coordinator import job_store, launches, submission
 from asyncmr.protocol import Peer
 from asyncmr.scheduler import model, planning, status
-from asyncmr.scheduler.actions import Finish, Start, Stop, StoreCommit, StoreStage
+from asyncmr.scheduler.actions import Finish, Start, Stop, Store, StoreStage
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.storage import ledger, placement, repair
 from asyncmr.storage.database import Transaction
@@ -21,7 +21,7 @@ class Coordinator(Process):
         self.links = {}
         self.map = ReplicaMap()
         self.repair = repair.Repair(self.map, REPAIR_DELAY_S, self.random)
-        self.scheduler = Scheduler(self._locate, self.random)
+        self.scheduler = Scheduler(self._locate, self.random, {})
         self.scheduler.is_paused = True
         self._active = set()
         self._stored_at = self._stages_stored_at = self.clock.now
@@ -128,7 +128,7 @@ class Coordinator(Process):
 
     def _act(self):
         actions = self.scheduler.actions(self.clock.now)
-        if changes := [a for a in actions if isinstance(a, StoreStage | StoreCommit)]:
+        if changes := [a for a in actions if isinstance(a, Store)]:
             self.store(lambda tx: job_store.apply(tx, changes))
             if any(isinstance(change, StoreStage) for change in changes):
                 self._stages_stored_at = self._stored_at

@@ -1,138 +1,24 @@
-"""Files outside the cluster: `file:` paths, which every worker shares."""
+"""Files outside the cluster: `file:` paths that every worker shares, and URLs."""
 
-import errno
-import fcntl
-import os
-import shutil
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
-from asyncmr import durable, paths
-from asyncmr.errors import BadInput, InvalidRequest
-from asyncmr.tasks import File, JobSpec, Written
-
-_BAD_PATH = {
-    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EISDIR, errno.ENOTDIR),
-    *(errno.ELOOP, errno.ENAMETOOLONG),
-}
-
-
-class LocalTree:
-    def stat(self, path: str) -> paths.Node | None:
-        try:
-            found = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return paths.Node(path, stat.S_ISDIR(found.st_mode), found.st_size)
-
-    def children(self, path: str) -> Iterator[paths.Node]:
-        for name in sorted(os.listdir(path)):
-            child = os.path.join(path, name)
-            yield self.stat(child) or paths.Node(child, False, 0)
-
-
-def _local(path: str) -> str:
-    local = paths.local_path(path)
-    if local is None or not os.path.isabs(local):
-        raise InvalidRequest(f"{path} is neither a cluster path nor file: with an absolute path")
-    return os.path.normpath(local)
-
-
-@contextmanager
-def _users_fault(path: str) -> Iterator[None]:
-    """Another worker, or another try, would meet the same error."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _BAD_PATH:
-            raise
-        raise BadInput(f"{error.filename or paths.display(path)}: {error.strerror}") from None
+from asyncmr import paths
+from asyncmr.tasks import File, JobSpec
+from asyncmr.worker.runner import local_files, remote_files
 
 
 def list_input(pattern: str) -> list[File]:
-    with _users_fault(pattern):
-        nodes = paths.input_files(LocalTree(), _local(pattern))
-    for node in nodes:
-        if not os.path.isfile(node.path):
-            raise BadInput(f"the input {node.path} is not a regular file; save it to one first")
-        if node.path != node.path.encode(errors="replace").decode():
-            raise BadInput(f"the name of the input {node.path!r} is not UTF-8")
-    return [File("file:" + node.path, node.size) for node in nodes]
+    return (local_files.list_input if paths.local_path(pattern) else remote_files.list_input)(
+        pattern
+    )
 
 
 def open_input(path: str, size: int = 0) -> IO[bytes]:
-    with _users_fault(path):
-        file = open(_local(path), "rb", buffering=0)  # noqa: SIM115
-    if os.fstat(file.fileno()).st_size < size:
-        file.close()
-        raise BadInput(f"{paths.display(path)} has shrunk since the job began")
-    return file
+    """A seekable file that has `readinto`. `size` is what it had when the job began."""
+    opener = local_files.open_input if paths.local_path(path) else remote_files.open_input
+    return opener(path, size)
 
 
-class LocalDestination:
-    """Attempts write in a hidden directory beside the output, which one rename then publishes."""
-
-    def __init__(self, job: JobSpec) -> None:
-        self._output = Path(os.path.realpath(_local(job.output)))
-        self._staging = self._output.parent / f".asyncmr-{job.id}"
-        self._ready, self._replaced = self._staging / "ready", self._staging / "replaced"
-
-    def prepare(self, overwrite: bool, inputs: list[str]) -> None:
-        local_inputs = [os.path.realpath(p) for p in map(paths.local_path, inputs) if p]
-        with _users_fault(str(self._output)):
-            paths.check_output(LocalTree(), str(self._output), overwrite, local_inputs)
-            self._staging.mkdir(parents=True, exist_ok=True)
-
-    @contextmanager
-    def create(self, attempt: str, written: Written) -> Iterator[IO[bytes]]:
-        # The staging directory is never made here, so a late attempt cannot bring it back.
-        path = self._staging / f"{attempt}.{os.urandom(4).hex()}"
-        with path.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            written.size, written.staged = file.tell(), path.name
-
-    def publish(self, files: list[Written], overwrite: bool) -> None:
-        """Every step can be repeated, so another attempt can finish what a killed one began."""
-        if not self._staging.exists() and (self._output / paths.SUCCESS).exists():
-            return
-        with (self._staging / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (assembled := self._staging / "assembled").exists():
-                self._assemble(files)
-                durable.write(assembled, b"")
-            if self._ready.exists():
-                paths.check_output(LocalTree(), str(self._output), overwrite, [])
-                if self._output.exists():
-                    self._output.rename(self._replaced)
-                self._ready.rename(self._output)
-                durable.sync(self._output.parent)
-        self.discard()
-
-    def _assemble(self, files: list[Written]) -> None:
-        self._ready.mkdir(exist_ok=True)
-        for file in files:
-            target = self._ready / file.name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if not target.exists():
-                (self._staging / file.staged).rename(target)
-        (self._ready / paths.SUCCESS).touch()
-        for folder, _, _ in os.walk(self._ready):
-            durable.sync(folder)
-
-    def discard(self) -> None:
-        if self._replaced.exists() and not self._output.exists():
-            self._replaced.rename(self._output)
-        # Renamed first, so that a publish that is repeated never finds it half removed.
-        doomed = self._staging.with_name(self._staging.name + ".done")
-        if self._staging.exists():
-            self._staging.rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
-
-
-def destination(job: JobSpec) -> LocalDestination:
-    return LocalDestination(job)
+def destination(job: JobSpec) -> local_files.Destination | remote_files.Destination:
+    is_local = paths.local_path(job.output)
+    return local_files.Destination(job) if is_local else remote_files.Destination(job)

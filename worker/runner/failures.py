@@ -94,10 +94,13 @@ def user_traceback(error: BaseException) -> str:
 def where(task: Task) -> str:
     for name, call in reversed(task.calls):
         if call.record is not None:
-            key, value = call.record
-            if name != "map":
-                return f"\nin {name}, at key {shown(key)}"
-            place = "offset" if type(key) is int else "key"
-            path = task.context.input_path
-            return f"\nin map, reading {path} at {place} {shown(key)}, record {shown(value)}"
+            return place(name, call.record, task.context.input_path)
     return ""
+
+
+def place(phase: str, record: tuple[Any, Any], path: str | None) -> str:
+    key, value = record
+    if phase != "map":
+        return f"\nin {phase}, at key {shown(key)}"
+    at = f"{'offset' if path and type(key) is int else 'key'} {shown(key)}"
+    return f"\nin map, reading {path or 'the step before'} at {at}, record {shown(value)}"

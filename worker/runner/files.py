@@ -1,12 +1,12 @@
 """A task's input and output files, wherever they are."""
 
 import io
+import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, cast
 
 from asyncmr import compression, paths
-from asyncmr.errors import BadInput, describe
 from asyncmr.formats import Source
 from asyncmr.tasks import Slice, Written
 from asyncmr.worker.runner import external
@@ -44,47 +44,30 @@ class _Metered(io.RawIOBase):
         return size
 
 
-class _Inflated(io.RawIOBase):
-    """Gives a codec's errors the file's name."""
-
-    def __init__(self, file: IO[bytes], path: str, codec: str) -> None:
-        self._file = cast(io.BufferedIOBase, compression.open_compressed(file, codec, "rb"))
-        self._path = path
-        self._codec = codec
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return self._file.readinto(buffer)
-        except Exception as error:
-            if not compression.is_damage(error):
-                raise
-            message = f"{self._path} is cut short or is not {self._codec}: {describe(error)}"
-            raise BadInput(message) from None
-
-
 @contextmanager
 def open_source(task: Task, piece: Slice) -> Iterator[Source]:
-    task.context.input_path = path = paths.display(piece.path)
-    done_after = task.done_bytes + piece.size
+    path, done_after = paths.display(piece.path), task.done_bytes + piece.size
     with open_raw(task, piece.path, piece.file_size) as raw:
         file: IO[bytes] = io.BufferedReader(_Metered(raw, task), _BUFFER_BYTES)
         is_whole = piece.size == piece.file_size
-        if piece.file_size and (codec := compression.codec_of(path)):
-            file = io.BufferedReader(_Inflated(file, path, codec), _BUFFER_BYTES)
+        file = compression.inflated(file, path) if piece.file_size else file
         yield Source(
             path, file, piece.start, None if is_whole else piece.end, task.settings.encoding
         )
     task.done_bytes = done_after
 
 
+def begin_reading(task: Task, piece: Slice) -> None:
+    task.context.input_name = piece.input or None
+    task.context.input_path = None if task.launch.step else paths.display(piece.path)
+
+
 @contextmanager
 def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
     """`written` is filled in once the file is durable."""
     job = task.launch.job
-    if job.has_external_output:
+    is_for_next_step = not task.launch.is_last_step and written.name != paths.REJECTS
+    if job.has_external_output and not (is_for_next_step and task.assignment.worker_url):
         with external.destination(job).create(task.launch.attempt, written) as file:
             yield file
         return
@@ -96,14 +79,15 @@ def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def create_part(task: Task) -> Iterator[IO[bytes]]:
+def create_part(task: Task, folder: str = "") -> Iterator[IO[bytes]]:
     """This task's `part-NNNNN`, compressed if the job asks for that."""
     codec = task.settings.compression
-    written = Written(f"part-{task.launch.index:05d}{compression.SUFFIXES.get(codec, '')}", 0)
+    name = f"part-{task.launch.index:05d}{compression.SUFFIXES.get(codec, '')}"
+    written = Written(posixpath.join(folder, name), 0)
     with ExitStack() as stack:
         file = stack.enter_context(create_output(task, written))
         if codec != "none":
             file = stack.enter_context(compression.open_compressed(file, codec, "wb"))
         yield file
     task.written.append(written)
-    task.count("output_bytes", written.size)
+    task.count("output_bytes" if task.launch.is_last_step else "intermediate_bytes", written.size)

@@ -1,4 +1,4 @@
-"""Finding the job that a request names: a built-in, a class in a file, or a pickle."""
+"""Finding the job that a request names: a built-in, commands, a class in a file, or a pickle."""
 
 import linecache
 import pickle
@@ -12,36 +12,53 @@ from asyncmr.builtin_jobs import BUILTIN_JOBS
 from asyncmr.errors import InvalidRequest
 from asyncmr.job import Job
 from asyncmr.job_files import job_in_file
+from asyncmr.pipeline import Pipeline
+from asyncmr.streaming import StreamingJob
 from asyncmr.worker.runner import shipped
-from asyncmr.worker.runner.line_step import LineStep
-from asyncmr.worker.runner.python_step import PythonStep
+from asyncmr.worker.runner.program_step import ProgramStep
 from asyncmr.worker.runner.step import Step
+from asyncmr.worker.runner.steps import steps_of
 from asyncmr.worker.runner.task import Task
 
 
-def load_steps(task: Task) -> list[Step]:
+def load(task: Task) -> tuple[str, list[Step]]:
+    """The job's name, and its steps."""
+    request = task.launch.job.request
+    if request.command:
+        steps: list[Step] = [ProgramStep(request)]
+        return steps[0].settings.name, steps
+    job, overrides = _find(task)
+    steps = steps_of(job, request.given() | overrides)
+    names = " > ".join(step.settings.name for step in steps if step.job is not Job)
+    own = job.options.get("name") if isinstance(job, Pipeline) else None
+    return own or names or steps[0].settings.name, steps
+
+
+def _find(task: Task) -> tuple[Any, dict[str, Any]]:
     spec = task.launch.job
-    reference, overrides = spec.request.job or "", spec.request.given()
+    request = spec.request
+    if request.job is None:
+        commands = request.mapper, request.reducer
+        return StreamingJob(*commands, combiner=request.combiner, name="streaming"), {}
     if not spec.code:
-        return steps_of(BUILTIN_JOBS[reference], overrides)
+        return BUILTIN_JOBS[request.job], {}
     folder = shipped.fetch_code(task)
     sys.path[:0] = [str(folder), ""]  # "" makes a side file importable.
-    if not reference.endswith(".zip"):
-        name = bundle.split_reference(reference)[1]
-        return steps_of(job_in_file(folder / spec.code[0].name, name), overrides)
+    if not request.job.endswith(".zip"):
+        return job_in_file(folder / spec.code[0].name, bundle.split_reference(request.job)[1]), {}
 
     manifest = msgspec.msgpack.decode((folder / bundle.MANIFEST).read_bytes(), type=bundle.Manifest)
-    job, more_overrides = _unpickle(manifest)
+    job, overrides = _unpickle(manifest)
     if manifest.job:
         path, name = bundle.split_reference(manifest.job)
         job = BUILTIN_JOBS.get(manifest.job) or job_in_file(folder / path, name)
-    return steps_of(job, overrides | more_overrides)
+    return job, overrides
 
 
 def _unpickle(manifest: bundle.Manifest) -> tuple[Any, dict[str, Any]]:
     if manifest.pickled is None:
         return None, {}
-    if manifest.python != bundle.PYTHON:
+    if manifest.python not in (None, bundle.PYTHON):
         raise InvalidRequest(
             f"the job was pickled by Python {manifest.python}, but this worker runs Python "
             f"{bundle.PYTHON}; use the same minor version, or submit the job as a file"
@@ -52,8 +69,3 @@ def _unpickle(manifest: bundle.Manifest) -> tuple[Any, dict[str, Any]]:
     for cls in classes:
         typed.register_class(cls)
     return job, overrides
-
-
-def steps_of(job: Any, overrides: dict[str, Any]) -> list[Step]:
-    is_python = issubclass(job if isinstance(job, type) else type(job), Job)
-    return [PythonStep(job, overrides) if is_python else LineStep(job, overrides)]

@@ -6,24 +6,15 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from asyncmr.protocol import Assignment, FromRunner
-from asyncmr.tasks import (
-    CleanupWork,
-    MapWork,
-    Outcome,
-    PlanWork,
-    Progress,
-    PublishWork,
-    ReduceWork,
-    SampleWork,
-    TaskResult,
-)
-from asyncmr.worker.runner import external, failures, loading, phases, shipped
-from asyncmr.worker.runner.step import Step
+from asyncmr.tasks import Progress
+from asyncmr.worker.runner import failures, fetch
+from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.task import Task
 
 _REPORT_INTERVAL_S = 0.2
@@ -34,7 +25,7 @@ class Runner:
         self._channel = channel
         self._sending = threading.Lock()
         self._task: Task | None = None
-        self._steps: list[Step] | None = None
+        self._attempts = Attempts()
 
     def serve(self) -> None:
         threading.Thread(target=self._report_progress, daemon=True).start()
@@ -42,7 +33,9 @@ class Runner:
         while size := int.from_bytes(incoming.read(4)):
             task = Task(msgspec.msgpack.decode(incoming.read(size), type=Assignment))
             self._task = task
-            outcome = self._attempt(task)
+            with suppress(OSError):  # A disk too full for a log fails the task soon enough.
+                _print_to(Path(task.assignment.log_path))
+            outcome = self._attempts.run(task, fetch.fetch_partition)
             with self._sending:
                 self._task = None
                 self._send(outcome)
@@ -61,42 +54,6 @@ class Runner:
                     reported = activity
                     status = failures.printable(str(task.context.status)[:200])
                     self._send(Progress(task.fraction(), status))
-
-    def _attempt(self, task: Task) -> Outcome:
-        try:
-            task.enter()
-            _print_to(Path(task.assignment.log_path))
-            result = self._perform(task)
-            result.counters, result.warnings = task.counters(), task.warnings
-            result.files = task.written
-            msgspec.msgpack.encode(result)  # A counter that cannot be sent is the task's failure.
-            return result
-        except BaseException as error:
-            return failures.explain(error, task)
-        finally:
-            task.leave()
-
-    def _perform(self, task: Task) -> TaskResult:
-        launch = task.launch
-        match launch.work:
-            case PublishWork(files, overwrite):
-                external.destination(launch.job).publish(files, overwrite)
-                return TaskResult()
-            case CleanupWork():
-                external.destination(launch.job).discard()
-                return TaskResult()
-        shipped.link_side_files(task)
-        self._steps = self._steps or loading.load_steps(task)
-        step = self._steps[0]
-        match launch.work:
-            case PlanWork():
-                return phases.plan(task, self._steps)
-            case SampleWork(slices, partitions):
-                return phases.sample(task, step, slices, partitions)
-            case MapWork(slices):
-                return phases.run_map(task, step, slices)
-            case ReduceWork():
-                return phases.run_reduce(task, step)
 
 
 def _print_to(log: Path) -> None:

@@ -2,27 +2,43 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
+from itertools import pairwise
+
+from msgspec.structs import replace
 
 from asyncmr import paths
 from asyncmr.tasks import Plan, Slice, TaskResult
 from asyncmr.worker import shuffle
 from asyncmr.worker.kernel.plain.records import read_frame
-from asyncmr.worker.runner import external, fetch, sorter
+from asyncmr.worker.runner import external, failures, files, sorter
 from asyncmr.worker.runner.step import Step
 from asyncmr.worker.runner.task import Task
 
 
-def plan(task: Task, steps: list[Step]) -> TaskResult:
+def plan(task: Task, name: str, steps: list[Step]) -> TaskResult:
     job = task.launch.job
     for step in steps:
-        step.check(task)
+        step.check([name for name, _ in job.request.named_inputs()] if step is steps[0] else [""])
+    plans = [step.plan() for step in steps]
     patterns = filter(paths.is_external, job.request.inputs())
     inputs = {pattern: external.list_input(pattern) for pattern in patterns}
     if job.has_external_output:
         read = [file.path for files in inputs.values() for file in files]
         read += [*inputs, *(shipped.file.path for shipped in job.side_files)]
         external.destination(job).prepare(steps[-1].settings.overwrite, read)
-    return TaskResult(plan=Plan([step.plan() for step in steps], inputs))
+    return TaskResult(plan=Plan(plans, inputs, name=name))
+
+
+def scan(task: Task, step: Step, whole: Slice, split_bytes: int) -> TaskResult:
+    task.total_bytes, edges = whole.size, [0]
+    with files.open_source(task, whole) as source:
+        source._set_aside = lambda *_: None  # The maps will meet the bad records again.
+        for offset in step.format_of(whole.input).record_starts(source):
+            if offset >= edges[-1] + split_bytes:
+                edges.append(offset)
+    ends = pairwise([*edges, whole.end])
+    return TaskResult(slices=[replace(whole, start=start, end=end) for start, end in ends])
 
 
 def sample(task: Task, step: Step, slices: list[Slice], partitions: int) -> TaskResult:
@@ -42,7 +58,8 @@ def sample(task: Task, step: Step, slices: list[Slice], partitions: int) -> Task
 def run_map(task: Task, step: Step, slices: list[Slice]) -> TaskResult:
     task.total_bytes = sum(piece.size for piece in slices)
     task.count("input_bytes", task.total_bytes)
-    task.context.input_path = paths.display(slices[0].path)
+    if slices:
+        files.begin_reading(task, slices[0])
     if not task.launch.partitions:
         step.map_to_output(task, slices)
         return TaskResult()
@@ -51,9 +68,11 @@ def run_map(task: Task, step: Step, slices: list[Slice]) -> TaskResult:
     return TaskResult(digest=sorting.save(path))
 
 
-def run_reduce(task: Task, step: Step) -> TaskResult:
+def run_reduce(
+    task: Task, step: Step, fetch: Callable[[Task], list[shuffle.Segment]]
+) -> TaskResult:
     started = time.monotonic()
-    runs = fetch.fetch_partition(task)
+    runs = fetch(task)
     result = TaskResult(shuffle_s=time.monotonic() - started)
     task.total_bytes = sum(run.size for run in runs)
     merger = sorter.merge(task, runs, as_progress=True)
@@ -61,4 +80,5 @@ def run_reduce(task: Task, step: Step) -> TaskResult:
     step.reduce(task, merger)
     task.count("shuffle_bytes", task.total_bytes)
     task.count("reduce_input_records", merger.count)
+    result.heaviest = [(count, failures.printable(f"{key!r:.200}")) for count, key in task.heaviest]
     return result

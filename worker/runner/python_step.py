@@ -4,52 +4,68 @@ import copy
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
+from contextlib import ExitStack
+from itertools import chain, groupby, islice
 from typing import Any
 
 from asyncmr import aggregate
 from asyncmr.aggregate import Aggregate
 from asyncmr.errors import InvalidRequest
-from asyncmr.job import Job
+from asyncmr.formats.packed import Batches
+from asyncmr.job import Context, Job
 from asyncmr.tasks import Slice
 from asyncmr.worker import kernel
-from asyncmr.worker.runner import files
+from asyncmr.worker.runner import combiner_check, files, parts
+from asyncmr.worker.runner.parts import Pairs
+from asyncmr.worker.runner.rejects import Rejects
 from asyncmr.worker.runner.sorter import Sorter
 from asyncmr.worker.runner.step import Step
 from asyncmr.worker.runner.task import Task
 
-Pairs = Iterator[tuple[Any, Any]]
 Function = Callable[[Any, Any], Any]
+Records = Iterable[tuple[Any, Any]]
 _SAMPLED_RECORDS = 200_000
 _MUTABLE = list, dict, set, bytearray, deque
+# How much of a job its combiner is tried on.
+_CHECKED_TASKS, _CHECKED_PAIRS, _CHECKED_KEYS = 4, 5000, 10
 
 
 class PythonStep(Step):
     def has_reducer(self) -> bool:
         return self.job.reduce is not None
 
-    def check(self, task: Task) -> None:
-        job = self.instantiate(task)
-        if isinstance(job.reduce, Aggregate) and job.combine is not None:
+    def check(self, input_names: list[str]) -> None:
+        super().check(input_names)
+        job, settings = self.instantiate(Context()), self.settings
+        is_declared = isinstance(job.reduce, Aggregate)
+        if is_declared and job.combine is not None:
             raise InvalidRequest(
-                f"{self.settings.name} has a combine beside a declared aggregate, "
+                f"{settings.name} has a combine beside a declared aggregate, "
                 "which brings its own; remove combine"
             )
-        for name in "map", "reduce", "combine", "partition":
+        for name in "map", "reduce", "combine", "partition", "subdirectory":
             member = getattr(job, name)
-            is_declared = name == "reduce" and isinstance(member, Aggregate)
-            if not (member is None or callable(member) or is_declared):
-                raise InvalidRequest(f"{self.settings.name}.{name} must be a method")
+            if not (member is None or callable(member) or (name == "reduce" and is_declared)):
+                raise InvalidRequest(f"{settings.name}.{name} must be a method")
         for wrong, right in ("mapper", "map"), ("reducer", "reduce"), ("combiner", "combine"):
-            if hasattr(job, wrong) and getattr(type(job), right) is getattr(Job, right):
-                raise InvalidRequest(f"{self.settings.name}.{wrong} is never used; name it {right}")
+            if hasattr(job, wrong) and _inherits(job, right):
+                raise InvalidRequest(f"{settings.name}.{wrong} is never used; name it {right}")
         if inspect.isgeneratorfunction(job.setup):
             raise InvalidRequest("setup cannot yield; map, reduce and cleanup can")
-        if self.settings.ordered and job.partition:
+        if settings.ordered and job.partition:
             raise InvalidRequest("ordered output chooses the partitions itself; remove partition")
+        if settings.secondary_sort and combiner_of(job):
+            raise InvalidRequest("secondary_sort cannot go with a combiner or a declared aggregate")
+        if job.subdirectory and isinstance(self.output_format, Batches):
+            raise InvalidRequest("only the last step can choose subdirectories")
+        mapped = [name.removeprefix("map_") for name in dir(job) if name.startswith("map_")]
+        if mapped and _inherits(job, "map") and (stray := set(input_names) - set(mapped)):
+            raise InvalidRequest(
+                f"{settings.name} has no mapper for the input {min(stray) or 'without a name'}; "
+                f"name each input as one of: {', '.join(mapped)}"
+            )
 
-    def instantiate(self, task: Task) -> Job:
+    def instantiate(self, context: Context) -> Job:
         """A fresh job for each task. Its `__init__` can already read `params` and `context`."""
         is_class = isinstance(self.job, type)
         job: Job = self.job.__new__(self.job) if is_class else copy.deepcopy(self.job)
@@ -57,24 +73,41 @@ class PythonStep(Step):
         for name, value in inspect.getmembers_static(type(job)):
             if isinstance(value, _MUTABLE) and not name.startswith("__") and name not in vars(job):
                 setattr(job, name, copy.deepcopy(value))
-        job.params, job.context = copy.deepcopy(self.params), task.context
+        job.params, job.context = copy.deepcopy(self.params), context
         if is_class:
             self.job.__init__(job)
         return job
 
+    def _begin(self, task: Task) -> Job:
+        def carried() -> Iterator[Records]:
+            for piece in getattr(task.launch.work, "previous", []):
+                with files.open_source(task, piece) as source:
+                    yield Batches().read(source)
+
+        task.context._carried = chain.from_iterable(carried())
+        job = self.instantiate(task.context)
+        job.setup()
+        return job
+
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
-        job = self.instantiate(task)
-        combine = _combiner(job)
-        memory = self.settings.memory // (2 if combine else 1)
-        buffer = kernel.SortBuffer(memory, partitions, job.partition, task.launch.boundaries)
-        sorter = Sorter(task, buffer, partitions)
-        with self._mapping(task, job, slices) as pairs:
-            if combine is None:
-                sorter.add(pairs)
-                return sorter
-            tally = {id(aggregate.sum): "sum", id(aggregate.count): "count"}.get(id(job.reduce))
-            table, is_full = kernel.KeyTable(memory, tally), True
-            name = "the aggregate" if isinstance(job.reduce, Aggregate) else "combine"
+        job, settings = self._begin(task), self.settings
+        combine = combiner_of(job)
+        memory = settings.memory // (2 if combine else 1)
+        buffer = kernel.SortBuffer(
+            memory, partitions, job.partition, task.launch.boundaries, settings.secondary_sort
+        )
+        sorter, pairs = Sorter(task, buffer, partitions), self._mapped(task, job, slices)
+        if combine is None:
+            sorter.add(pairs)
+            return sorter
+        tally = {id(aggregate.sum): "sum", id(aggregate.count): "count"}.get(id(job.reduce))
+        table, is_full = kernel.KeyTable(memory, tally), True
+        with ExitStack() as stack:
+            if job.combine and task.launch.index < _CHECKED_TASKS and not task.is_sample:
+                table.fill(islice(pairs, _CHECKED_PAIRS))
+                check = lambda: combiner_check.find_fault(job, table.drain(), _CHECKED_KEYS)  # noqa: E731
+                stack.enter_context(combiner_check.in_background(check, task.warnings))
+            name = "combine" if job.combine else "the aggregate"
             while is_full:
                 is_full = table.fill(pairs)
                 with task.applying(name, combine, table.drain(), same_key=True) as combined:
@@ -82,46 +115,70 @@ class PythonStep(Step):
         return sorter
 
     def map_to_output(self, task: Task, slices: list[Slice]) -> None:
-        with self._mapping(task, self.instantiate(task), slices) as pairs:
-            self._write(task, pairs)
+        job = self._begin(task)
+        self._write(task, job, self._mapped(task, job, slices))
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
-        job = self.instantiate(task)
-        with _running(task, job, "reduce", _reducer(job), kernel.Groups(merger)) as pairs:
-            self._write(task, pairs)
+        job, groups = self._begin(task), kernel.Groups(merger, self.settings.secondary_sort)
+        self._write(task, job, _running(task, job, "reduce", [(reducer_of(job), groups)]))
+        task.heaviest = groups.heaviest
 
-    def _write(self, task: Task, pairs: Pairs) -> None:
-        with files.create_part(task) as file:
-            self.output_format.write(file, pairs)
+    def _write(self, task: Task, job: Job, pairs: Pairs) -> None:
+        if job.subdirectory:
+            parts.write_subdirectories(task, self.output_format, pairs, job.subdirectory)
+        else:
+            parts.write(task, self.output_format, pairs)
 
-    @contextmanager
-    def _mapping(self, task: Task, job: Job, slices: list[Slice]) -> Iterator[Pairs]:
-        def sources() -> Iterator[Iterable[tuple[Any, Any]]]:
-            for piece in slices:
+    def _mapped(self, task: Task, job: Job, slices: list[Slice]) -> Pairs:
+        rejects = Rejects(task) if self.settings.max_bad_records else None
+        most = _SAMPLED_RECORDS // max(1, len(slices)) + 1
+
+        def sources(pieces: Iterable[Slice]) -> Iterator[Records]:
+            for piece in pieces:
+                files.begin_reading(task, piece)
                 with files.open_source(task, piece) as source:
-                    records = self.input_format.read(source)
-                    most = _SAMPLED_RECORDS // len(slices) + 1
+                    source._set_aside = rejects.add if rejects else None
+                    records = self.format_of(piece.input).read(source)
                     yield islice(records, most) if task.is_sample else records
 
-        with _running(task, job, "map", job.map, chain.from_iterable(sources())) as pairs:
-            yield pairs
+        def inputs() -> Iterator[tuple[Function, Records]]:
+            for name, pieces in groupby(slices, lambda piece: piece.input):
+                function = mapper_of(job, name)
+                guarded = rejects.guarded(function) if rejects else function
+                yield guarded, chain.from_iterable(sources(pieces))
+            if rejects:
+                rejects.save()
+
+        return _running(task, job, "map", inputs())
 
 
-@contextmanager
-def _running(
-    task: Task, job: Job, phase: str, function: Function, records: Iterable[tuple[Any, Any]]
-) -> Iterator[Pairs]:
-    """The pairs of one whole task: `setup`, the function on each record, and `cleanup`."""
-    job.setup()
-    closing = kernel.Applied(lambda *_: job.cleanup(), [(None, None)])
-    with task.applying(phase, function, records) as applied:
+def _running(task: Task, job: Job, phase: str, work: Iterable[tuple[Function, Records]]) -> Pairs:
+    """The pairs of one whole task: of each function on its records, and then of `cleanup`."""
+
+    def runs() -> Iterator[kernel.Applied]:
+        counted = "map_input_records" if phase == "map" else "reduce_input_groups"
+        for function, records in work:
+            with task.applying(phase, function, records) as applied:
+                yield applied
+            task.count(counted, applied.records_in)
+            task.count(f"{phase}_output_records", applied.pairs_out)
+        closing = kernel.Applied(lambda *_: job.cleanup(), [(None, None)])
         task.meters.append(lambda: closing.pairs_out)
-        yield chain(applied, closing)
-    task.count("map_input_records" if phase == "map" else "reduce_input_groups", applied.records_in)
-    task.count(f"{phase}_output_records", applied.pairs_out + closing.pairs_out)
+        yield closing
+        task.count(f"{phase}_output_records", closing.pairs_out)
+
+    return chain.from_iterable(runs())
 
 
-def _combiner(job: Job) -> Function | None:
+def _inherits(job: Job, member: str) -> bool:
+    return getattr(type(job), member) is getattr(Job, member)
+
+
+def mapper_of(job: Job, input_name: str) -> Function:
+    return getattr(job, f"map_{input_name}", job.map)
+
+
+def combiner_of(job: Job) -> Function | None:
     declared = job.reduce
     if declared is aggregate.count:
         return lambda key, tallies: ((key, sum(tallies)),)  # The table has counted already.
@@ -131,7 +188,7 @@ def _combiner(job: Job) -> Function | None:
     return combine
 
 
-def _reducer(job: Job) -> Function:
+def reducer_of(job: Job) -> Function:
     declared = job.reduce
     if isinstance(declared, Aggregate):
         return lambda key, states: ((key, declared.finish(declared.merge(states))),)

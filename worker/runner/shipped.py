@@ -58,3 +58,34 @@ def link_side_files(task: Task) -> None:
         # Planning may add the files that the job's class names, hence the count in the name.
         for path in _once(task, f"files-{len(side_files)}", fill).iterdir():
             (task.directory / path.name).symlink_to(path)
+
+
+def unpack_archives(task: Task, archives: dict[str, str]) -> None:
+    """Replace each of these side files by a directory of what it holds."""
+
+    def fill(folder: Path) -> None:
+        for archive, name in archives.items():
+            _unpack(task.directory / archive, folder / name)
+
+    for archive, name in archives.items():
+        folder = _once(task, "archives", fill)
+        (task.directory / archive).unlink()
+        (task.directory / name).symlink_to(folder / name)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    import tarfile
+    import zipfile
+
+    folder.mkdir()
+    try:
+        if tarfile.is_tarfile(archive):
+            with tarfile.open(archive) as tar:
+                tar.extractall(folder, filter="tar")  # It refuses members that would leave.
+        else:
+            shutil.unpack_archive(archive, folder, "zip")
+    except (tarfile.TarError, zipfile.BadZipFile, shutil.ReadError, EOFError) as error:
+        raise InvalidRequest(f"the archive {folder.name} cannot be unpacked: {error}") from None
+    for path in folder.rglob("*"):
+        if not path.is_symlink():
+            path.chmod(0o755)

@@ -7,10 +7,10 @@ from typing import Any
 
 from asyncmr import paths
 from asyncmr.errors import InvalidRequest
-from asyncmr.formats import Format
-from asyncmr.formats.names import format_class
+from asyncmr.formats import Format, Parquet, names
+from asyncmr.job import name_of
 from asyncmr.options import OPTION_NAMES, Options, Settings, checked
-from asyncmr.tasks import Slice, StepPlan
+from asyncmr.tasks import File, LoopPlan, Slice, StepPlan
 from asyncmr.worker import kernel
 from asyncmr.worker.runner.sorter import Sorter
 from asyncmr.worker.runner.task import Task
@@ -26,50 +26,71 @@ class Step(ABC):
             raise InvalidRequest(f"{name} is one of a job's options, so rename that method")
         self.params = _params(declared.pop("params") or {}, overrides.get("params") or {})
         given = declared | overrides | {"params": None}
-        given["name"] = given["name"] or getattr(job, "__name__", type(job).__name__)
+        given["name"] = given["name"] or name_of(job)
         given["files"] = given["files"] and [str(path) for path in paths.listed(given["files"])]
-        formats = given.pop("input_format"), given.pop("output_format")
-        self.options = checked(given, Options)
-        self.settings = Settings.of(self.options)
-        self.input_format, self.output_format = map(self._format, formats)
+        inputs, output = given.pop("input_format"), given.pop("output_format")
+        options = checked(given, Options)
+        self.settings = Settings.of(options)
+        self.loop: LoopPlan | None = None
+        self.archives: dict[str, str] = {}
 
-    def _format(self, chosen: Any) -> Format:
-        chosen = format_class(chosen or "text") if isinstance(chosen, str | None) else chosen
-        chosen = chosen() if isinstance(chosen, type) else chosen
-        if not isinstance(chosen, Format):
-            raise InvalidRequest(f"{chosen!r:.80} is neither a format's name nor a Format")
-        return chosen
+        named = inputs if isinstance(inputs, dict) else {"": inputs}
+        self.input_formats = {name: names.format_of(chosen) for name, chosen in named.items()}
+        self.output_format = names.format_of(output)
+        names.adjust(list(self.input_formats.values()), "delimiter", options.delimiter)
+        names.adjust(list(self.input_formats.values()), "skip_rows", options.skip_rows)
+        names.adjust([self.output_format], "escape_formulas", options.escape_formulas)
+        if isinstance(self.output_format, Parquet) and options.compression:
+            if options.compression not in ("none", "gzip", "zstd"):
+                raise InvalidRequest("Parquet's compression is none, gzip or zstd")
+            self.output_format.codec, self.settings.compression = options.compression, "none"
+
+    def format_of(self, input_name: str) -> Format:
+        if found := self.input_formats.get(input_name) or self.input_formats.get(""):
+            return found
+        raise InvalidRequest(
+            f"{self.settings.name} has no format for the input {input_name or 'without a name'}; "
+            f"name each input as one of: {', '.join(self.input_formats)}"
+        )
 
     def plan(self) -> StepPlan:
-        reducers = self.settings.reducers
-        shuffles = self.has_reducer() or self.settings.ordered if reducers is None else reducers > 0
-        splitting = self.input_format.splitting_for(self.settings.encoding)
-        return StepPlan(self.settings, shuffles, splitting)
+        settings = self.settings
+        sorts = self.has_reducer() or settings.ordered or settings.secondary_sort
+        shuffles = sorts if settings.reducers is None else settings.reducers > 0
+        named = {n: f.splitting_for(settings.encoding) for n, f in self.input_formats.items()}
+        return StepPlan(settings, shuffles, named.pop("", "never"), named, loop=self.loop)
+
+    def check(self, input_names: list[str]) -> None:
+        """Raise now what every task would raise later."""
+        for name in input_names:
+            if type(found := self.format_of(name)).read is Format.read:
+                raise InvalidRequest(f"{name_of(found)} is not an input format")
+        if type(self.output_format).write is Format.write:
+            raise InvalidRequest(f"{name_of(self.output_format)} is not an output format")
+
+    def divide(self, task: Task, inputs: list[tuple[str, list[File]]]) -> list[Slice]:
+        """Each map's input, if its plan says that it `divides_itself`."""
+        raise NotImplementedError
 
     @abstractmethod
     def has_reducer(self) -> bool: ...
 
     @abstractmethod
-    def check(self, task: Task) -> None:
-        """Raise now what every task would raise later."""
-
-    @abstractmethod
-    def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter: ...
-
-    @abstractmethod
     def map_to_output(self, task: Task, slices: list[Slice]) -> None: ...
 
-    @abstractmethod
-    def reduce(self, task: Task, merger: kernel.Merger) -> None: ...
+    def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
+        """Needed, like `reduce`, if its plan says that it `shuffles`."""
+        raise NotImplementedError
+
+    def reduce(self, task: Task, merger: kernel.Merger) -> None:
+        raise NotImplementedError
 
 
 def _params(defaults: Any, given: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(defaults, dict):
         raise InvalidRequest("a job's `params` must be a dict of names and defaults")
-    for name in given.keys() - defaults.keys():
-        known = ", ".join(defaults) or "none"
-        raise InvalidRequest(f"the job declares no parameter {name!r}; it has: {known}")
-    return defaults | {name: _convert(name, value, defaults[name]) for name, value in given.items()}
+    own = given.keys() & defaults.keys()  # The others are for other steps.
+    return defaults | {name: _convert(name, given[name], defaults[name]) for name in own}
 
 
 def _convert(name: str, value: Any, default: Any) -> Any:

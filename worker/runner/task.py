@@ -27,6 +27,8 @@ class Task:
             phase="reduce" if isinstance(launch.work, ReduceWork) else "map",
             task=launch.index,
             reducers=launch.reducers,
+            round=launch.round,
+            totals=launch.totals,
         )
         self.job_directory = Path(assignment.job_directory)
         self.directory = self.job_directory / launch.attempt
@@ -39,6 +41,8 @@ class Task:
         self.meters: list[Callable[[], object]] = []
         # The user's functions that are at work, innermost last.
         self.calls: list[tuple[str, kernel.Applied]] = []
+        self.counter_aliases: dict[str, tuple[str, str]] = {}
+        self.heaviest: list[tuple[int, Any]] = []
         self._own_counters: dict[str, int] = {}
         self._scratch_numbers = count()
 
@@ -63,6 +67,9 @@ class Task:
         if self.is_sample:
             return {}  # The maps will read the same records again.
         counters: Counters = {"job": dict(self._own_counters)} if self._own_counters else {}
+        for own, (group, name) in self.counter_aliases.items():
+            if own in self._own_counters:
+                counters.setdefault(group, {})[name] = self._own_counters[own]
         add_counters(counters, self.context.counters)
         return counters
 

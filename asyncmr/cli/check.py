@@ -1,0 +1,35 @@
+"""`asyncmr check`."""
+
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from asyncmr.cli import flags
+from asyncmr.cli.common import TokenFile, Url, connect
+
+
+def check(
+    context: typer.Context,
+    job: flags.Job,
+    inputs: flags.Inputs = None,
+    named_inputs: flags.NamedInputs = None,
+    records: Annotated[int, typer.Option(min=1, help="How many to take of each input.")] = 10_000,
+    params: flags.Params = None,
+    files: flags.Files = None,
+    input_format: flags.InputFormat = None,
+    encoding: flags.Encoding = None,
+    delimiter: flags.Delimiter = None,
+    skip_rows: flags.SkipRows = None,
+    local: flags.Local = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Try a job on a sample, in this process, so that breakpoint() works. Tests the combiner."""
+    from asyncmr import trial
+
+    sources, options = flags.inputs_of(inputs, named_inputs), flags.options_of(context)
+    with ExitStack() as stack:
+        client = stack.enter_context(connect(url, token_file)) if url and not local else None
+        if not trial.passes(job, sources, options, records, client):
+            raise typer.Exit(1)

@@ -1,0 +1,51 @@
+"""`asyncmr exec`."""
+
+import sys
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from asyncmr import embedded, paths
+from asyncmr.cli import flags, running
+from asyncmr.cli.common import TokenFile, Url
+
+
+def execute(
+    context: typer.Context,
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    copies: Annotated[int, Option("-n", "--copies", help="How many to run.")] = 1,
+    near: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Give each a share of its blocks on stdin.")
+    ] = None,
+    lines: Annotated[bool, Option("--lines", help="Round each share to whole lines.")] = False,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="PATH", help="Keep stdout here, not in logs.")
+    ] = None,
+    files: flags.Files = None,
+    overwrite: flags.Overwrite = None,
+    name: flags.Name = None,
+    queue: flags.Queue = None,
+    task_cpus: flags.TaskCpus = None,
+    task_memory: flags.TaskMemory = None,
+    task_timeout: flags.TaskTimeout = None,
+    max_attempts: flags.MaxAttempts = None,
+    detach: flags.Detach = False,
+    local: flags.Local = False,
+    slots: flags.Slots = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Run copies of any program, under the same queues, limits and retries as jobs."""
+    options = flags.options_of(context) | {"input_format": "text" if lines else None}
+    if detach and (local or not url):
+        raise typer.BadParameter("--detach needs a cluster")
+    with running.session(
+        url, token_file, local, slots, logs_to=None if output else sys.stdout
+    ) as session:
+        if session.is_embedded:
+            near, output = embedded.localized(near or []), output and paths.as_local(output)
+        handle = session.client.execute(
+            command, copies=copies, near=near or [], output=output, **options
+        )
+        session.follow(handle, detach)

@@ -1,0 +1,57 @@
+"""`asyncmr streaming`. Hadoop's options have one dash, so they are not parsed as ours are."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import typer
+
+from asyncmr.cli import running
+
+USAGE = """Run a Hadoop Streaming job: asyncmr streaming [--url URL | --local] OPTIONS
+
+  -input PATH            A file, directory, glob or comma list; may repeat
+  -output PATH           A new directory; else stdout
+  -mapper, -combiner, -reducer COMMAND
+                         The reducer may also be NONE or aggregate
+  -numReduceTasks N      0 makes the job map-only
+  -file PATH, -files PATH[#NAME],..., -archives PATH[#NAME],...
+                         Put these in each task's directory
+  -D NAME=VALUE          Set a property; so do -jobconf and -conf FILE
+  -cmdenv NAME=VALUE     Set an environment variable
+  -inputformat CLASS     TextInputFormat, KeyValueTextInputFormat or NLineInputFormat
+  -partitioner CLASS     KeyFieldBasedPartitioner
+  -lazyOutput            Write no empty part files
+  -background            Print the job's id and return
+
+  --url URL, --token-file FILE, --local, --slots N, --overwrite
+                         As for `asyncmr run`"""
+
+
+def streaming(context: typer.Context) -> None:
+    """Run a Hadoop Streaming job, with Hadoop's own arguments."""
+    run(context.args)
+
+
+def run(words: list[str]) -> None:
+    from asyncmr.hadoop import arguments
+
+    parser = argparse.ArgumentParser("asyncmr streaming", add_help=False, allow_abbrev=False)
+    parser.add_argument("--url", default=os.environ.get("ASYNCMR_URL"))
+    parser.add_argument("--token-file", type=Path, default=os.environ.get("ASYNCMR_TOKEN_FILE"))
+    parser.add_argument("--slots", type=int)
+    parser.add_argument("--local", action="store_true")
+    parser.add_argument("--overwrite", action="store_true")
+    own, hadoops = parser.parse_known_args(words)
+    given = arguments.parse(hadoops)
+    if not given or given.keys() & {"help", "info"}:
+        print(USAGE)
+        return
+    is_embedded = own.local or not own.url
+    with tempfile.TemporaryDirectory(prefix="asyncmr-") as scratch:
+        found = arguments.translate(given, is_embedded, Path(scratch))
+        with running.session(own.url, own.token_file, own.local, own.slots) as session:
+            options = found.options | {"overwrite": own.overwrite}
+            handle = session.submit(found.job, found.inputs, found.output, **options)
+            session.follow(handle, detach="background" in given and not is_embedded)

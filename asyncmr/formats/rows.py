@@ -1,0 +1,21 @@
+"""Pairs as the rows of a table."""
+
+from typing import Any
+
+
+def as_row(key: Any, value: Any) -> dict[Any, Any]:
+    """A dict value gives its own columns. Anything else is `key` or `value`, spread if a tuple."""
+    cells = value if isinstance(value, dict) else _columns("value", value)
+    if key is None:
+        return cells
+    row = _columns("key", key)
+    if taken := row.keys() & cells.keys():
+        raise ValueError(f"the key needs the column {min(taken)!r}; write `yield None, row`")
+    return row | cells
+
+
+def _columns(name: str, side: Any) -> dict[str, Any]:
+    if isinstance(side, tuple):
+        names = getattr(side, "_fields", [f"{name}_{n}" for n in range(1, len(side) + 1)])
+        return dict(zip(names, side, strict=True))
+    return {name: side}

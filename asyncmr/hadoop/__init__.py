@@ -1,0 +1,1 @@
+"""Hadoop Streaming's command line and quirks, translated into an ordinary `StreamingJob`."""

@@ -1,0 +1,30 @@
+"""Orders with their customers' names.
+
+asyncmr run examples/join.py -I customers=customers.csv -I orders=orders.jsonl -r 1
+"""
+
+import asyncmr
+
+CUSTOMER, ORDER = 0, 1  # A customer sorts before its orders, so none of them has to be held.
+
+
+class Join(asyncmr.Job):
+    input_format = {"customers": "csv", "orders": "jsonl"}
+    output_format = "csv"
+    secondary_sort = True
+
+    def map_customers(self, offset, row):
+        yield (int(row["id"]), CUSTOMER), (CUSTOMER, row["name"])
+
+    def map_orders(self, offset, order):
+        yield (order["customer"], ORDER), (ORDER, order)
+
+    def reduce(self, customer, records):
+        name = None
+        for kind, record in records:
+            if kind == CUSTOMER:
+                name = record
+            elif name is None:
+                self.increment("orders", "without a customer")
+            else:
+                yield None, {"order": record["id"], "name": name, "total": record["total"]}

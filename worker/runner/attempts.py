@@ -1,0 +1,70 @@
+"""Carrying out the attempts of one job, in this process."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from asyncmr.tasks import (
+    CleanupWork,
+    DivideWork,
+    MapWork,
+    Outcome,
+    PlanWork,
+    PublishWork,
+    ReduceWork,
+    SampleWork,
+    ScanWork,
+    TaskResult,
+)
+from asyncmr.worker.runner import external, failures, loading, phases, shipped
+from asyncmr.worker.runner.step import Step
+from asyncmr.worker.runner.task import Task
+from asyncmr.worker.shuffle import Segment
+
+Fetch = Callable[[Task], list[Segment]]
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self._loaded: tuple[str, list[Step]] | None = None
+
+    def run(self, task: Task, fetch: Fetch) -> Outcome:
+        """`fetch` brings a reducer's input to its own disk."""
+        try:
+            task.enter()
+            result = self._perform(task, fetch)
+            result.counters, result.files = task.counters(), task.written
+            result.warnings = list(map(failures.printable, task.warnings))
+            msgspec.msgpack.encode(result)  # A counter that cannot be sent is the task's failure.
+            return result
+        except BaseException as error:
+            return failures.explain(error, task)
+        finally:
+            task.leave()
+
+    def _perform(self, task: Task, fetch: Fetch) -> TaskResult:
+        launch = task.launch
+        match launch.work:
+            case PublishWork(files, overwrite):
+                external.destination(launch.job).publish(files, overwrite)
+                return TaskResult()
+            case CleanupWork():
+                external.destination(launch.job).discard()
+                return TaskResult()
+        shipped.link_side_files(task)
+        name, steps = self._loaded = self._loaded or loading.load(task)
+        step = steps[launch.step]
+        shipped.unpack_archives(task, step.archives)
+        match launch.work:
+            case PlanWork():
+                return phases.plan(task, name, steps)
+            case ScanWork(slices, split_bytes):
+                return phases.scan(task, step, slices[0], split_bytes)
+            case DivideWork(inputs):
+                return TaskResult(slices=step.divide(task, inputs))
+            case SampleWork(slices, partitions):
+                return phases.sample(task, step, slices, partitions)
+            case MapWork(slices):
+                return phases.run_map(task, step, slices)
+            case ReduceWork():
+                return phases.run_reduce(task, step, fetch)

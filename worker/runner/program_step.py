@@ -1,0 +1,70 @@
+"""Running one copy of any program, with its share of the input on stdin."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+import msgspec
+
+from asyncmr import paths
+from asyncmr.api import JobRequest
+from asyncmr.errors import InvalidRequest
+from asyncmr.formats import Source, lines
+from asyncmr.streaming import Command
+from asyncmr.tasks import Slice, StepPlan
+from asyncmr.worker.runner import files, pipes
+from asyncmr.worker.runner.step import Step
+from asyncmr.worker.runner.task import Task
+
+
+class ProgramStep(Step):
+    def __init__(self, request: JobRequest) -> None:
+        arguments = request.command or []
+        self._command = Command(arguments, shlex.join(arguments))
+        self._request = request
+        # Nothing is known of the program: it may be silent for long, and have side effects.
+        defaults = SimpleNamespace(name=self._command.text[:80], task_timeout=0, speculative=False)
+        super().__init__(defaults, request.given())
+
+    def has_reducer(self) -> bool:
+        return False
+
+    def plan(self) -> StepPlan:
+        return StepPlan(self.settings, False, "never", copies=self._request.copies or 1)
+
+    def check(self, input_names: list[str]) -> None:
+        request = self._request
+        if request.reducers or request.ordered or request.input_format not in (None, "text"):
+            raise InvalidRequest("a command has no reducers, and reads bytes or text")
+
+    def map_to_output(self, task: Task, slices: list[Slice]) -> None:
+        listing = task.scratch_path()
+        blocks = [
+            {"path": paths.display(s.path), "offset": s.start, "size": s.size} for s in slices
+        ]
+        listing.write_bytes(msgspec.json.encode(blocks))
+        environment = {
+            "ASYNCMR_RANK": str(task.launch.index),
+            "ASYNCMR_COUNT": str(task.launch.tasks),
+            "ASYNCMR_BLOCKS": str(listing),
+        }
+        printed = pipes.piped(task, self._command, environment, self._input(task, slices))
+        if self._request.output:
+            with files.create_part(task) as file:
+                file.writelines(printed)
+            return
+        for data in printed:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+
+    def _input(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
+        for piece in slices:
+            with files.open_raw(task, piece.path, piece.file_size) as file:
+                if self._request.input_format:
+                    source = Source(piece.path, file, piece.start, piece.end)
+                    yield from (lines.ended_by_lf(chunk) for _, chunk in lines.line_chunks(source))
+                else:
+                    file.seek(piece.start)
+                    yield from lines.pieces_of(file, piece.size)
+            task.done_bytes += piece.size
