@@ -59,8 +59,8 @@ def test_a_delimiter_is_not_found_inside_a_character(encoding):
 
 
 def test_json_lines():
-    data = '\ufeff{"a": "\u2028\\ud83d"}\r\n\r\n[1e3, 123456789012345678901234567890]\n \nnull'.encode()
-    expected = [{"a": "\u2028\ud83d"}, [1000.0, 123456789012345678901234567890], None]
+    data = '\ufeff{"a": "\u2028\\ud83d"}\r\n\r\n[1e3, 123456789012345678901]\n \nnull'.encode()
+    expected = [{"a": "\u2028\ud83d"}, [1000.0, 123456789012345678901], None]
 
     assert_every_cut_gives(expected, JsonLines(), data)
 
