@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test faults heavy spark simulate chaos lint types asan bench clean
+.PHONY: install demo test faults heavy deployment spark simulate chaos lint types asan bench clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -27,6 +27,10 @@ faults: install
 # Gigabytes of data, and installs from built packages.
 heavy: install
 	$(BIN)/pytest --quiet --timeout 900 -rP tests/heavy
+
+# Hosts in network namespaces, the page in Chromium, compose.yaml and the API's description.
+deployment: install
+	$(BIN)/pytest --numprocesses 2 --quiet -rs --timeout 300 tests/deployment
 
 # The examples on a real Spark master and worker. Needs Java 17.
 spark: install

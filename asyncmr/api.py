@@ -246,6 +246,12 @@ class JobList(Struct):
     next: str | None = None
 
 
+class Overview(Struct):
+    cluster: ClusterStatus
+    health: Health
+    jobs: list[JobStatus]
+
+
 class AttemptStatus(Struct, kw_only=True):
     id: str
     worker: str

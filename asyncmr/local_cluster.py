@@ -34,6 +34,8 @@ async def running(
     environment = {
         k: v for k, v in os.environ.items() if not k.startswith("ASYNCMR_") or k == "ASYNCMR_KERNEL"
     }
+    secured = {"CERT": config.tls.certificate, "KEY": config.tls.key, "CA": config.tls.authority}
+    environment |= {f"ASYNCMR_TLS_{name}": str(path) for name, path in secured.items() if path}
     async with server.running(config) as coordinator:
         processes = [
             subprocess.Popen(

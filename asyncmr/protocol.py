@@ -4,11 +4,13 @@ from msgspec import Struct
 
 from asyncmr.api import Counters, ErrorInfo
 from asyncmr.options import Settings
-from asyncmr.tasks import Block, JobSpec, Outcome, Progress, Work
+from asyncmr.tasks import Block, File, JobSpec, Outcome, Progress, Work
 
 VERSION = 1
 VERSION_HEADER = "Asyncmr-Protocol"
 CHECKSUM_HEADER = "Asyncmr-Checksum"
+IDENTITY_HEADER = "Asyncmr-Identity"
+DIRECT_BYTES = 4 << 20  # From this size, a client moves blocks itself if it can.
 
 
 class Peer(Struct, frozen=True, array_like=True):
@@ -130,7 +132,7 @@ class Delete(Struct, tag=True):
 FromCoordinator = Welcome | Refusal | Pulse | Launch | Kill | Acknowledge | EndJob | Delete
 
 
-class Allocate(Struct):
+class Allocate(Struct, tag=True):
     """Asks where to write a block: a new one, or more copies of `block`."""
 
     size_hint: int
@@ -152,6 +154,21 @@ class Stored(Struct):
     errors: dict[str, ErrorInfo] = {}
 
 
+class Directions(Struct):
+    """The coordinator's first message to a client that moves blocks itself."""
+
+    workers: dict[str, str]  # Each live worker's URL, and its identity.
+    stall_s: float
+    block_size: int = 0  # For an upload, unless it has been made already.
+    files: list[File] = []  # For a download.
+    etag: str = ""
+
+
+class Wrote(Struct, tag=True):
+    blocks: list[Block]
+    holders: dict[str, list[str]]
+
+
 class ShuffleRequest(Struct):
     partition: int
     attempts: list[str]
@@ -168,6 +185,7 @@ class Assignment(Struct):
     job_directory: str
     log_path: str
     stall_s: float
+    tls_authority: str | None = None
 
 
 FromRunner = Progress | Outcome

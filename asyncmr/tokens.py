@@ -74,6 +74,11 @@ def credential(token: str, subject: str) -> str:
     return f"{subject}:{proof.hexdigest()}"
 
 
+def page_cookie(token: str) -> str:
+    """A browser sends it to every port of a host, so it is neither the token nor a credential."""
+    return hmac.new(b"status page", token.encode(), "sha256").hexdigest()
+
+
 def subject_of(offered: str, token: str) -> str | None:
     subject = offered.rpartition(":")[0]
     return subject if subject.isascii() and matches(offered, credential(token, subject)) else None

@@ -10,16 +10,21 @@ from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-import psutil
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 from yarl import URL
 
-from asyncmr import errors, limits
+from asyncmr import errors, limits, tls
 from asyncmr.api import ErrorBody, ErrorInfo
+from asyncmr.protocol import IDENTITY_HEADER
 
 log = logging.getLogger("asyncmr")
 log.addHandler(logging.NullHandler())  # Embedded in a program, the servers are quiet.
+# aiohttp would log a malformed request whole, with any token that it holds.
+logging.getLogger("aiohttp.server").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+)
 Message = TypeVar("Message")
 
 NETWORK_ERRORS = (aiohttp.ClientError, ConnectionError, TimeoutError)
@@ -95,25 +100,41 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
         raise
     except errors.Error as error:
         failure = error
-    except (ConnectionError, aiohttp.http.HttpProcessingError, web.RequestPayloadError) as error:
+    except (ConnectionError, HttpProcessingError, web.RequestPayloadError) as error:
         failure = errors.InvalidRequest(f"the request broke off: {errors.describe(error)}")
     except Exception:
         log.exception("%s %s failed", request.method, request.rel_url.raw_path)
         failure = errors.Error("an internal error; the server's log has the traceback")
-    if request.get(_STREAMING) and request.transport:
-        # The status has been sent, so only a broken connection tells the client.
-        log.warning("%s broke off: %s", request.rel_url.raw_path, failure)
-        request.transport.abort()
+    break_off(request, failure)
     return reply(ErrorBody(info(failure)), failure.http_status)
 
 
-def application(guard: Middleware) -> web.Application:
+def break_off(request: web.Request, failure: errors.Error) -> None:
+    """Once the status has been sent, only a broken connection tells the client of a failure."""
+    if request.get(_STREAMING) and request.transport:
+        log.warning("%s broke off: %s", request.rel_url.raw_path, failure)
+        request.transport.abort()
+
+
+def application(guard: Middleware, identity: str) -> web.Application:
     async def healthz(request: web.Request) -> web.Response:
-        return reply({"status": "ok"})
+        response = reply({"status": "ok"})
+        response.headers[IDENTITY_HEADER] = identity
+        return response
 
     app = web.Application(middlewares=[answer_errors, guard])
     app.router.add_get("/healthz", healthz)
     return app
+
+
+async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float) -> None:
+    """Raises one of `NETWORK_ERRORS` unless that very server answers. It is not sent the token."""
+    async with (
+        asyncio.timeout(timeout_s),
+        session.get(f"{url}/healthz", headers={"Authorization": "none"}) as response,
+    ):
+        if response.headers.get(IDENTITY_HEADER) != identity:
+            raise ConnectionError("another server answers there")
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -126,20 +147,22 @@ def listen(host: str, port: int) -> socket.socket:
         raise errors.Unavailable(f"cannot listen on {host}:{port}: {error.strerror}") from None
 
 
-def url_of(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def url_of(host: str, port: int, is_secure: bool = False) -> str:
+    return f"http{'s' * is_secure}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def own_url(listener: socket.socket) -> str:
+def own_url(listener: socket.socket, is_secure: bool = False) -> str:
     """How this machine reaches a socket that it listens on."""
     host, port = listener.getsockname()[:2]
-    return url_of({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+    return url_of({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port, is_secure)
 
 
 def outward_url(url: str, listen_host: str) -> str:
     """How other machines reach a server, if it listens on every interface."""
     if listen_host not in ("0.0.0.0", "::"):
         return url
+    import psutil
+
     found = [a for addresses in psutil.net_if_addrs().values() for a in addresses]
     hosts = [
         a.address for a in found if a.family == socket.AF_INET and not a.address.startswith("127.")
@@ -148,25 +171,28 @@ def outward_url(url: str, listen_host: str) -> str:
 
 
 @asynccontextmanager
-async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(
+    app: web.Application, listeners: dict[socket.socket, ssl.SSLContext | None]
+) -> AsyncIterator[None]:
     # Bodies are stored as they are sent, whatever their Content-Encoding.
     runner = web.AppRunner(
         app, access_log=None, auto_decompress=False, read_bufsize=1 << 19, shutdown_timeout=0.1
     )
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, backlog=1024).start()
+        for listener, context in listeners.items():
+            await web.SockSite(runner, listener, backlog=1024, ssl_context=context).start()
         yield
     finally:
         await runner.cleanup()
 
 
-def session(token: str, url: str) -> aiohttp.ClientSession:
+def session(token: str, url: str, authority: str | None) -> aiohttp.ClientSession:
     """Callers bound their own waits and parallelism; aiohttp's defaults would cut long ones."""
-    tls = ssl.create_default_context() if url.startswith("https:") else True
+    trust = tls.trusting(authority) if authority or url.startswith("https:") else True
     return aiohttp.ClientSession(
         headers={"Authorization": f"Bearer {token}"},
-        connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+        connector=aiohttp.TCPConnector(limit=0, ssl=trust),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
         auto_decompress=False,
         read_bufsize=1 << 19,

@@ -30,7 +30,7 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
     return JobStatus(
         id=job.id,
         name=request.name or (plan.name if plan else stem),
-        state=_state(job),
+        state=state_of(job),
         error=job.error if job.ended else None,
         output=job.spec.output,
         submitted=job.spec.submitted,
@@ -63,7 +63,7 @@ def _partitions(job: Job) -> Iterator[HeavyPartition]:
         yield HeavyPartition(task.stage.index, task.index, records, size)
 
 
-def _state(job: Job) -> JobState:
+def state_of(job: Job) -> JobState:
     if job.ended is None:
         return "queued" if job.started is None else "running"
     if job.error:

@@ -202,6 +202,13 @@ def set_replication(tx: Transaction, path: str, replication: int) -> str:
     return path
 
 
+def set_times(
+    tx: Transaction, inode: Inode, modified: float | None, accessed: float | None
+) -> None:
+    changes = "modified = coalesce(?, modified), accessed = coalesce(?, accessed)"
+    tx.rows(f"UPDATE inodes SET {changes} WHERE id = ?", modified, accessed, inode.id)
+
+
 def usage(tx: Transaction, path: str) -> Usage:
     sums = "sum(NOT is_directory), sum(is_directory), sum(size), sum(size * replication)"
     query = f"{_SUBTREE} SELECT {sums} FROM inodes WHERE id IN subtree"

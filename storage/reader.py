@@ -32,16 +32,17 @@ class Reader:
         self._locate = locate
         self._suspects: set[str] = set()  # Tried last, so that a stall is paid for once.
 
-    async def read(self, ranges: list[tuple[File, int, int]]) -> AsyncGenerator[bytes]:
-        """The bytes from `start` to `end` of each file in turn."""
+    async def read(self, files: list[File], start: int, end: int) -> AsyncGenerator[bytes]:
+        """The bytes from `start` to `end` of the files, joined."""
         ahead: deque[asyncio.Task[bytes]] = deque()
         self._peers.transfers += 1
         try:
-            for file, start, end in ranges:
+            for file in files:
                 for chunk in _chunks(file, start, end):
                     ahead.append(asyncio.create_task(self._fetch(file.path, *chunk)))
                     while len(ahead) >= self._peers.window():
                         yield await ahead.popleft()
+                start, end = start - file.size, end - file.size
             while ahead:
                 yield await ahead.popleft()
         finally:

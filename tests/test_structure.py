@@ -14,7 +14,7 @@ LAYERS = {
     "asyncmr.worker.kernel": 0,
     "asyncmr.storage": 1,
     "asyncmr.scheduler": 1,
-    "asyncmr.client": 1,
+    "asyncmr.client": 2,
     "asyncmr.worker": 2,
     "asyncmr.coordinator": 2,
     "asyncmr.embedded": 3,

@@ -2,21 +2,47 @@
 
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
-
 from asyncmr.errors import Unavailable
+from asyncmr.tls import Tls
 
 
-def machine_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def machine_cpus(root: Path = Path("/")) -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [
+        *_cgroup_limits(root, "", "cpu.max"),
+        *_cgroup_limits(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    return max(1, min([cpus, *(quota // period for quota, period in quotas)]))
 
 
-def machine_memory_bytes() -> int:
-    return psutil.virtual_memory().total
+def machine_memory_bytes(root: Path = Path("/")) -> int:
+    limits = [
+        *_cgroup_limits(root, "", "memory.max"),
+        *_cgroup_limits(root, "memory", "memory.limit_in_bytes"),
+    ]
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([total, *(limit for [limit] in limits)])
+
+
+def _cgroup_limits(root: Path, controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for our cgroup and those above. Version 2 has no controller."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            for group in (
+                [Path(own), *Path(own).parents] if controller in controllers.split(",") else []
+            ):
+                folder = root / "sys/fs/cgroup" / controller / group.relative_to("/")
+                with suppress(OSError):
+                    words = [word for name in names for word in (folder / name).read_text().split()]
+                    if all(map(str.isdigit, words)):  # "max" and -1 are no limit.
+                        yield list(map(int, words))
 
 
 def address_toward(url: str) -> str:
@@ -44,3 +70,4 @@ class WorkerConfig:
     slots: int = field(default_factory=machine_cpus)
     memory_bytes: int = field(default_factory=machine_memory_bytes)
     scan_bytes_per_s: int = 8 << 20
+    tls: Tls = field(default_factory=Tls)

@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
-from asyncmr import errors, protocol, tokens, web
+from asyncmr import errors, metrics, protocol, tokens, web
 from asyncmr.protocol import Assignment, Generation, Heartbeat, Hello, Launch
 from asyncmr.storage.block_store import BlockStore
 from asyncmr.storage.data_directory import DataDirectory
@@ -38,7 +38,8 @@ class Worker:
         self,
         config: WorkerConfig,
         directories: list[DataDirectory],
-        listener: socket.socket,
+        url: str,
+        own_url: str,
         session: aiohttp.ClientSession,
         template: Template,
     ) -> None:
@@ -48,10 +49,10 @@ class Worker:
             raise errors.Conflict("the data directories belong to different clusters")
         stored_name = next(filter(None, (identity.name for identity in identities)), None)
         self.name = config.name or stored_name or f"{socket.gethostname()}-{identities[0].id[:4]}"
-        self.url = config.advertise or _reachable_url(listener, config.coordinator)
+        self.url = url
         self._cluster = clusters.pop() if clusters else None
         self._config = config
-        self._own_url = web.own_url(listener)
+        self._own_url = own_url
         self._keep_logs_s = float("inf")
         self.warnings = [] if kernel.IS_COMPILED else [kernel.NOT_COMPILED]
         for directory in directories:
@@ -68,7 +69,8 @@ class Worker:
         self._background = web.Background()
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-        self.app = web.application(self._guard)
+        self.app = web.application(self._guard, directories[0].identity.id)
+        self.app.router.add_get("/metrics", self._metrics)
         self.app.add_routes(BlockRoutes(self.name, self._store, self._peers).routes())
         self.app.add_routes(
             TaskRoutes(self._supervisor, self._store, self._peers, self.link).routes()
@@ -85,6 +87,22 @@ class Worker:
                 return await handler(request)
         raise errors.Unauthorized("the token is missing or wrong")
 
+    async def _metrics(self, request: http.Request) -> http.Response:
+        page, supervisor, disks = metrics.Page(), self._supervisor, self._store.working_disks()
+        running = sum(not attempt.outcome for attempt in supervisor.attempts.values())
+        free = {str(disk.directory.path): disk.free_bytes for disk in disks}
+        page.gauge("worker_slots", "Slots offered.", self._config.slots)
+        page.gauge("worker_attempts", "Attempts that are running.", running)
+        page.counter(
+            "worker_attempts_ended", "Attempts since the start.", supervisor.ended, "state"
+        )
+        page.gauge("worker_replicas", "Replicas stored.", len(self._store.replicas))
+        page.gauge("worker_free_bytes", "Free space.", free, "directory")
+        page.gauge(
+            "worker_failed_disks", "Disks lost.", len(self._config.data_directories) - len(disks)
+        )
+        return page.response()
+
     def _assignment(self, launch: Launch, directory: Path) -> Assignment:
         return Assignment(
             launch=launch,
@@ -95,6 +113,7 @@ class Worker:
             job_directory=str(shuffle.output_path(directory, launch.attempt).parent),
             log_path=str(logs.path_in(directory, launch.attempt)),
             stall_s=self._peers.stall_s,
+            tls_authority=self._config.tls.authority,
         )
 
     def hello(self) -> Hello:
@@ -214,9 +233,10 @@ class Worker:
         self._write_generation()
 
 
-def _reachable_url(listener: socket.socket, coordinator: str) -> str:
+def _reachable_url(listener: socket.socket, config: WorkerConfig) -> str:
     host, port = listener.getsockname()[:2]
-    return web.url_of(address_toward(coordinator) if host in ("0.0.0.0", "::") else host, port)
+    host = address_toward(config.coordinator) if host in ("0.0.0.0", "::") else host
+    return web.url_of(host, port, bool(config.tls.certificate))
 
 
 @asynccontextmanager
@@ -234,10 +254,16 @@ async def running(config: WorkerConfig, template: Template) -> AsyncIterator[Wor
             raise errors.Unavailable("no data directory can be used")
         address = config.listen or (address_toward(config.coordinator), 0)
         listener = stack.enter_context(web.listen(*address))
-        session = await stack.enter_async_context(web.session(config.token, config.coordinator))
-        worker = Worker(config, directories, listener, session, template)
+        # Its own runners come by loopback, where there is nothing to encrypt.
+        secured = config.tls.serving()
+        own = stack.enter_context(web.listen("127.0.0.1", 0)) if secured else listener
+        url = config.advertise or _reachable_url(listener, config)
+        session = await stack.enter_async_context(
+            web.session(config.token, config.coordinator, config.tls.authority)
+        )
+        worker = Worker(config, directories, url, web.own_url(own), session, template)
         worker.warnings += broken
-        await stack.enter_async_context(web.serving(worker.app, listener))
+        await stack.enter_async_context(web.serving(worker.app, {own: None} | {listener: secured}))
         stack.push_async_callback(worker.close)
         worker.start()
         yield worker

@@ -5,15 +5,15 @@ is away is not lost.
 """
 
 import asyncio
+import logging
 import shutil
 import signal
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import psutil
 
 from asyncmr import errors, web
 from asyncmr.protocol import Assignment, AttemptEnded, Launch
@@ -23,6 +23,7 @@ from asyncmr.units import format_size
 from asyncmr.worker import logs, shuffle
 from asyncmr.worker.runners import Runner, RunnerPool
 
+log = logging.getLogger("asyncmr")
 _WATCH_INTERVAL_S = 0.2
 _SCRATCH_BYTES = 256 << 20
 
@@ -47,6 +48,7 @@ class Supervisor:
         self.attempts: dict[str, Attempt] = {}
         self.map_outputs: dict[str, Path] = {}
         self.jobs: set[str] = set()
+        self.ended = Counter(succeeded=0, failed=0)
         self._pool = pool
         self._store = store
         self._assign = assign
@@ -101,11 +103,11 @@ class Supervisor:
         except (OSError, errors.Error) as error:
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))
             return
-        output, log = shuffle.output_path(directory, name), logs.path_in(directory, name)
+        output, log_path = shuffle.output_path(directory, name), logs.path_in(directory, name)
         leftovers = [output.with_suffix(""), output.with_suffix(".tmp")]
         try:
             runner.assign(self._assign(attempt.launch, directory))
-            outcome = await self._supervise(attempt, runner, log)
+            outcome = await self._supervise(attempt, runner, log_path)
             if isinstance(outcome, TaskResult):
                 self._pool.give_back(runner)
                 if attempt.launch.partitions:
@@ -116,18 +118,23 @@ class Supervisor:
                 runner.kill()
                 await asyncio.wait([runner.exit_code], timeout=5)
                 leftovers.append(output)
-            await asyncio.to_thread(_tidy, leftovers, log)
+            await asyncio.to_thread(_tidy, leftovers, log_path)
 
     def _end(self, attempt: Attempt, outcome: Outcome) -> None:
         attempt.outcome = outcome
+        how = f"failed: {outcome.code}" if isinstance(outcome, TaskFailure) else "succeeded"
+        log.info("job %s attempt %s %s", attempt.launch.job.id, attempt.launch.attempt, how)
+        self.ended[how.partition(":")[0]] += 1
         self._report(AttemptEnded(attempt.launch.attempt, outcome))
 
-    async def _supervise(self, attempt: Attempt, runner: Runner, log: Path) -> Outcome:
+    async def _supervise(self, attempt: Attempt, runner: Runner, log_path: Path) -> Outcome:
         listening = asyncio.create_task(self._listen(attempt, runner))
         try:
             while not listening.done() and not runner.exit_code.done():
                 await asyncio.wait([listening], timeout=_WATCH_INTERVAL_S)
-                if not listening.done() and (breach := await self._breach(attempt, runner, log)):
+                if not listening.done() and (
+                    breach := await self._breach(attempt, runner, log_path)
+                ):
                     return breach
             if listening.done() and (outcome := listening.result()):
                 return outcome
@@ -135,14 +142,14 @@ class Supervisor:
             listening.cancel()
         await asyncio.wait([runner.exit_code], timeout=5)
         code = runner.exit_code.result() if runner.exit_code.done() else None
-        return _death(code, await asyncio.to_thread(logs.tail, log))
+        return _death(code, await asyncio.to_thread(logs.tail, log_path))
 
     async def _listen(self, attempt: Attempt, runner: Runner) -> Outcome | None:
         while isinstance(message := await runner.receive(), Progress):
             attempt.progress, attempt.progressed_at = message, time.monotonic()
         return message
 
-    async def _breach(self, attempt: Attempt, runner: Runner, log: Path) -> TaskFailure | None:
+    async def _breach(self, attempt: Attempt, runner: Runner, log_path: Path) -> TaskFailure | None:
         settings = attempt.launch.settings
         if 0 < settings.task_timeout < time.monotonic() - attempt.progressed_at:
             message = f"it hung: no progress for {settings.task_timeout:g} s (task_timeout)"
@@ -156,7 +163,7 @@ class Supervisor:
                     f"the task was killed for using {format_size(used)} of memory, "
                     f"over its limit of {format_size(settings.task_memory)} (task_memory)",
                 )
-        await asyncio.to_thread(logs.trim, log)
+        await asyncio.to_thread(logs.trim, log_path)
         return None
 
     async def close(self) -> None:
@@ -179,6 +186,8 @@ def _death(code: int | None, log_tail: str) -> TaskFailure:
 
 
 def _memory_of_family(pid: int) -> int:
+    import psutil
+
     used = 0
     with suppress(psutil.Error):
         parent = psutil.Process(pid)
@@ -193,7 +202,7 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
 
 
-def _tidy(leftovers: list[Path], log: Path) -> None:
-    logs.close(log)
+def _tidy(leftovers: list[Path], log_path: Path) -> None:
+    logs.close(log_path)
     for path in leftovers:
         _remove(path)

@@ -17,6 +17,7 @@ from asyncmr import limits, tokens
 from asyncmr.cli.common import TokenFile, load_aiohttp
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.options import DEFAULT_QUEUE
+from asyncmr.tls import Tls, given_authority
 from asyncmr.units import parse_size
 from asyncmr.worker import template
 
@@ -54,6 +55,7 @@ Queues = Annotated[
 ]
 TlsCert = Annotated[Path | None, _setting("tls-cert", "Serve HTTPS with this PEM certificate.")]
 TlsKey = Annotated[Path | None, _setting("tls-key", "Its key, if that is a file of its own.")]
+TlsCa = Annotated[Path | None, _setting("tls-ca", "Trust this authority for the other servers.")]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"], _setting("log-level", "What to log.")
 ]
@@ -66,6 +68,11 @@ def _address(text: str) -> tuple[str, int]:
     if not match or int(match[2]) > 65535:
         raise typer.BadParameter(f"write --listen HOST:PORT, not {text!r}")
     return match[1] or "0.0.0.0", int(match[2])
+
+
+def _tls(context: typer.Context) -> Tls:
+    certificate, key, authority = (context.params[f"tls_{name}"] for name in ("cert", "key", "ca"))
+    return Tls(certificate, key, given_authority(authority))
 
 
 def _weights(queues: list[str] | None) -> dict[str, float]:
@@ -138,6 +145,7 @@ def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig,
         trash_s=given["trash_time"],
         history_s=given["history_time"],
         queues=_weights(given["queues"]),
+        tls=_tls(context),
     )
     return config, note
 
@@ -152,6 +160,9 @@ def coordinator(
     trash_time: TrashTime = CoordinatorConfig.trash_s,
     history_time: HistoryTime = CoordinatorConfig.history_s,
     queues: Queues = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    tls_ca: TlsCa = None,
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
 ) -> None:
@@ -182,6 +193,9 @@ def cluster(
     trash_time: TrashTime = CoordinatorConfig.trash_s,
     history_time: HistoryTime = CoordinatorConfig.history_s,
     queues: Queues = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    tls_ca: TlsCa = None,
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
 ) -> None:
@@ -201,6 +215,7 @@ def cluster(
 
 
 def worker(
+    context: typer.Context,
     coordinator_url: Annotated[str, _setting("coordinator", "Its address.", metavar="URL")],
     name: Annotated[str | None, _setting("name", "By default, from the host's name.")] = None,
     listen: Annotated[
@@ -220,6 +235,9 @@ def worker(
     scan_rate: Annotated[
         str, _setting("scan-rate", "Bytes a second for checking replicas.", metavar="SIZE")
     ] = "8MiB",
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    tls_ca: TlsCa = None,
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
     until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
@@ -241,6 +259,7 @@ def worker(
         listen=_address(listen) if listen else None,
         advertise=advertise and checked_url(advertise),
         rack=rack,
+        tls=_tls(context),
         scan_bytes_per_s=max(1, parse_size(scan_rate)),
     )
     config.slots = slots or config.slots

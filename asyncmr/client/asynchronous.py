@@ -12,7 +12,7 @@ from posixpath import join
 from typing import IO, Any, Self
 from urllib.parse import quote
 
-from asyncmr import api, errors, paths, web
+from asyncmr import api, errors, paths, tls, web
 from asyncmr.client import transfers
 from asyncmr.client.connection import Connection, route
 from asyncmr.client.result import Result
@@ -87,9 +87,14 @@ class AsyncClient:
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, retry_timeout: float = 120
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        retry_timeout: float = 120,
+        tls_ca: PathLike | None = None,
     ) -> None:
-        self._connection = Connection(url, token, retry_timeout)
+        self._connection = Connection(url, token, retry_timeout, tls.given_authority(tls_ca))
         self.url = self._connection.url
 
     async def _call(

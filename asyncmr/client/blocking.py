@@ -73,9 +73,14 @@ class Client:
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, retry_timeout: float = 120
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        retry_timeout: float = 120,
+        tls_ca: PathLike | None = None,
     ) -> None:
-        self._inner = AsyncClient(url, token, retry_timeout=retry_timeout)
+        self._inner = AsyncClient(url, token, retry_timeout=retry_timeout, tls_ca=tls_ca)
         self._loop = LoopThread()
         self._closer = weakref.finalize(self, _close, self._loop, self._inner)
         self.url = self._inner.url

@@ -28,8 +28,12 @@ def checked_url(url: str) -> str:
     raise errors.InvalidRequest(f"{url!r} is not an address like http://host:{tokens.DEFAULT_PORT}")
 
 
-def route(name: str, path: str | os.PathLike[str]) -> str:
-    return f"/v1/{name}{quote(paths.normalize(os.fspath(path)))}"
+def route(name: str, path: str | os.PathLike[str], api: str = "v1") -> str:
+    return f"/{api}/{name}{quote(paths.normalize(os.fspath(path)))}"
+
+
+def idempotent() -> dict[str, str]:
+    return {"Idempotency-Key": uuid.uuid4().hex}
 
 
 class Patience:
@@ -52,7 +56,12 @@ class Patience:
 
 
 class Connection:
-    def __init__(self, url: str | None, token: str | None, retry_s: float) -> None:
+    def __init__(
+        self, url: str | None, token: str | None, retry_s: float, authority: str | None
+    ) -> None:
+        self.may_go_direct = True
+        self.reached: set[tuple[str, str]] = set()  # Workers, by URL and identity.
+        self._authority = authority
         default = os.environ.get("ASYNCMR_URL") or f"127.0.0.1:{tokens.DEFAULT_PORT}"
         self.url = checked_url(url or default)
         self._token = tokens.checked_token(token) if token else tokens.find_token()
@@ -62,13 +71,18 @@ class Connection:
 
     @property
     def session(self) -> aiohttp.ClientSession:
-        self._session = self._session or web.session(self._token, self.url)
+        self._session = self._session or web.session(self._token, self.url, self._authority)
         return self._session
 
     def patience(self) -> Patience:
         """A coordinator that has never answered is more likely a wrong address than a restart."""
         limit_s = self._retry_s if self._has_answered else min(self._retry_s, _FIRST_CONTACT_S)
         return Patience(self.url, limit_s)
+
+    def url_of(self, path: str, query: dict[str, Any]) -> URL:
+        texts = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items()}
+        given = {name: text for name, text in texts.items() if text is not None}
+        return URL(self.url + path, encoded=True).with_query(given)
 
     @asynccontextmanager
     async def open(
@@ -80,17 +94,8 @@ class Connection:
         headers: dict[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The response, once it has begun. `body` is called afresh for each try."""
-        headers = (headers or {}) | (
-            {} if method == "GET" else {"Idempotency-Key": uuid.uuid4().hex}
-        )
-        given = {name: value for name, value in (query or {}).items() if value is not None}
-        url = URL(self.url + path, encoded=True).with_query(
-            {
-                name: str(value).lower() if isinstance(value, bool) else value
-                for name, value in given.items()
-            }
-        )
-        patience = self.patience()
+        headers = ({} if method == "GET" else idempotent()) | (headers or {})
+        url, patience = self.url_of(path, query or {}), self.patience()
         while True:
             try:
                 response = await self.session.request(method, url, data=body(), headers=headers)

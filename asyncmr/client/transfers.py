@@ -1,14 +1,16 @@
 """Moving files between this machine and a cluster."""
 
 import asyncio
+import io
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from asyncmr import errors, web
-from asyncmr.client.connection import Connection, route
+from asyncmr import errors, protocol, web
+from asyncmr.client import direct
+from asyncmr.client.connection import Connection, idempotent, route
 
 OnBytes = Callable[[int], None]
 _READ_BYTES = 1 << 20
@@ -19,7 +21,17 @@ async def put(
     connection: Connection, file: IO[bytes], path: str, query: dict[str, Any], on_bytes: OnBytes
 ) -> None:
     start = file.tell() if file.seekable() else None
-    sent = 0
+    sent, headers = 0, idempotent()
+
+    async def read(size: int) -> bytes:
+        nonlocal sent
+        try:
+            data = await asyncio.to_thread(file.read, size)
+            sent += len(data)
+            on_bytes(len(data))
+        except Exception as error:  # It would pass for a network error, and be tried again.
+            raise errors.Error(f"cannot read the data for {path}: {error}") from error
+        return data
 
     async def pieces() -> AsyncIterator[bytes]:
         nonlocal sent
@@ -31,15 +43,17 @@ async def put(
             file.seek(start)
             on_bytes(-sent)
             sent = 0
-        try:
-            while data := await asyncio.to_thread(file.read, _READ_BYTES):
-                sent += len(data)
-                on_bytes(len(data))
-                yield data
-        except Exception as error:  # It would pass for a network error, and be tried again.
-            raise errors.Error(f"cannot read the data for {path}: {error}") from error
+        while data := await read(_READ_BYTES):
+            yield data
 
-    async with connection.open("PUT", route("files", path), query, pieces):
+    # Only these are sure to seek cheaply, and to fill every read but the last.
+    if start is not None and isinstance(file, io.BufferedReader | io.BytesIO):
+        size = file.seek(0, os.SEEK_END) - file.seek(start)
+        if size >= protocol.DIRECT_BYTES and connection.may_go_direct:
+            with suppress(*direct.FAILURES):
+                await direct.put(connection, path, query, headers, read, size)
+                return
+    async with connection.open("PUT", route("files", path), query, pieces, headers):
         pass
 
 
@@ -50,6 +64,8 @@ async def get(
     position, last = start, "" if size is None else start + size - 1
     headers: dict[str, str] = {}
     patience = connection.patience()
+    if connection.may_go_direct:
+        headers[protocol.VERSION_HEADER] = str(protocol.VERSION)
     while size != 0:
         if position or size:
             headers["Range"] = f"bytes={position}-{last}"
@@ -60,7 +76,19 @@ async def get(
                     position += len(data)
                     patience = connection.patience()
                     yield data
-            return
+            if response.status != 204:  # Which says that it is large enough to fetch directly.
+                return
+            del headers[protocol.VERSION_HEADER]
+            end = 1 << 62 if size is None else start + size
+            with suppress(*direct.FAILURES):
+                async with aclosing(
+                    direct.get(connection, path, headers["If-Match"], position, end)
+                ) as rest:
+                    async for data in rest:
+                        position += len(data)
+                        yield data
+                return
+            patience = connection.patience()
         except web.NETWORK_ERRORS as error:
             await patience.after(error)
         except errors.Error as error:

@@ -3,11 +3,12 @@
 import asyncio
 import tempfile
 from pathlib import Path
+from typing import get_args
 
 from aiohttp import web as http
 
-from asyncmr import api, web
-from asyncmr.coordinator.routing import Call, Routes
+from asyncmr import api, metrics, web
+from asyncmr.coordinator.routing import BYTES, Call, Routes
 
 routes = Routes()
 
@@ -53,13 +54,35 @@ async def rebalance(call: Call) -> api.ClusterStatus:
     return call.coordinator.status()
 
 
-@routes.add("GET", "/v1/backup")
+@routes.add("GET", "/metrics", raw="text/plain")
+async def show_metrics(call: Call) -> http.Response:
+    """For Prometheus."""
+    coordinator = call.coordinator
+    status, repair = coordinator.status(), coordinator.blocks.repair
+    workers, queues, jobs = status.workers, status.queues, coordinator.jobs
+    page = metrics.Page()
+    states = {state: sum(w.state == state for w in workers) for state in get_args(api.WorkerState)}
+    page.gauge("workers", "Known workers.", states, "state")
+    page.gauge(
+        "slots", "Slots of live workers.", sum(w.slots for w in workers if w.state == "live")
+    )
+    page.gauge("busy_slots", "Slots in use.", {q.name: q.busy_slots for q in queues}, "queue")
+    page.gauge("jobs", "Jobs that have not ended.", {q.name: q.jobs for q in queues}, "queue")
+    page.counter("jobs_ended", "Jobs that ended since the start.", jobs.ended, "state")
+    page.gauge("used_bytes", "Size of replicas.", {w.name: w.used_bytes for w in workers}, "worker")
+    page.gauge("blocks", "Blocks, those in the trash too.", len(coordinator.blocks.map.blocks))
+    page.gauge("missing_blocks", "Blocks with no live replica.", len(repair.missing))
+    page.gauge("under_replicated_blocks", "Blocks with too few replicas.", len(repair.short))
+    return page.response()
+
+
+@routes.add("GET", "/v1/backup", raw=BYTES)
 async def backup(call: Call) -> http.StreamResponse:
     """A consistent copy of the metadata, as an SQLite file."""
     with tempfile.TemporaryDirectory(prefix="asyncmr-backup-") as folder:
         path = Path(folder, "backup")
         await asyncio.to_thread(call.coordinator.database.back_up, path)
-        response = http.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+        response = http.StreamResponse(headers={"Content-Type": BYTES})
         response.content_length = path.stat().st_size
         await web.start_stream(call.request, response)
         with path.open("rb") as file:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from asyncmr import limits, tokens
 from asyncmr.options import DEFAULT_QUEUE
+from asyncmr.tls import Tls
 
 DAY_S = 24 * 3600
 
@@ -20,5 +21,6 @@ class CoordinatorConfig:
     block_size: int = limits.DEFAULT_BLOCK_BYTES
     trash_s: float = DAY_S
     history_s: float = 7 * DAY_S
+    tls: Tls = field(default_factory=Tls)
     queues: dict[str, float] = field(default_factory=lambda: {DEFAULT_QUEUE: 1.0})  # By weight.
     expected_workers: list[str] = field(default_factory=list)  # Those being started with it.

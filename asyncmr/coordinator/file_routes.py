@@ -1,22 +1,19 @@
 """The routes for files."""
 
-import hashlib
-from contextlib import aclosing
 from functools import partial
-from posixpath import basename
 from typing import Annotated
-from urllib.parse import quote
 
 from aiohttp import web as http
 from msgspec import Meta
 
-from asyncmr import api, errors, limits, paths, web
-from asyncmr.coordinator.routing import Call, Routes
+from asyncmr import api, errors, limits, paths, protocol, web
+from asyncmr.coordinator import downloads
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.coordinator.routing import BYTES, Call, Routes
 from asyncmr.coordinator.uploads import Upload
 from asyncmr.storage import namespace, trash
 from asyncmr.storage.database import Transaction
-from asyncmr.storage.reader import Reader
-from asyncmr.tasks import Block, File
+from asyncmr.tasks import Block
 
 routes = Routes()
 
@@ -37,29 +34,29 @@ class PageQuery(api.Request):
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
 
 
-@routes.add("PUT", "/v1/files/{path}", 201)
+def once_for_upload(call: Call) -> Once:
+    """A client may begin an upload on one route, and try it again on another."""
+    return call.once_for(f"upload {call.path}")
+
+
+@routes.add("PUT", "/v1/files/{path}", 201, raw=BYTES)
 async def put_file(call: Call, query: PutQuery) -> api.Done:
     """Store the raw body as a file, making its parent directories."""
-    coordinator, config = call.coordinator, call.coordinator.config
     if call.request.path.endswith("/") and call.path != "/":
         raise errors.InvalidRequest(f"{call.path}/ names a directory; add the file's name")
-    replication = query.replication or config.replication
-    upload = Upload(
-        coordinator.database, coordinator.blocks, replication, query.block_size or config.block_size
-    )
-    read = partial(web.read_up_to, call.request.content)
-    await upload.create(call.path, query.overwrite, read, call.request.content_length, call.once)
+    upload = Upload(call.coordinator, query.replication, query.block_size)
+    write = partial(upload.write_body, call.request)
+    await upload.create(call.path, query.overwrite, write, once_for_upload(call))
     return api.Done(call.path)
 
 
-@routes.add("GET", "/v1/files/{path}")
+@routes.add("GET", "/v1/files/{path}", raw=BYTES)
 async def get_file(call: Call) -> http.StreamResponse:
     """A file's bytes, or a directory's files joined. Takes a `Range` header."""
     request = call.request
     files = await call.coordinator.database.run(namespace.files_at, call.path)
     size = sum(file.size for file in files)
-    ids = "".join(block.id for file in files for block in file.blocks)
-    etag = f'"{hashlib.sha256(ids.encode()).hexdigest()[:32]}"'
+    etag = downloads.etag_of(files)
     if request.headers.get("If-Match", etag) not in (etag, "*"):
         raise http.HTTPPreconditionFailed
     response = http.StreamResponse(headers={"Accept-Ranges": "bytes", "ETag": etag})
@@ -73,7 +70,10 @@ async def get_file(call: Call) -> http.StreamResponse:
             return refusal
         response.set_status(206)
         response.headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
-    return await send_files(call, files, start, end, response)
+    can_go_direct = request.headers.get(protocol.VERSION_HEADER) == str(protocol.VERSION)
+    if can_go_direct and end - start >= protocol.DIRECT_BYTES:
+        return http.Response(status=204, headers={"ETag": etag})
+    return await downloads.send(call, files, start, end, response)
 
 
 def _range(request: http.Request) -> slice | None:
@@ -82,34 +82,6 @@ def _range(request: http.Request) -> slice | None:
         return request.http_range if "Range" in request.headers else None
     except ValueError:
         return None
-
-
-async def send_files(
-    call: Call, files: list[File], start: int, end: int, response: http.StreamResponse
-) -> http.StreamResponse:
-    # Never a type that a browser would render: this origin holds the status page's cookie.
-    response.content_type, response.content_length = "application/octet-stream", end - start
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers["Content-Disposition"] = (
-        f"attachment; filename*=UTF-8''{quote(basename(call.path))}"
-    )
-    if call.request.method == "HEAD":
-        return response
-    ranges, offset = [], 0
-    for file in files:
-        ranges.append((file, start - offset, end - offset))
-        offset += file.size
-    blocks = call.coordinator.blocks
-    pinned = [block.id for file in files for block in file.blocks]
-    blocks.map.pin(pinned)
-    try:
-        async with aclosing(Reader(blocks.peers, blocks.locate).read(ranges)) as chunks:
-            async for data in chunks:  # Started late, so that a bad first chunk gets a status.
-                await web.start_stream(call.request, response)
-                await response.write(data)
-    finally:
-        blocks.map.unpin(pinned)
-    return response
 
 
 @routes.add("DELETE", "/v1/files/{path}")

@@ -69,7 +69,7 @@ async def list_tasks(call: Call) -> api.TaskList:
     return await call.coordinator.jobs.tasks(call.request.match_info["id"])
 
 
-@routes.add("GET", "/v1/jobs/{id}/logs")
+@routes.add("GET", "/v1/jobs/{id}/logs", raw="text/plain")
 async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
     """What the job's attempts printed, as text."""
     coordinator, job_id = call.coordinator, call.request.match_info["id"]

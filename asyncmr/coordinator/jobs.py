@@ -36,6 +36,7 @@ class Jobs:
     ) -> None:
         self.scheduler = Scheduler(blocks.holder_names, Random(), config.queues)
         self.active: dict[str, Job] = {}  # Until their end is durable.
+        self.ended = Counter(succeeded=0, failed=0, cancelled=0)
         self._config = config
         self._database = database
         self._members = members
@@ -234,6 +235,7 @@ class Jobs:
                 known = error if isinstance(error, errors.Error) else errors.Error(repr(error))
                 job.error = job.error or web.info(known)
         log.info("job %s %s", job.id, f"ended: {job.error.code}" if job.error else "succeeded")
+        self.ended[status.state_of(job)] += 1
         self._changed.notify()
         for member in self._members.by_name.values():
             member.send(protocol.EndJob(job.id))

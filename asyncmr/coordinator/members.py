@@ -94,6 +94,9 @@ class Members:
         self._has_settled = self._has_settled or all(m.has_reported or m.is_dead for m in members)
         return self._has_settled
 
+    def identities(self) -> dict[str, str]:
+        return {m.url: m.connection.disks[0] for m in self.by_name.values() if m.connection}
+
     def get(self, name: str) -> Member:
         if name not in self.by_name:
             raise errors.NotFound(f"there is no worker named {name}")
@@ -208,11 +211,7 @@ class Members:
                 "or give the worker an empty directory"
             )
         try:
-            async with (
-                asyncio.timeout(_REACH_S),
-                self._session.get(f"{hello.url}/healthz") as reply,
-            ):
-                reply.raise_for_status()
+            await web.is_at(self._session, hello.url, hello.disks[0], _REACH_S)
         except web.NETWORK_ERRORS as error:
             raise errors.Unavailable(
                 f"the coordinator cannot reach worker {hello.name} at {hello.url} "

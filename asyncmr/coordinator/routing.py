@@ -15,6 +15,9 @@ from asyncmr.coordinator.idempotency import Once
 from asyncmr.storage.database import Transaction
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+# A path may hold any character, and `/v1/stat` is the same as `/v1/stat/`.
+ANY_PATH = r"{path:(?:/[\s\S]*)?}"
+BYTES = "application/octet-stream"
 _KEY_CHARACTERS = 256
 
 
@@ -30,13 +33,16 @@ class Call:
 
     @property
     def once(self) -> Once:
+        return self.once_for(f"{self.request.method} {self.request.raw_path}")
+
+    def once_for(self, change: str) -> Once:
         request = self.request
         key = request.headers.get("Idempotency-Key")
         if key and not (key.isascii() and len(key) <= _KEY_CHARACTERS):
             raise errors.InvalidRequest(
                 f"an Idempotency-Key is at most {_KEY_CHARACTERS} ASCII characters"
             )
-        head = f"{request.method} {request.raw_path} {request.content_length} "
+        head = f"{change} {request.content_length or 0} "
         said = head.encode(errors="replace") + self.body
         return Once(key or None, hashlib.sha256(said).hexdigest()[:32])
 
@@ -50,6 +56,7 @@ class Route:
     path: str
     function: Callable[..., Awaitable[Any]]
     status: int
+    raw: str | None
     query: Any
     body: Any
     answer: Any
@@ -74,17 +81,20 @@ class Route:
 
 
 class Routes(list[Route]):
-    def add(self, method: str, path: str, status: int = 200) -> Callable[[Function], Function]:
+    def add(
+        self, method: str, path: str, status: int = 200, raw: str | None = None
+    ) -> Callable[[Function], Function]:
+        """`raw` is the media type of a body that is not JSON: a PUT's, or else the answer's."""
+
         def register(function: Function) -> Function:
             hints = get_type_hints(function)
             kinds = hints.get("query"), hints.get("body"), hints["return"]
-            self.append(Route(method, path, function, status, *kinds))
+            self.append(Route(method, path, function, status, raw, *kinds))
             return function
 
         return register
 
     def install(self, app: http.Application, coordinator: Coordinator) -> None:
         for route in self:
-            # A path may hold any character, and `/v1/stat` is the same as `/v1/stat/`.
-            pattern = route.path.replace("/{path}", r"{path:(?:/[\s\S]*)?}")
+            pattern = route.path.replace("/{path}", ANY_PATH)
             app.add_routes([http.route(route.method, pattern, route.handler(coordinator))])

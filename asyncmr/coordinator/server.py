@@ -7,33 +7,67 @@ from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
 from asyncmr import errors, tokens, web
-from asyncmr.coordinator import cluster_routes, file_routes, internal_routes, job_routes
+from asyncmr.coordinator import (
+    cluster_routes,
+    direct_routes,
+    file_routes,
+    internal_routes,
+    job_routes,
+    openapi,
+    page_routes,
+    webhdfs,
+)
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.core import Coordinator
+from asyncmr.coordinator.routing import ANY_PATH, Call
 from asyncmr.storage import database
 from asyncmr.storage.data_directory import DataDirectory
+
+_PUBLIC = file_routes, job_routes, cluster_routes
 
 
 def application(coordinator: Coordinator) -> http.Application:
     @http.middleware
     async def guard(request: http.Request, handler: Handler) -> http.StreamResponse:
-        if request.path == "/healthz" or tokens.matches(
-            web.bearer(request), coordinator.config.token
+        is_webhdfs, offered = request.path.startswith(webhdfs.PREFIX), web.bearer(request)
+        if is_webhdfs:
+            offered = request.query.get("delegation", offered)
+        elif request.path == "/":
+            offered = offered or await page_routes.offered_token(request)
+        if (
+            request.path == "/healthz"
+            or tokens.matches(offered, coordinator.config.token)
+            or (not offered and page_routes.cookie_allows(coordinator, request))
         ):
             return await handler(request)
+        if is_webhdfs:
+            refusal = errors.Unauthorized("the token is missing or wrong: send `delegation=TOKEN`")
+            return webhdfs.remote_exception(refusal)
+        if request.path == "/" and "text/html" in request.headers.get("Accept", ""):
+            return page_routes.sign_in_form(was_wrong=bool(offered))
         raise errors.Unauthorized(
             "the token is missing or wrong: send `Authorization: Bearer TOKEN`"
         )
 
-    app = web.application(guard)
-    for module in file_routes, job_routes, cluster_routes, internal_routes:
+    async def describe(request: http.Request) -> http.Response:
+        return web.reply(openapi.describe([route for each in _PUBLIC for route in each.routes]))
+
+    async def speak_webhdfs(request: http.Request) -> http.StreamResponse:
+        return await webhdfs.handle(Call(coordinator, request))
+
+    app = web.application(guard, coordinator.database.cluster)
+    for module in *_PUBLIC, page_routes, direct_routes, internal_routes:
         module.routes.install(app, coordinator)
+    app.router.add_get("/openapi.json", describe)
+    for method in "GET", "PUT", "POST", "DELETE":
+        app.router.add_route(method, webhdfs.PREFIX + ANY_PATH, speak_webhdfs)
     return app
 
 
 @asynccontextmanager
 async def running(config: CoordinatorConfig) -> AsyncIterator[Coordinator]:
     async with AsyncExitStack() as stack:
+        secured = config.tls.serving()
         directory = stack.enter_context(
             closing(DataDirectory(config.data_directory, "coordinator"))
         )
@@ -43,13 +77,15 @@ async def running(config: CoordinatorConfig) -> AsyncIterator[Coordinator]:
                 "bring it back from a backup with `asyncmr admin restore`"
             )
         listener = stack.enter_context(web.listen(*config.listen))
-        url = web.own_url(listener)
-        session = await stack.enter_async_context(web.session(config.token, url))
+        url = web.own_url(listener, bool(secured))
+        session = await stack.enter_async_context(
+            web.session(config.token, url, config.tls.authority)
+        )
         coordinator = Coordinator(config, session, url)
         stack.callback(coordinator.database.close)
         directory.bind(coordinator.database.cluster)
         await coordinator.start()
-        await stack.enter_async_context(web.serving(application(coordinator), listener))
+        await stack.enter_async_context(web.serving(application(coordinator), {listener: secured}))
         stack.callback(coordinator.members.stop_listening)
         stack.push_async_callback(coordinator.stop)
         yield coordinator

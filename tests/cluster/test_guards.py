@@ -24,7 +24,8 @@ def filled(pattern):
 def worker_routes():
     anything = mock.MagicMock()
     tables = BlockRoutes(*[anything] * 3), TaskRoutes(*[anything] * 4)
-    return [(route.method, filled(route.path)) for table in tables for route in table.routes()]
+    routes = [(route.method, filled(route.path)) for table in tables for route in table.routes()]
+    return [*routes, ("GET", "/metrics")]
 
 
 def coordinator_routes():
@@ -42,6 +43,17 @@ def test_every_route_but_healthz_refuses_a_missing_or_wrong_token(cluster, token
         assert len(answers) > 6
         assert {route: status for route, status in answers.items() if status != 401} == {}
         assert request(url, "GET", "/healthz", token=token).status == 200
+
+
+def test_the_pages_cookie_only_reads(cluster):
+    cookie = cluster.http("GET", f"/?token={TOKEN}", token=None).headers["Set-Cookie"]
+    headers = {"Cookie": cookie.partition(";")[0]}
+    routes = coordinator_routes()
+    allowed = [r for r in routes if cluster.http(*r, headers=headers, token=None).status != 401]
+
+    assert ("GET", "/v1/jobs") in allowed
+    assert {method for method, _ in allowed} == {"GET", "HEAD"}
+    assert not [path for _, path in allowed if re.match("/internal|/webhdfs|/v1/backup", path)]
 
 
 def test_a_runners_credential_cannot_change_blocks_or_reach_the_coordinator(cluster):

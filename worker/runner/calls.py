@@ -1,17 +1,18 @@
 """A runner's requests to workers. They block, and need no aiohttp."""
 
 import http.client
+import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import msgspec
 
-from asyncmr import errors
+from asyncmr import errors, tls
 from asyncmr.api import ErrorBody
 from asyncmr.protocol import Assignment
 
-NETWORK_ERRORS = ConnectionError, TimeoutError, http.client.HTTPException
+NETWORK_ERRORS = ConnectionError, TimeoutError, http.client.HTTPException, ssl.SSLError
 
 
 def begin(
@@ -20,6 +21,9 @@ def begin(
     """A request whose headers are still open."""
     parts = urlsplit(url)
     connection = http.client.HTTPConnection(parts.netloc, timeout=timeout_s)
+    if parts.scheme == "https":
+        trust = tls.trusting(assignment.tls_authority)
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=timeout_s, context=trust)
     try:
         connection.connect()
     except OSError as error:

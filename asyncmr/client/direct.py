@@ -1,0 +1,96 @@
+"""Moving blocks straight to and from the workers. After any failure, use the public routes."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from asyncmr import errors, protocol, web
+from asyncmr.client.connection import Connection, route
+from asyncmr.protocol import Allocate, Allocation, Directions, Peer, Wrote
+from asyncmr.storage.peers import Peers
+from asyncmr.storage.reader import Reader
+from asyncmr.storage.writer import Read, Writer
+from asyncmr.tasks import Block
+
+FAILURES = (*web.NETWORK_ERRORS, errors.Error, msgspec.DecodeError)
+_REACH_S = 1.0
+
+
+class _Guide:
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self._socket = socket
+        self._turn = asyncio.Lock()
+
+    async def ask(self, message: object, kind: Any) -> Any:
+        async with self._turn:
+            if message is not None:
+                await self._socket.send_bytes(msgspec.msgpack.encode(message))
+            frame = await self._socket.receive()
+        if frame.type != aiohttp.WSMsgType.BINARY:
+            raise ConnectionError("the coordinator has ended the transfer")
+        return msgspec.msgpack.decode(frame.data, type=kind)
+
+
+@asynccontextmanager
+async def _guided(
+    connection: Connection, kind: str, path: str, query: dict[str, Any], headers: dict[str, str]
+) -> AsyncIterator[tuple[_Guide, Directions, Peers]]:
+    url = connection.url_of(route(kind, path, "internal"), query)
+    headers = headers | {protocol.VERSION_HEADER: str(protocol.VERSION)}
+    async with connection.session.ws_connect(url, headers=headers, max_msg_size=0) as socket:
+        guide = _Guide(socket)
+        directions: Directions = await guide.ask(None, Directions)
+        if not await _reaches(connection, directions.workers):
+            connection.may_go_direct = False
+            raise ConnectionError("some workers cannot be reached from here")
+        yield guide, directions, Peers(connection.session, directions.stall_s)
+
+
+async def _reaches(connection: Connection, workers: dict[str, str]) -> bool:
+    if connection.url.startswith("https:") and not all(u.startswith("https:") for u in workers):
+        return False
+    new = workers.items() - connection.reached
+    probes = (web.is_at(connection.session, url, identity, _REACH_S) for url, identity in new)
+    if any(await asyncio.gather(*probes, return_exceptions=True)):
+        return False
+    connection.reached |= new
+    return True
+
+
+async def put(
+    connection: Connection,
+    path: str,
+    query: dict[str, Any],
+    headers: dict[str, str],
+    read: Read,
+    size: int,
+) -> None:
+    async def allocate(wanted: Allocate) -> Allocation:
+        allocation: Allocation = await guide.ask(wanted, Allocation)
+        return allocation
+
+    async with _guided(connection, "uploads", path, query, headers) as (guide, directions, peers):
+        writer = Writer(peers, allocate, directions.block_size)
+        await guide.ask(Wrote(await writer.write(read, size), writer.holders), bool)
+
+
+async def get(
+    connection: Connection, path: str, etag: str, start: int, end: int
+) -> AsyncGenerator[bytes]:
+    located: dict[Block, list[Peer]] = {}
+
+    async def locate(block: Block) -> list[Peer]:
+        if block not in located:
+            located[block] = await guide.ask(block, list[Peer])
+        return located[block]
+
+    async with _guided(connection, "downloads", path, {}, {}) as (guide, directions, peers):
+        if directions.etag != etag:
+            raise errors.Conflict(f"{path} has been replaced")
+        async with aclosing(Reader(peers, locate).read(directions.files, start, end)) as chunks:
+            async for data in chunks:
+                yield data

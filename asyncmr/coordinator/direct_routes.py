@@ -1,0 +1,73 @@
+"""Guiding a client that moves blocks to and from the workers itself.
+
+A WebSocket lasts as long as the transfer, so that blocks are pinned or held for just that long.
+Whatever goes wrong, it is closed. The client then uses the public route, which says what is wrong.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+from aiohttp import web as http
+
+from asyncmr import errors, protocol
+from asyncmr.coordinator import downloads
+from asyncmr.coordinator.file_routes import PutQuery, once_for_upload
+from asyncmr.coordinator.routing import Call, Routes
+from asyncmr.coordinator.uploads import Upload
+from asyncmr.protocol import Allocate, Directions, Wrote
+from asyncmr.storage import namespace
+from asyncmr.tasks import Block
+
+routes = Routes()
+
+
+@asynccontextmanager
+async def _conversation(call: Call) -> AsyncIterator[tuple[http.WebSocketResponse, Directions]]:
+    if call.request.headers.get(protocol.VERSION_HEADER) != str(protocol.VERSION):
+        raise errors.Conflict("the client speaks another protocol")
+    socket = http.WebSocketResponse(max_msg_size=0, compress=False)
+    await socket.prepare(call.request)
+    coordinator = call.coordinator
+    with suppress(errors.Error, ConnectionError):
+        yield socket, Directions(coordinator.members.identities(), coordinator.blocks.peers.stall_s)
+
+
+async def _exchange(socket: http.WebSocketResponse, message: object, kind: Any) -> Any:
+    await socket.send_bytes(msgspec.msgpack.encode(message))
+    frame = await socket.receive()
+    if frame.type != http.WSMsgType.BINARY:
+        raise ConnectionError("the client has left")
+    return msgspec.msgpack.decode(frame.data, type=kind)
+
+
+@routes.add("GET", "/internal/downloads/{path}")
+async def download(call: Call) -> http.WebSocketResponse:
+    async with _conversation(call) as (socket, directions):
+        files = directions.files = await call.coordinator.database.run(
+            namespace.files_at, call.path
+        )
+        directions.etag = downloads.etag_of(files)
+        with downloads.pinned(call, files):
+            block = await _exchange(socket, directions, Block)
+            while True:
+                block = await _exchange(socket, await call.coordinator.blocks.locate(block), Block)
+    return socket
+
+
+@routes.add("GET", "/internal/uploads/{path}")
+async def upload(call: Call, query: PutQuery) -> http.WebSocketResponse:
+    async def write() -> Wrote:
+        message = await _exchange(socket, directions, Allocate | Wrote)
+        while isinstance(message, Allocate):
+            message = await _exchange(socket, await stored.allocate(message), Allocate | Wrote)
+        assert isinstance(message, Wrote)
+        return message
+
+    stored = Upload(call.coordinator, query.replication, query.block_size)
+    async with _conversation(call) as (socket, directions):
+        directions.block_size = stored.block_size
+        await stored.create(call.path, query.overwrite, write, once_for_upload(call))
+        await socket.send_bytes(msgspec.msgpack.encode(True))
+    return socket

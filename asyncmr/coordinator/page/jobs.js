@@ -1,0 +1,29 @@
+import { get, now } from "./api.js";
+import { badge, bar, card, link, patch, table } from "./dom.js";
+import { duration, moment } from "./format.js";
+
+export const isShown = (stage) => !["plan", "publish", "cleanup"].includes(stage.kind);
+export const elapsed = (job) => duration((job.ended ?? now()) - job.submitted);
+
+function activity(job) {
+  const stage = job.stages.findLast(isShown);
+  if (job.ended) return job.state === "failed" ? job.error.message.split("\n")[0] : "";
+  return job.waiting_for ? `waiting for ${job.waiting_for}` : stage ? `${stage.name} ${stage.done}/${stage.tasks}` : "";
+}
+
+export const jobTable = (jobs) => table(jobs, [
+  ["Name", (job) => link(`#/jobs/${job.id}`, job.name || job.id)],
+  ["State", (job) => badge(job.state)],
+  ["", (job) => job.state === "running" && bar(job.stages.findLast(isShown)?.progress), "wide"],
+  ["", activity, "wide.faint"],
+  ["Queue", (job) => job.queue, "wide"],
+  ["Submitted", (job) => moment(job.submitted), "wide"],
+  ["Time", elapsed, "number"],
+], "No jobs yet.");
+
+export const jobsView = (query, main) => async () => {
+  const { jobs, next } = await get(`/v1/jobs${query}`);
+  document.title = "Jobs · asyncmr";
+  patch(main, card("Jobs", jobTable(jobs)), next && link(`#/jobs?after=${next}`, "Older jobs"));
+  return true;
+};

@@ -1,0 +1,93 @@
+"""WebHDFS, with the real clients."""
+
+import zlib
+
+import fsspec
+import hdfs
+import pandas
+import pytest
+
+from support.cluster import TOKEN
+
+
+@pytest.fixture
+def store(cluster, home):
+    return hdfs.TokenClient(cluster.url, TOKEN, root=home)
+
+
+def test_the_hdfs_package_reads_writes_and_manages_files(store, client, home):
+    store.write("d/f é", iter([b"a" * 3000, b"b"]), blocksize=1024, replication=2)
+    store.write("d/f é", b"c", append=True)
+    store.makedirs("e")
+    store.rename("d/f é", "e")
+    store.set_replication("e/f é", 1)
+    store.set_times("e/f é", access_time=1500, modification_time=2500)
+    status, whole = store.status("e/f é"), b"a" * 3000 + b"bc"
+
+    with store.read("e/f é", offset=2999, length=2) as reader:
+        assert reader.read() == b"ab"
+    assert client.read(f"{home}/e/f é") == whole
+    assert [status[k] for k in ("length", "replication", "accessTime", "modificationTime")] == [
+        3002,
+        1,
+        1500,
+        2500,
+    ]
+    assert store.checksum("e/f é")["bytes"] == f"{zlib.crc32(whole):08x}"
+    assert (store.content(".")["fileCount"], store.content(".")["directoryCount"]) == (1, 3)
+    assert [store.delete("d"), store.delete("d"), store.list(".")] == [True, False, ["e"]]
+
+
+def test_the_hdfs_package_copies_trees(store, tmp_path):
+    (tmp_path / "tree/deep").mkdir(parents=True)
+    (tmp_path / "tree/deep/a").write_text("a")
+    store.upload("copy", str(tmp_path / "tree"))
+    store.upload("copy/deep/a", str(tmp_path / "tree/deep/a"), overwrite=True)
+    store.download("copy", str(tmp_path / "back"))
+
+    assert (tmp_path / "back/deep/a").read_text() == "a"
+
+
+@pytest.mark.parametrize(
+    ("action", "exception"),
+    [
+        (lambda store: store.status("absent"), "FileNotFoundException"),
+        (lambda store: store.write("d/f", b"x"), "FileAlreadyExistsException"),
+        (lambda store: store.delete("d"), "PathIsNotEmptyDirectoryException"),
+        (lambda store: store.set_owner("d", "x"), "UnsupportedOperationException"),
+        (lambda store: store.set_replication("d/f", 99), "IllegalArgumentException"),
+    ],
+)
+def test_errors_have_hadoops_shape(store, action, exception):
+    store.write("d/f", b"x")
+
+    with pytest.raises(hdfs.HdfsError) as raised:
+        action(store)
+    assert raised.value.exception == exception
+
+
+def test_pandas_and_pyarrow_work_through_fsspec(cluster, home):
+    url, options = cluster.url.replace("http", "webhdfs") + home, {"token": TOKEN}
+    table = pandas.DataFrame({"n": range(1000), "s": "é"})
+    table.to_parquet(f"{url}/t.parquet", storage_options=options)
+    table.to_csv(f"{url}/t.csv.gz", index=False, storage_options=options)
+    system, _ = fsspec.url_to_fs(url, **options)
+    with system.open(f"{home}/pieces", "wb", block_size=4) as file:
+        file.writelines([b"first ", b"second"])
+
+    assert pandas.read_parquet(f"{url}/t.parquet", storage_options=options).equals(table)
+    assert pandas.read_csv(f"{url}/t.csv.gz", storage_options=options).equals(table)
+    assert system.cat(f"{home}/pieces") == b"first second"
+    assert system.glob(f"{home}/t.*") == [f"{home}/t.csv.gz", f"{home}/t.parquet"]
+    with pytest.raises(PermissionError):
+        fsspec.url_to_fs(url, token="wrong")[0].ls("/")
+
+
+def test_a_write_is_redirected_with_the_token_which_stays_out_of_the_log(cluster, home):
+    route = f"/webhdfs/v1{home}/f?op=create&Overwrite=TRUE&delegation={TOKEN}"
+    response = cluster.http("PUT", route, token=None)
+    cluster.http("GET", f"{route}&{'x' * 9000}", token=None)
+
+    assert response.status == 307
+    assert response.headers["Location"] == f"{cluster.url}{route}&data=true"
+    assert TOKEN not in cluster.log("coordinator")

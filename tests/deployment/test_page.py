@@ -1,0 +1,123 @@
+"""The status page in real Chromium."""
+
+import gzip
+import http.server
+import shutil
+import threading
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import asyncmr
+from support.cluster import TOKEN
+from support.jobs import gated, prose
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium")
+MARKUP = "<img src=x onerror=\"document.title='ran'\">"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--no-proxy-server"])
+
+
+@pytest.fixture
+def page(browser, cluster):
+    """Signed in. It may load nothing from elsewhere, and raise nothing."""
+    with browser.new_context() as context:
+        page, problems = context.new_page(), []
+        page.on("pageerror", problems.append)
+        page.on("request", lambda r: "//127.0.0.1:" in r.url or problems.append(r.url))
+        page.goto(f"{cluster.url}/?token={TOKEN}")
+        yield page
+        assert problems == []
+
+
+def test_signing_in_takes_the_token_and_keeps_it_out_of_the_address(page, cluster):
+    assert TOKEN not in page.url + str(page.context.cookies())
+    page.context.clear_cookies()
+    page.reload()
+    for token, shown in ("wrong", "not this cluster's token"), (TOKEN, "3 of 3"):
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button").click()
+        expect(page.get_by_text(shown).first).to_be_visible()
+
+
+def test_a_job_updates_live_and_can_be_cancelled(page, client, home, gate):
+    client.write(f"{home}/in", prose(10))
+    job = client.submit(gated(gate), home, name=f"live {home}")
+    page.get_by_role("link", name=f"live {home}").click()
+    gate.next().release()
+    expect(page.get_by_role("row", name="map 100% 1 / 1")).to_be_visible()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Cancel").click()
+
+    expect(page.get_by_text("cancelled", exact=True)).to_be_visible()
+    assert job.status().state == "cancelled"
+
+
+def test_names_keys_logs_and_errors_stay_text(page, cluster, client, home):
+    class Marked(asyncmr.Job):
+        name, reducers, max_attempts = MARKUP, 2, 1
+
+        def map(self, offset, line):
+            print(line)
+            self.increment(line, line)
+            yield line, 1 / offset if self.params["fails"] else 1
+
+        params = {"fails": False}
+
+    client.write(f"{home}/in", f"{MARKUP}\n" * 2)
+    for fails, shown in (False, "Heaviest keys"), (True, "ZeroDivisionError"):
+        job = client.submit(Marked, home, params={"fails": fails})
+        page.goto(f"{cluster.url}/#/jobs/{job.id}")
+        expect(page.get_by_text(shown).first).to_be_visible()
+        expect(page.locator("pre").last).to_contain_text(MARKUP)
+        assert page.locator("img").count() == 0
+
+
+def test_files_are_browsed_and_previewed_but_never_rendered(page, cluster, client, home):
+    client.write(f"{home}/a #?%.html", MARKUP, replication=3)
+    client.write(f"{home}/b.gz", gzip.compress(b"unpacked"))
+    page.get_by_role("link", name="Files").click()
+    page.get_by_role("link", name=home[1:]).click()
+    page.get_by_role("link", name="a #?%.html").click()
+
+    expect(page.locator("pre")).to_have_text(MARKUP)
+    expect(page.get_by_text("w1, w2, w3")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.path().read_text() == MARKUP
+    page.goto(f"{cluster.url}/#/files{home}/b.gz")
+    expect(page.locator("pre")).to_have_text("unpacked")
+
+
+def test_another_origin_on_the_same_host_cannot_use_the_cookie(page, cluster, client, home, gate):
+    client.write(f"{home}/in", "x")
+    job = client.submit(gated(gate), home)
+    other = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+    threading.Thread(target=other.serve_forever, daemon=True).start()
+    page.goto(f"http://127.0.0.1:{other.server_port}")
+    post = """([url, body, mode]) => fetch(url, {
+        method: "POST", body, mode, credentials: "include", headers: {"Asyncmr-Page": "1"}
+    }).catch(() => null)"""
+    for mode in "no-cors", "cors":
+        page.evaluate(post, [f"{cluster.url}/v1/jobs/{job.id}/cancel", "", mode])
+        page.evaluate(post, [f"{cluster.url}/v1/jobs", '{"command": ["true"]}', mode])
+    other.shutdown()
+
+    assert (client.jobs()[0].id, job.status().has_ended) == (job.id, False)
+
+
+def test_ten_thousand_tasks_make_a_small_page_that_fits_a_phone(page, cluster, client, home):
+    client.write(f"{home}/in", "\n" * 10_000)
+    job = client.run("wordcount", home, split_size=1, reducers=1).status
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{cluster.url}/#/jobs/{job.id}")
+
+    expect(page.get_by_text("10,000 / 10,000")).to_be_visible()
+    assert page.locator("*").count() < 1000
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
