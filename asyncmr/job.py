@@ -37,9 +37,9 @@ class Context:
     def increment(self, group: str, name: str, amount: int = 1) -> None:
         if not isinstance(amount, int):
             raise TypeError(f"a counter's amount is an integer, not {amount!r:.80}")
-        try:
-            self.counters[group][name] += amount
-        except KeyError:
+        if (amounts := self.counters.get(group)) and name in amounts:
+            amounts[name] += amount
+        else:
             self._check_new_counter(group, name)
             self.counters.setdefault(group, {})[name] = int(amount)
 

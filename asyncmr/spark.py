@@ -53,6 +53,7 @@ def run(
         job, paths.mapped(paths.as_local, inputs), paths.as_local(output), options
     ) as spec:
         conf = pyspark.SparkConf().setAppName(f"asyncmr {spec.id}")
+        conf.set("spark.speculation", "false")  # A job may have opted out, and is not yet loaded.
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         with pyspark.SparkContext(master, conf=conf) as context:
             ended = _Driver(context, spec).run()

@@ -88,7 +88,7 @@ class Dialect:
         """The mapper's input, as (number of records, lines)."""
         for offset, chunk in lines.line_chunks(source):
             if offset == 0:
-                lines.check_not_wide(source, chunk)
+                lines.check_is_text(source, chunk)
             chunk = lines.ended_by_lf(chunk)
             yield kernel.count_lines(chunk), chunk
 

@@ -156,7 +156,7 @@ class _Trial:
     def _combine(
         self, step: PythonStep, groups: list[tuple[Any, list[Any]]]
     ) -> list[tuple[Any, list[Any]]]:
-        job = step.instantiate(Context())
+        job = step.instantiate(Context(reducers=1, totals=dict(self._totals)))
         if not (combine := python_step.combiner_of(job)):
             return groups
         with _explained():
@@ -167,7 +167,7 @@ class _Trial:
             "combine", combine, [(k, iter(v)) for k, v in _copy(groups)], same_key=True
         )
         _show("combine output", combined)
-        if job.combine:
+        if combiner_check.is_needed(job):
             heaviest = sorted(groups, key=lambda group: -len(group[1]))
             fault = combiner_check.find_fault(job, heaviest, _CHECKED_KEYS)
             tried = min(_CHECKED_KEYS, sum(len(values) > 1 for _, values in groups))

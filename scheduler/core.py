@@ -396,7 +396,7 @@ def _excess(stage: Stage) -> ErrorInfo | None:
     counters, allowed = stage.job.counters, stage.settings.max_bad_records
     if sum(map(len, counters.values())) > limits.COUNTERS + 50:  # Ours are extra.
         return ErrorInfo(TooLarge.code, f"a job may have at most {limits.COUNTERS:,} counters")
-    if allowed and counters.get("job", {}).get("bad_records", 0) > allowed:
+    if allowed and stage.counters.get("job", {}).get("bad_records", 0) > allowed:
         heading = f"more than {allowed:,} records are bad (max_bad_records)"
         return ErrorInfo(BadInput.code, "\n".join([heading, *stage.job.warnings]))
     return None

@@ -10,6 +10,7 @@ from asyncmr.scheduler.pending import ANYWHERE, NOWHERE, on_host, on_rack
 # How long a worker with no local task stays idle before it reads from its rack, then from afar.
 RACK_WAIT_S = 0.3
 REMOTE_WAIT_S = 0.6
+SMALL_JOB_SLOT_S = 10.0
 
 
 def locality(task: Task, worker: Worker) -> Locality | None:
@@ -32,9 +33,11 @@ def choose(
             if not worker.has_room_for(stage):
                 # Room is saved up for a large task, or small ones would starve it.
                 is_reserved |= not stage.is_light
-            elif (stage.is_light or not is_reserved) and (
-                task := _nearest(stage, worker, workers, now)
-            ):
+                continue
+            # A job that may be small can still have one task, or it would wait beside an idle slot.
+            is_small = not job.busy_slots and job.used_slot_s < SMALL_JOB_SLOT_S
+            may_start = stage.is_light or is_small or not is_reserved
+            if may_start and (task := _nearest(stage, worker, workers, now)):
                 return task
     return None
 

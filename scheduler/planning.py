@@ -8,7 +8,7 @@ the coordinator itself, and needs no stage.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import msgspec
@@ -106,14 +106,27 @@ def _following(job: Job, slots: int, locate: Callable[[str], list[str]]) -> Stag
 
 
 def _goes_on(job: Job, loop: LoopPlan) -> bool:
-    if job.stages[-1].spec.round + 1 >= loop.rounds:
-        return False
+    return job.stages[-1].spec.round + 1 < loop.rounds and not _is_met(job, loop)
+
+
+def _is_met(job: Job, loop: LoopPlan) -> bool:
     if loop.until is None:
-        return True
+        return False
     group, name, comparison, bound = loop.until
     stages = [stage for (step, _), stage in job.latest.items() if loop.first <= step <= loop.last]
     amount = sum(stage.counters.get(group, {}).get(name, 0) for stage in stages)
-    return not _COMPARISONS[comparison](amount, bound)
+    return bool(_COMPARISONS[comparison](amount, bound))
+
+
+def loop_warnings(job: Job) -> Iterator[str]:
+    """About the loops that have ended otherwise than their author may think."""
+    for index, step in enumerate(job.plan.steps if job.plan else []):
+        if (loop := step.loop) and loop.until and index == loop.last < job.stages[-1].spec.step:
+            group, name = loop.until[:2]
+            if name not in job.counters.get(group, {}):
+                yield f"the loop waited on the counter {group}/{name}, which nothing counted"
+            elif not _is_met(job, loop):
+                yield f"the loop ended at its limit of {loop.rounds:,} rounds, its condition unmet"
 
 
 def _input_files(job: Job, plan: Plan) -> list[File]:

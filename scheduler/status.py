@@ -16,6 +16,7 @@ from asyncmr.api import (
 )
 from asyncmr.scheduler.core import CANCELLED
 from asyncmr.scheduler.model import Job, Stage, Task, Worker
+from asyncmr.scheduler.planning import loop_warnings
 from asyncmr.tasks import TaskResult
 from asyncmr.units import format_size
 
@@ -38,7 +39,7 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
         ended=job.ended,
         stages=[_stage_status(stage) for stage in job.stages],
         counters=counters | {"job": maps | counters.get("job", {})},
-        warnings=list(job.warnings),
+        warnings=[*job.warnings, *loop_warnings(job)],
         waiting_for=None if job.ended else _waiting_for(job, workers),
         queue=job.queue,
         heaviest_keys=nlargest(_HEAVIEST, _keys(job), key=attrgetter("records")),

@@ -97,8 +97,15 @@ def rebalance(wait: Wait = True, url: Url = None, token_file: TokenFile = None) 
 
 
 @app.command()
-def backup(file: Path, url: Url = None, token_file: TokenFile = None) -> None:
+def backup(
+    file: Path,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
     """Save the coordinator's metadata while it runs."""
+    if file.exists() and not overwrite:
+        raise errors.AlreadyExists(f"{file} exists; give --overwrite to replace it")
     with connect(url, token_file) as client:
         client.backup(file)
     print(f"saved {file} ({format_size(file.stat().st_size)})")
@@ -115,6 +122,8 @@ def restore(
     from asyncmr.storage import backups
 
     directory = data_dir or tokens.home() / "coordinator"
+    if (directory / "coordinator").is_dir():  # It is that of `asyncmr cluster`.
+        directory /= "coordinator"
     if set_aside := backups.restore(file, directory):
         print(f"the metadata that was there is now in {set_aside}")
     print(f"restored {file} to {directory}; start the coordinator on it")

@@ -51,7 +51,7 @@ _HADOOP_NAMES = {
 
 def respelled(words: list[str]) -> list[str]:
     """`hadoop fs` puts a dash before a command, and may write `hdfs://host` before a path."""
-    words = [re.sub("^hdfs://[^/]*", "", word) for word in words]
+    words = [re.sub("^hdfs:(//[^/]*|(?=/))", "", word) for word in words]
     words = ["--skip-trash" if word == "-skipTrash" else word for word in words]
     if words and re.match("-[a-z]", words[0]):
         return [*_HADOOP_NAMES.get(words[0][1:], [words[0][1:]]), *words[1:]]

@@ -26,9 +26,12 @@ class JsonLines(Format):
                 if not line.strip():
                     continue
                 try:
-                    value = json.loads(line)  # It also takes the NaN that Python itself writes.
+                    # It also takes Python's own NaN. Files that were joined have BOMs inside.
+                    value = json.loads(line.removeprefix("\ufeff"))
                 except (ValueError, RecursionError) as error:
                     reason = getattr(error, "msg", error)
+                    if line.strip() in ("[", "{"):
+                        reason = "this is JSON spread over lines, not JSON Lines"
                     source.reject(offset, f"a line is not one whole JSON value ({reason})", line)
                     continue
             yield offset, value
@@ -38,8 +41,15 @@ class JsonLines(Format):
             file.write(to_json(value if key is None else {"key": key, "value": value}) + b"\n")
 
 
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+    return value.tolist()
+
+
 def to_json(value: Any) -> bytes:
     try:
-        return msgspec.json.encode(value)
+        return msgspec.json.encode(value, enc_hook=_from_numpy)
     except UnicodeEncodeError:  # Half of a surrogate pair, as cut tweets have, needs an escape.
-        return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
+        plain = msgspec.to_builtins(value, enc_hook=_from_numpy)
+        return json.dumps(plain, separators=(",", ":")).encode()

@@ -12,6 +12,12 @@ from asyncmr.formats.base import Source
 
 READ_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
+_BINARY_MARKS = {
+    b"PAR1\x15": "is Parquet; give the option input_format",
+    b"\x1f\x8b\x08": "is gzip; end its name in .gz",
+    b"\x28\xb5\x2f\xfd": "is zstd; end its name in .zst",
+    b"\xfd7zXZ\x00": "is xz; end its name in .xz",
+}
 _WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 
@@ -39,9 +45,12 @@ def undecodable(source: Source, offset: int) -> str:
     )
 
 
-def check_not_wide(source: Source, first_bytes: bytes) -> None:
-    """UTF-16 often decodes as another encoding without an error, and gives garbage."""
+def check_is_text(source: Source, first_bytes: bytes) -> None:
+    """Such files may decode without an error, and give garbage."""
     head = first_bytes[:64]
+    for mark, advice in _BINARY_MARKS.items():
+        if head.startswith(mark):
+            raise BadInput(f"{source.path} {advice}")
     zeros = head[0::2].count(0), head[1::2].count(0)
     if head.startswith(_WIDE_MARKS) or (
         len(head) >= 4 and min(zeros) == 0 < len(head) * 0.4 <= max(zeros)
@@ -153,7 +162,7 @@ def decoded_lines(source: Source) -> Iterator[tuple[int, str, int | None]]:
         return
     for offset, mark_size, chunk in marked_chunks(source):
         if offset == 0:
-            check_not_wide(source, chunk)
+            check_is_text(source, chunk)
         yield from decode_each(chunk, offset, mark_size, line_codec(source.encoding))
 
 

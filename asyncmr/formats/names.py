@@ -37,5 +37,10 @@ def adjust(chosen: list[Format], option: str, value: Any) -> None:
     if value and not takers:
         names = ", ".join(name for name, kind in BY_NAME.items() if hasattr(kind, option))
         raise InvalidRequest(f"the option {option} needs one of these formats: {names}")
+    if value and len({isinstance(format_, formats.Text) for format_ in takers}) > 1:
+        raise InvalidRequest(
+            f"the option {option} would end the text's records and also part the table's cells; "
+            f"give it to one format, as in Csv({option}=...)"
+        )
     for format_ in takers if value is not None else []:
         setattr(format_, option, value)

@@ -85,7 +85,7 @@ class Parquet(Format):
         with tempfile.TemporaryFile(dir=".") as spool:
             schemas = []
             for rows in _row_groups(pairs):
-                table = arrow.Table.from_struct_array(arrow.array(rows))
+                table = self._table(rows)
                 schemas.append(table.schema)
                 pickle.dump(table, spool)
             schema = self.schema or arrow.unify_schemas(schemas, promote_options="permissive")
@@ -95,6 +95,24 @@ class Parquet(Format):
                     tables = [schema.empty_table(), pickle.load(spool)]
                     table = arrow.concat_tables(tables, promote_options="permissive")
                     writer.write_table(table.cast(schema))
+
+    def _table(self, rows: list[Any]) -> Any:
+        arrow = _arrow()
+        if not self.schema:
+            return arrow.Table.from_struct_array(arrow.array(rows))
+        if extra := {name for row in rows for name in row} - set(self.schema.names):
+            raise ValueError(f"a row has the column {min(extra)!r}, which the schema lacks")
+        columns = [_column([row.get(f.name) for row in rows], f.type) for f in self.schema]
+        return arrow.Table.from_arrays(columns, schema=self.schema)
+
+
+def _column(values: list[Any], kind: Any) -> Any:
+    """A cast comes first, since it refuses to make 1 of 1.5. Some types cannot be inferred."""
+    arrow = _arrow()
+    try:
+        return arrow.array(values).cast(kind)
+    except (NotImplementedError, TypeError, OverflowError):
+        return arrow.array(values, kind)
 
 
 def _row_groups(pairs: Iterator[Pair]) -> Iterator[list[Any]]:

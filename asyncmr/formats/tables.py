@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 from asyncmr import limits
 from asyncmr.errors import BadInput, InvalidRequest
@@ -20,6 +20,8 @@ Line = tuple[int, str, int | None]
 Row = tuple[int, list[str], str | None]  # Its offset, its cells, and what is wrong with it.
 _DELIMITERS = ",;\t|"
 _SNIFFED_LINES = 30
+_NEVER_CLOSED = "a quote is never closed"
+_IF_PLAIN = "; if quotes are ordinary characters there, use {}(quoted=False)"
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
 
@@ -35,6 +37,7 @@ class Csv(Format):
     columns: Sequence[str] | None = None
     quoted: bool = True
     escape_formulas: bool = False
+    _is_strict: ClassVar[bool] = False
 
     def splitting_for(self, encoding: str) -> Splitting:
         if len(self.delimiter or ",") != 1 or self.delimiter in ('"', "\r", "\n"):
@@ -53,6 +56,9 @@ class Csv(Format):
                     f"a row has {len(cells)} cells, but there are {width} columns; "
                     "if the header is wrong, set the option delimiter or skip_rows"
                 )
+            if problem and not cells:  # Nobody can tell how many rows it would cost.
+                hint = _IF_PLAIN.format(type(self).__name__)
+                raise BadInput(f"{source.path}: {problem} in the row at byte {offset:,}{hint}")
             if problem:
                 source.reject(offset, problem, cells)
             else:
@@ -61,7 +67,10 @@ class Csv(Format):
     def _table(self, source: Source) -> tuple[list[str], Iterator[Row]]:
         """The header and the delimiter come from the top of the file, whichever part is read."""
         top = lines.decoded_lines(replace(source, start=0, end=None))
-        head = list(islice(top, self.skip_rows, self.skip_rows + _SNIFFED_LINES))
+        skipped = sum(1 for _ in islice(top, self.skip_rows))
+        head = list(islice(top, _SNIFFED_LINES))
+        if 0 < skipped < self.skip_rows:
+            raise BadInput(f"{source.path} has fewer lines than skip_rows ({self.skip_rows:,})")
         delimiter = self.delimiter
         if head and (declared := re.fullmatch(r"sep=(.)[\r\n]*", head[0][1])):  # As Excel has it.
             delimiter, head = delimiter or declared[1], head[1:]
@@ -78,38 +87,46 @@ class Csv(Format):
     def _rows(self, source: Source, found: Iterable[Line], delimiter: str) -> Iterator[Row]:
         start: int | None = None
         problem: str | None = None
+        last = 0
 
         def texts() -> Iterator[str]:
-            nonlocal start, problem
-            for offset, text, bad_at in found:
-                start = offset if start is None else start
+            nonlocal start, last, problem
+            for last, text, bad_at in found:
+                start = last if start is None else start
                 if bad_at is not None:
                     problem = lines.undecodable(source, bad_at)
                 yield text
-            problem = "a quote is never closed, so the file may be cut short"
+            problem = _NEVER_CLOSED
 
         csv.field_size_limit(limits.RECORD_BYTES)
         try:
-            for cells in csv.reader(texts(), delimiter=delimiter, quoting=self._quoting):
-                if any(cells) and (len(cells) > 1 or cells[0].strip()):
+            for cells in csv.reader(texts(), **self._dialect(delimiter)):
+                if problem == _NEVER_CLOSED and last != start:
+                    yield start or 0, [], problem
+                elif any(cells) and (len(cells) > 1 or cells[0].strip()):
                     yield start or 0, cells, problem
                 start = problem = None
-        except csv.Error:
-            raise lines.too_long(source.path, start or 0) from None
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise lines.too_long(source.path, start or 0) from None
+            yield start or 0, [], problem or "a quote closes in the middle of a cell"
 
-    @property
-    def _quoting(self) -> Any:
-        return csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+    def _dialect(self, delimiter: str) -> dict[str, Any]:
+        plain = {} if self.quoted else {"quoting": csv.QUOTE_NONE, "quotechar": None}
+        return {"delimiter": delimiter, "strict": self._is_strict, **plain}
 
     def _sniff(self, source: Source, head: list[Line]) -> str:
-        """The delimiter that gives the first rows the same number of cells. A comma wins a tie."""
-        widths = {
-            each: [len(cells) for _, cells, bad in self._rows(source, head, each) if not bad] or [1]
+        """The delimiter that gives the first rows the same number of cells."""
+        tables = {
+            each: [cells for _, cells, bad in self._rows(source, head, each) if not bad] or [[""]]
             for each in _DELIMITERS
         }
+        widths = {each: list(map(len, rows)) for each, rows in tables.items()}
         in_header = [each for each in _DELIMITERS if widths[each][0] > 1]
         even = [each for each in in_header if len(set(widths[each])) == 1] or in_header
-        if len(even) > 1 and "," not in even:
+        even = [each for each in even if '"' not in "".join(tables[each][0])] or even
+        even = [each for each in even if widths[each][0] == len(self.columns or ())] or even
+        if len(even) > 1:
             raise BadInput(
                 f"{source.path} may be separated by {even[0]!r} or by {even[1]!r}; "
                 "name one with the option delimiter"
@@ -124,12 +141,14 @@ class Csv(Format):
             return []
         _, names, problem = first_rows[0]
         if problem:
-            raise BadInput(f"{source.path}: {problem}")
+            raise BadInput(f"{source.path}: in the header, {problem}")
         names = list(names)
         while not names[-1]:
             names.pop()
         if len(names) == 1 and any(first_rows[-1][1][1:]):
             raise _title(source)
+        if names.count("") > 1:
+            names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
         if len(set(names)) < len(names):
             twice = next(name for index, name in enumerate(names) if name in names[:index])
             raise BadInput(
@@ -140,7 +159,7 @@ class Csv(Format):
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         text = codecs.getwriter("utf-8")(file, "surrogateescape")
-        writer = csv.writer(text, delimiter=self.delimiter or ",", quoting=self._quoting)
+        writer = csv.writer(text, **self._dialect(self.delimiter or ","))
         header = dict.fromkeys(self.columns or ())
         if header:
             writer.writerow(map(self._cell, header))
@@ -170,6 +189,7 @@ class Tsv(Csv):
     """`Csv` with tabs."""
 
     delimiter: str | None = "\t"
+    _is_strict = True  # Many such files have no quoting, and a stray quote would swallow rows.
 
 
 def _title(source: Source, or_else: str = "") -> BadInput:

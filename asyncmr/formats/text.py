@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from asyncmr.errors import InvalidRequest
+from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.formats import delimited, lines
 from asyncmr.formats.base import Format, Pair, Source
 from asyncmr.tasks import Splitting
@@ -50,7 +50,7 @@ class Text(Format):
         codec = lines.line_codec(source.encoding)
         for offset, mark_size, chunk in lines.marked_chunks(source):
             if offset == 0:
-                lines.check_not_wide(source, chunk)
+                lines.check_is_text(source, chunk)
             records = kernel.Lines(chunk, offset, codec)
             try:
                 yield from records
@@ -63,9 +63,15 @@ class Text(Format):
                         source.reject(at, lines.undecodable(source, bad_at), line.rstrip("\r\n"))
 
     def _records(self, source: Source) -> Iterator[Pair]:
-        for offset, record in delimited.records(source, self._delimiter_bytes(source.encoding)):
+        delimiter = self._delimiter_bytes(source.encoding)
+        with_crlf = delimiter.replace(b"\n", b"\r\n")
+        for offset, record in delimited.records(source, delimiter):
             if offset == 0:
-                lines.check_not_wide(source, record)
+                lines.check_is_text(source, record)
+            if with_crlf in record:
+                raise BadInput(
+                    f"{source.path} has CRLF line ends, so its delimiter is {repr(with_crlf)[1:]}"
+                )
             try:
                 yield offset, record.decode(lines.line_codec(source.encoding))
             except UnicodeDecodeError as error:

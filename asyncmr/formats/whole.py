@@ -23,7 +23,7 @@ class WholeFile(Binary):
     def read(self, source: Source) -> Iterator[Pair]:
         for path, content in super().read(source):
             if lines.is_bytewise(source.encoding):
-                lines.check_not_wide(source, content)
+                lines.check_is_text(source, content)
             try:
                 yield path, content.decode(source.encoding).removeprefix("\ufeff")
             except UnicodeDecodeError as error:

@@ -1,5 +1,6 @@
 """Reading the command line of `hadoop jar hadoop-streaming.jar`."""
 
+import getpass
 import glob
 import os
 import re
@@ -12,7 +13,7 @@ from xml.etree import ElementTree
 from asyncmr import bundle
 from asyncmr.errors import InvalidRequest, NotFound
 from asyncmr.hadoop.job import HadoopDialect, HadoopJob
-from asyncmr.hadoop.properties import Properties
+from asyncmr.hadoop.properties import Properties, new_name
 
 _AS_PROPERTIES = {
     "inputformat": "mapred.input.format.class",
@@ -20,8 +21,9 @@ _AS_PROPERTIES = {
     "partitioner": "mapred.partitioner.class",
     "numReduceTasks": "mapreduce.job.reduces",
     "inputreader": "stream.recordreader.class",
+    "io": "stream.map.input",
 }
-_ONCE = {"output", "mapper", "combiner", "reducer", "io", *_AS_PROPERTIES}
+_ONCE = {"output", "mapper", "combiner", "reducer", *_AS_PROPERTIES}
 _SEVERAL = {"input", "file", "cmdenv", "jobconf"}  # Each takes any number of values.
 _REPEATED = {"D", "conf", "files", "archives", "cacheFile", "cacheArchive"}
 _OF_NO_EFFECT = {"libjars", "fs", "jt", "mapdebug", "reducedebug", "tokenCacheFile"}
@@ -71,31 +73,32 @@ def parse(arguments: list[str]) -> Given:
     return given
 
 
-def _assignments(words: list[str]) -> dict[str, str]:
+def _assignments(words: list[str]) -> list[tuple[str, str]]:
     for word in words:
         if "=" not in word[1:]:
             raise InvalidRequest(f"write NAME=VALUE, not {word!r}")
-    return dict(word.split("=", 1) for word in words)
+    return [word.partition("=")[::2] for word in words]
 
 
 def _properties(given: Given) -> dict[str, str]:
-    found: dict[str, str] = {}
+    found = [("user.name", getpass.getuser())]  # From the weakest to the strongest.
     for path in given.get("conf", []):
         try:
             entries = ElementTree.parse(path).iter("property")
         except ElementTree.ParseError as error:
             raise InvalidRequest(f"{path} is not a configuration file: {error}") from None
-        found |= {e.findtext("name", "").strip(): e.findtext("value", "") for e in entries}
-    later = _assignments(given.get("D", []) + given.get("jobconf", []))
-    later |= {name: given[option][0] for option, name in _AS_PROPERTIES.items() if option in given}
-    if "io" in given:
-        later["stream.map.input"] = given["io"][0]
+        found += [(e.findtext("name", "").strip(), e.findtext("value", "")) for e in entries]
+    found += _assignments(given.get("D", []) + given.get("jobconf", []))
+    found += [(name, given[flag][0]) for flag, name in _AS_PROPERTIES.items() if flag in given]
     if given.get("reducer", [""])[0] == "NONE":
-        later["mapreduce.job.reduces"] = "0"
-    # Of two names for one property, the later wins.
-    flagged = [*(_AS_PROPERTIES[o] for o in _AS_PROPERTIES if o in given), "mapreduce.job.reduces"]
-    strongest = {name: later.pop(name) for name in flagged if name in later}
-    return {name: value for name, value in found.items() if name not in later} | later | strongest
+        found.append(("mapreduce.job.reduces", "0"))
+    return {new_name(name): value for name, value in found}
+
+
+def _variables(properties: Properties, phase: str) -> dict[str, str]:
+    name = f"mapreduce.{phase}.env"
+    listed = properties.text(name, properties.text("mapred.child.env"))
+    return dict(_assignments([w for w in listed.split(",") if w])) | properties.under(f"{name}.")
 
 
 def _path(text: str, is_embedded: bool) -> str:
@@ -116,10 +119,8 @@ def translate(given: Given, is_embedded: bool, scratch: Path) -> Translation:
     job.properties = _properties(given)
     properties = Properties(job.properties)
     words = [word for text in given.get("cmdenv", []) for word in text.split(" ")]
-    job.variables = {}
-    for name in "mapred.child.env", "mapreduce.map.env", "mapreduce.reduce.env":
-        job.variables |= _assignments([w for w in properties.text(name).split(",") if w])
-    job.variables |= _assignments([word for word in words if "=" in word[1:]])
+    job.variables = dict(_assignments([word for word in words if "=" in word[1:]]))
+    job.phase_variables = {phase: _variables(properties, phase) for phase in ("map", "reduce")}
     job.is_lazy = "lazyOutput" in given
     files = _ship(job, given, properties, is_embedded, scratch)
 
@@ -143,12 +144,14 @@ def _options(properties: Properties) -> dict[str, Any]:
     if properties.flag(compress, False):
         compression = _CODECS[properties.java_class(f"{compress}.codec", *filter(None, _CODECS))]
     phases = "mapreduce.map", "mapreduce.reduce"
+    attempts = max(properties.number(f"{phase}.maxattempts", 0) for phase in phases)
     return {
         "name": properties.text("mapreduce.job.name", "streaming")[:256],
         "reducers": properties.number("mapreduce.job.reduces", 1),
         "compression": compression,
         "task_timeout": min(1e9, properties.number("mapreduce.task.timeout", 600_000) / 1000),
-        "max_attempts": min(100, max(properties.number(f"{p}.maxattempts", 4, 1) for p in phases)),
+        "max_attempts": min(100, attempts) or None,
+        "replication": properties.number("dfs.replication", 0) or None,
         "speculative": all(properties.flag(f"{phase}.speculative", True) for phase in phases),
         "queue": properties.text("mapreduce.job.queuename") or None,
     }

@@ -1,5 +1,6 @@
 """A Streaming job that follows Hadoop's rules."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -19,6 +20,7 @@ from asyncmr.worker import kernel
 
 _JAVA_CLASS = re.compile(r"([a-z_]\w*\.)+[A-Z][\w$]*")
 _ARGUMENT = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
+_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)\}")
 _COUNTERS = (
     *("Map input", "Map output", "Combine input", "Combine output"),
     *("Reduce input", "Reduce output"),
@@ -30,6 +32,7 @@ class HadoopJob(StreamingJob):
 
     properties: dict[str, str]
     variables: dict[str, str]  # From -cmdenv.
+    phase_variables: dict[str, dict[str, str]]  # These may refer to the worker's own.
     shipped: dict[str, str]  # Each side file as it was given, and its name in a task.
     archives: dict[str, str]
     is_lazy: bool
@@ -164,4 +167,8 @@ class HadoopDialect(Dialect):
             uri = piece.path if paths.is_external(piece.path) else f"hdfs://asyncmr{piece.path}"
             about["mapreduce.map.input.file"] = uri
             about |= {"mapreduce.map.input.start": start, "mapreduce.map.input.length": length}
-        return self._properties.exported(about) | self._job.variables
+        own = {
+            name: _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2], ""), value)
+            for name, value in self._job.phase_variables[context.phase].items()
+        }
+        return own | self._properties.exported(about) | self._job.variables

@@ -1,6 +1,5 @@
 """Job properties: their old names, their values, and those that cannot be honoured."""
 
-import getpass
 import os
 import re
 
@@ -48,6 +47,9 @@ _NEW_NAMES = {
     "mapred.mapoutput.value.class": "mapreduce.map.output.value.class",
     "mapred.output.key.class": "mapreduce.job.output.key.class",
     "mapred.output.value.class": "mapreduce.job.output.value.class",
+    "mapred.map.child.env": "mapreduce.map.env",
+    "mapred.reduce.child.env": "mapreduce.reduce.env",
+    "user.name": "mapreduce.job.user.name",
     "dfs.block.size": "dfs.blocksize",
 }
 
@@ -57,18 +59,31 @@ _SIGNIFICANT = re.compile(
     r"|(mapred|mapreduce)\..*(class|skip\.max.*|failures\.(max)?percent|maxlength|fields\.spec)"
 )
 _HARMLESS = re.compile(
-    r"stream\.(tmpdir|verbose|joindelay\.milli|shipped\.hadoopstreaming|jobconf\.truncate\.limit)"
+    r"stream\.(tmpdir|verbose|joindelay\.milli|shipped\.hadoopstreaming)"
     r"|.*\.(compress\.type|list-status\.num-threads|split\.minsize\.per\.\w+|plugin\.class)"
     r"|map\.sort\.class"
 )
+_OFF_AT_ZERO = re.compile(r".*\.(skip\.max.*|failures\.(max)?percent)")
+_VARIABLE_CHARACTERS = 30_000  # Linux refuses to start a program with one above 128 KiB.
 _REFERENCE = re.compile(r"\$\{([^}$ ]+)\}")
 _SUBSTITUTIONS = 20
 
 
+def new_name(name: str) -> str:
+    return _NEW_NAMES.get(name, name)
+
+
 class Properties:
-    def __init__(self, given: dict[str, str]) -> None:
-        self._values = {_NEW_NAMES.get(name, name): value for name, value in given.items()}
+    def __init__(self, by_new_name: dict[str, str]) -> None:
+        self._values = dict(by_new_name)
         self._read: set[str] = set()
+        self._exported_characters = _VARIABLE_CHARACTERS
+        if (limit := self.number("stream.jobconf.truncate.limit", -1, -1)) >= 0:
+            self._exported_characters = min(limit, _VARIABLE_CHARACTERS)
+
+    def under(self, prefix: str) -> dict[str, str]:
+        names = (name for name in self._values if name.startswith(prefix))
+        return {name.removeprefix(prefix): self.text(name) for name in names}
 
     def text(self, name: str, default: str = "") -> str:
         self._read.add(name)
@@ -76,11 +91,9 @@ class Properties:
 
     def _expanded(self, value: str) -> str:
         def replacement(reference: re.Match[str]) -> str:
-            name = _NEW_NAMES.get(reference[1], reference[1])
+            name = new_name(reference[1])
             if name.startswith("env."):
                 return os.environ.get(name.removeprefix("env."), reference[0])
-            if name == "user.name" and name not in self._values:
-                return getpass.getuser()
             return self._values.get(name, reference[0])
 
         for _ in range(_SUBSTITUTIONS):
@@ -113,7 +126,8 @@ class Properties:
 
     def refuse_unread(self) -> None:
         for name in sorted(self._values.keys() - self._read):
-            if _SIGNIFICANT.fullmatch(name) and not _HARMLESS.fullmatch(name):
+            is_off = _OFF_AT_ZERO.fullmatch(name) and self._values[name].strip() == "0"
+            if _SIGNIFICANT.fullmatch(name) and not (is_off or _HARMLESS.fullmatch(name)):
                 raise InvalidRequest(
                     f"the property {name}={self._values[name]} could change the result, "
                     "and is not supported"
@@ -121,7 +135,8 @@ class Properties:
 
     def exported(self, more: dict[str, object]) -> dict[str, str]:
         """As environment variables, under their new and old names."""
-        values = {name: self._expanded(value) for name, value in self._values.items()}
+        most = self._exported_characters
+        values = {name: self._expanded(value)[:most] for name, value in self._values.items()}
         values |= {name: str(value) for name, value in more.items()}
         values |= {old: values[new] for old, new in _NEW_NAMES.items() if new in values}
         return {re.sub("[^A-Za-z0-9]", "_", name): value for name, value in values.items()}

@@ -50,7 +50,29 @@ def test_a_loop_ends_at_its_condition_or_its_limit(client, home, rounds, expecte
     client.write(f"{home}/in", "40")
     loop = Loop(Halve, rounds=rounds, until=("numbers", "left", "==", 0))
 
-    assert list(client.run(loop, home)) == [expected]
+    assert list(result := client.run(loop, home)) == [expected]
+    assert ["limit of 2 rounds" in text for text in result.status.warnings] == [True] * (
+        rounds == 2
+    )
+
+
+def test_a_condition_on_a_misspelt_counter_is_pointed_out(client, home):
+    client.write(f"{home}/in", "40")
+    result = client.run(Loop(Halve, rounds=9, until=("numbers", "lift", "==", 0)), home)
+
+    assert "numbers/lift, which nothing counted" in result.status.warnings[0]
+
+
+def test_matching_parts_need_their_keys_kept(client, home):
+    class Renames(Numbers):
+        def reduce(self, key, values):
+            yield key + 1, 0
+
+    client.write(f"{home}/in", "4")
+    job = Pipeline(Renames, Loop(Renames, rounds=2, carry="matching"), max_attempts=1)
+
+    with pytest.raises(asyncmr.JobFailed, match="must keep its key 1, but yielded 2"):
+        client.run(job, home)
 
 
 def test_a_loop_keeps_only_what_it_still_needs_and_leaves_nothing(own, gate):
@@ -139,6 +161,19 @@ def test_more_aggregates(client, home, declared, expected):
     job = type("Declared", (Numbers,), {"reduce": declared, "__module__": __name__})
 
     assert list(client.run(job, home, split_size=4)) == [(0, expected)]
+
+
+def test_an_aggregate_that_depends_on_the_split_is_reported(client, home):
+    class Adds(Product):
+        def merge(self, states):
+            return sum(states)
+
+    class Wrong(Numbers):
+        reduce = Adds()
+
+    client.write(f"{home}/in", "3\n6\n")
+
+    assert "gives 18 for the key 0, but 9" in client.run(Wrong, home).status.warnings[0]
 
 
 def test_the_status_names_the_heaviest_keys_and_partitions(client, home):

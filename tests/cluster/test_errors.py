@@ -99,7 +99,7 @@ def test_a_combiner_may_not_change_its_key(client, home):
 
     client.write(f"{home}/f", "x")
 
-    assert "combine must keep its key 0" in failure_of(client, Renames, home)
+    assert "must keep its key 0" in failure_of(client, Renames, home)
 
 
 def test_a_wrong_encoding_names_the_file_the_byte_and_the_option(client, home):

@@ -161,7 +161,7 @@ def test_bad_records_are_set_aside_with_nothing_that_they_yielded(client, home, 
 
 
 @pytest.mark.parametrize("split_size", [4, None])
-def test_the_limit_on_bad_records_is_for_the_whole_job(client, home, split_size):
+def test_the_limit_on_bad_records_is_for_all_tasks_together(client, home, split_size):
     client.write(f"{home}/in", MESSY)
 
     with pytest.raises(asyncmr.JobFailed, match="more than 2 records are bad"):

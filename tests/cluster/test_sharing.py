@@ -1,5 +1,6 @@
 """Queues and `exec`, on real processes."""
 
+import gzip
 import json
 
 import pytest
@@ -74,3 +75,10 @@ def test_a_program_is_retried_and_its_failure_shown_over_rest(cluster, client):
 
     assert "failed 2 times" in response.message and "status 3" in response.message
     assert client.job(response.json["id"]).logs().count("out\n") == 2
+
+
+def test_the_lines_of_a_compressed_file_reach_one_copy(client, home):
+    client.write(f"{home}/in.gz", gzip.compress(data := prose(900)), block_size=1024)
+    client.execute(["cat"], copies=3, near=home, output=f"{home}/out", input_format="text").wait()
+
+    assert client.read(f"{home}/out") == data

@@ -167,6 +167,7 @@ def test_two_processes_cannot_share_a_directory(started):
 
 def test_a_backup_taken_while_it_runs_can_be_restored(started, tmp_path):
     started.cli("admin", "backup", tmp_path / "backup")
+    assert "exists" in started.cli("admin", "backup", tmp_path / "backup", status=1).stderr
     restore = "admin", "restore", tmp_path / "backup", "--data-dir", started.folder / "coordinator"
     assert "in use" in started.cli(*restore, status=1).stderr
     started.kill("coordinator")

@@ -85,3 +85,14 @@ def test_room_is_made_for_a_task_that_needs_several_cpus_or_much_memory():
     shared.wait(5)
 
     assert (narrow.busy_slots, wide.busy_slots) == (3, 2)
+
+
+def test_a_small_job_takes_a_slot_that_a_wide_task_cannot_use_yet():
+    shared = Shared(slots=2)
+    long = shared.submit(tasks=1)
+    long.stages[-1].tasks[0].preemptions = fairness.PREEMPTIONS
+    wide = shared.submit(task_cpus=2)
+    small = shared.submit(tasks=1)
+    shared.wait(1)
+
+    assert (long.busy_slots, wide.busy_slots, small.busy_slots) == (1, 0, 1)

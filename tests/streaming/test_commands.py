@@ -37,6 +37,7 @@ def test_a_combiner_may_print_in_any_order_and_runs_at_each_spill(client, home):
         ("exec >&- 2>&-; cat >/dev/null", 0),
         ("sleep 600 <&0 & echo done", 1),
         ("yes >&2 & echo done", 1),
+        ("(while kill -0 $$; do :; done 2>&-; echo late) & echo done", 2),
     ],
 )
 def test_pipes_never_deadlock(client, home, mapper, lines):

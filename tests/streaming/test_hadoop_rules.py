@@ -38,6 +38,28 @@ def test_the_combiner_runs_and_uses_the_reducers_separators(stream):
     ]
 
 
+def test_each_phase_has_its_own_variables_and_long_properties_are_cut(stream):
+    flags = "-Dmapreduce.map.env=A=m$UNSET", "-Dmapreduce.reduce.env.A=r", "-Dlong=" + "x" * 200_000
+    commands = "-mapper", "sh -c 'echo $A'", "-reducer", "sh -c 'cut -f1; echo $A'"
+
+    assert stream("x\n", *flags, *commands) == [b"m\t\nr\t\n"]
+
+
+@pytest.mark.parametrize(
+    ("words", "option", "value"),
+    [
+        ("-Dmapreduce.job.reduces=2 -Dmapred.reduce.tasks=3", "reducers", 3),
+        ("-numReduceTasks 2 -Dmapred.reduce.tasks=3", "reducers", 2),
+        ("-Dmapreduce.map.maxattempts=1", "max_attempts", 1),
+        ("-Ddfs.replication=1 -Dmapreduce.map.failures.maxpercent=0", "replication", 1),
+    ],
+)
+def test_properties_become_options(tmp_path, words, option, value):
+    given = arguments.parse(["-input", "/in", "-mapper", "cat", *words.split()])
+
+    assert arguments.translate(given, False, tmp_path).options[option] == value
+
+
 def test_a_mapper_may_stop_reading_a_large_input(stream):
     assert stream("line\n" * 2_000_000, "-mapper", "head -n 1") == [b"line\t\n"]
 

@@ -12,10 +12,16 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+from asyncmr.aggregate import Aggregate
 from asyncmr.job import Job
 
 _VALUES = 200
 _PATIENCE_S = 1.0
+
+
+def is_needed(job: Job) -> bool:
+    is_own = type(job.reduce).__module__ != Aggregate.__module__
+    return bool(job.combine) or (isinstance(job.reduce, Aggregate) and is_own)
 
 
 def find_fault(job: Job, groups: Iterable[tuple[Any, Iterable[Any]]], keys: int) -> str | None:
@@ -31,25 +37,38 @@ def _fault_at(job: Job, key: Any, values: list[Any]) -> str | None:
         return [copy.deepcopy(pair) for pair in function(key, iter(copy.deepcopy(given))) or ()]
 
     def combined(given: list[Any]) -> list[Any]:
+        if declared:
+            return [declared.fold(iter(copy.deepcopy(given)))]
         return [value for _, value in pairs(job.combine, given)]
 
     def outcome(regroup: Callable[[], list[Any]]) -> Any:
         try:
+            if declared:
+                return [(key, declared.finish(declared.merge(iter(regroup()))))]
             return pairs(job.reduce or job.combine, regroup())
         except Exception as error:
             return error
 
-    expected = outcome(lambda: values)
-    if not _alike(expected, outcome(lambda: values)):
+    declared, half = job.reduce if isinstance(job.reduce, Aggregate) else None, len(values) // 2
+    expected, again = (outcome(lambda: combined(values) if declared else values) for _ in range(2))
+    if not _alike(expected, again):
         return None  # It keeps state or draws at random, so a difference would prove nothing.
-    half = len(values) // 2
-    for regroup in (
+    regroupings = [
         lambda: combined(values[:1]) + combined(values[1:]),
         lambda: combined(values[:half]) + combined(values[half:]),
-        lambda: combined(values[:-1]) + values[-1:],
-        lambda: combined(combined(values)),
-    ):
+    ]
+    if not declared:  # An aggregate's states never meet its values.
+        regroupings += [
+            lambda: combined(values[:-1]) + values[-1:],
+            lambda: combined(combined(values)),
+        ]
+    for regroup in regroupings:
         if not _alike(expected, got := outcome(regroup)):
+            if declared:
+                return (
+                    f"the aggregate gives {_shown(expected)} for the key {reprlib.repr(key)}, "
+                    f"but {_shown(got)} when its values are folded in two parts"
+                )
             return (
                 f"the combiner changes the answer for the key {reprlib.repr(key)}: reduce gives "
                 f"{_shown(expected)} without it, and {_shown(got)} with it"

@@ -1,5 +1,6 @@
 """Passing bytes through a program, without ever waiting on just one of its three pipes."""
 
+import codecs
 import errno
 import fcntl
 import os
@@ -19,13 +20,14 @@ from asyncmr.worker.runner.task import Task
 _PIPE_BYTES = 1 << 20
 _TRICKLE_BYTES = 32 << 10
 _TAIL_BYTES = 2000
+_LINGER_S = 2.0
 _COUNTER = re.compile(rb"reporter:counter:([^,]*),([^,]*),\s*([-+]?[0-9]{1,18})\s*")
 
 
 def piped(
     task: Task, command: Command, environment: dict[str, str], chunks: Iterable[bytes]
 ) -> Iterator[bytes]:
-    """What the command prints. It need not read its input, and its exit ends the output."""
+    """What the command prints. It need not read its input."""
     process, stderr = _start(task, command, environment), _Stderr(task)
     with process:
         try:
@@ -80,18 +82,21 @@ def _exchange(
         with suppress(AttributeError, OSError):  # Only Linux has it, up to a quota.
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    has_exited = False
-    while open_pipes and not has_exited:
-        # A child that it left may hold the pipes for ever, so after its exit they are read once.
-        has_exited, moved = process.poll() is not None, 0
-        for pipe, _ in poll.poll(0 if has_exited else 50):
+    # A child that it left may still print its part of the output, or hold the pipes for ever.
+    is_over, patience_s = False, _LINGER_S
+    while open_pipes and not is_over:
+        has_exited, moved, since = process.poll() is not None, 0, time.monotonic()
+        is_over = has_exited and (out not in open_pipes or patience_s <= 0)
+        for pipe, _ in poll.poll(0 if is_over else 50):
             size = 0
             if pipe != feed:
                 size = len(data := os.read(pipe, _PIPE_BYTES))
                 if pipe == err:
                     stderr.take(data)
                 elif data:
+                    paused = time.monotonic()
                     yield data
+                    since += time.monotonic() - paused
             elif unsent := unsent or memoryview(next(filter(None, chunks), b"")):
                 with suppress(BrokenPipeError):
                     size = os.write(feed, unsent)
@@ -105,6 +110,12 @@ def _exchange(
                     process.stdin.close()
         if 0 < moved < _TRICKLE_BYTES:
             time.sleep(0.001)  # Let the pipe fill, or each of its small writes would wake us.
+        patience_s -= has_exited * (time.monotonic() - since)
+    if out in open_pipes:
+        task.warnings.append(
+            f"a command left a child that still held its stdout after {_LINGER_S:g} s; "
+            "whatever that printed later is lost, so `wait` for it"
+        )
     process.wait()
 
 
@@ -143,7 +154,9 @@ def _failure(command: Command, status: int, tail: bytes) -> str:
     how = f"exited with status {status}"
     if status < 0:
         how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
-    if status in (126, 127) and (reason := _why_not(command.text.split()[0])):
+    # The shell names a missing program itself, but not what is wrong with a script.
+    scripts = (word for word in command.text.split() if os.path.isfile(word))
+    if status in (2, 126, 127) and (reason := next(filter(None, map(_why_not, scripts)), None)):
         how += f": {reason}"
     said = tail.decode(errors="replace").strip()
     return f"the command `{command.text}` {how}" + (said and f"\nits stderr ends:\n{said}")
@@ -157,6 +170,8 @@ def _why_not(program: str) -> str | None:
         return f"{program} is neither among the job's files nor on the worker's PATH"
     with suppress(OSError), open(path, "rb") as file:
         first = file.readline(1000)
+        if first.startswith(codecs.BOM_UTF8 + b"#!"):
+            return f"{name} has a BOM before its #! line; save it as UTF-8 without one"
         if first.startswith(b"#!") and first.endswith(b"\r\n"):
             return f"the #! line of {name} ends in CRLF; save it with Unix line endings (LF)"
         words = os.fsdecode(first[2:]).split()[:2] if first.startswith(b"#!") else []

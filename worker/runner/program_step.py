@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import msgspec
 
-from asyncmr import paths
+from asyncmr import compression, paths
 from asyncmr.api import JobRequest
 from asyncmr.errors import InvalidRequest
-from asyncmr.formats import Source, lines
+from asyncmr.formats import lines
 from asyncmr.streaming import Command
 from asyncmr.tasks import Slice, StepPlan
 from asyncmr.worker.runner import files, pipes
@@ -60,11 +60,20 @@ class ProgramStep(Step):
 
     def _input(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
         for piece in slices:
-            with files.open_raw(task, piece.path, piece.file_size) as file:
-                if self._request.input_format:
-                    source = Source(piece.path, file, piece.start, piece.end)
-                    yield from (lines.ended_by_lf(chunk) for _, chunk in lines.line_chunks(source))
-                else:
-                    file.seek(piece.start)
-                    yield from lines.pieces_of(file, piece.size)
-            task.done_bytes += piece.size
+            yield from (_lines if self._request.input_format else _bytes)(task, piece)
+
+
+def _bytes(task: Task, piece: Slice) -> Iterator[bytes]:
+    with files.open_raw(task, piece.path, piece.file_size) as file:
+        file.seek(piece.start)
+        yield from lines.pieces_of(file, piece.size)
+    task.done_bytes += piece.size
+
+
+def _lines(task: Task, piece: Slice) -> Iterator[bytes]:
+    if compression.codec_of(piece.path):  # All of its lines start in its first block.
+        if piece.start:
+            return
+        piece = msgspec.structs.replace(piece, end=piece.file_size)
+    with files.open_source(task, piece) as source:
+        yield from (lines.ended_by_lf(chunk) for _, chunk in lines.line_chunks(source))

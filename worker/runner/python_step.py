@@ -57,7 +57,9 @@ class PythonStep(Step):
         if settings.secondary_sort and combiner_of(job):
             raise InvalidRequest("secondary_sort cannot go with a combiner or a declared aggregate")
         if job.subdirectory and isinstance(self.output_format, Batches):
-            raise InvalidRequest("only the last step can choose subdirectories")
+            raise InvalidRequest(
+                "only the last step, and outside any loop, can choose subdirectories"
+            )
         mapped = [name.removeprefix("map_") for name in dir(job) if name.startswith("map_")]
         if mapped and _inherits(job, "map") and (stray := set(input_names) - set(mapped)):
             raise InvalidRequest(
@@ -103,7 +105,8 @@ class PythonStep(Step):
         tally = {id(aggregate.sum): "sum", id(aggregate.count): "count"}.get(id(job.reduce))
         table, is_full = kernel.KeyTable(memory, tally), True
         with ExitStack() as stack:
-            if job.combine and task.launch.index < _CHECKED_TASKS and not task.is_sample:
+            is_checked = task.launch.index < _CHECKED_TASKS and not task.is_sample
+            if is_checked and combiner_check.is_needed(job):
                 table.fill(islice(pairs, _CHECKED_PAIRS))
                 check = lambda: combiner_check.find_fault(job, table.drain(), _CHECKED_KEYS)  # noqa: E731
                 stack.enter_context(combiner_check.in_background(check, task.warnings))
@@ -120,7 +123,8 @@ class PythonStep(Step):
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
         job, groups = self._begin(task), kernel.Groups(merger, self.settings.secondary_sort)
-        self._write(task, job, _running(task, job, "reduce", [(reducer_of(job), groups)]))
+        pairs = _running(task, job, "reduce", [(reducer_of(job), groups)], self.keeps_keys)
+        self._write(task, job, pairs)
         task.heaviest = groups.heaviest
 
     def _write(self, task: Task, job: Job, pairs: Pairs) -> None:
@@ -152,13 +156,19 @@ class PythonStep(Step):
         return _running(task, job, "map", inputs())
 
 
-def _running(task: Task, job: Job, phase: str, work: Iterable[tuple[Function, Records]]) -> Pairs:
+def _running(
+    task: Task,
+    job: Job,
+    phase: str,
+    work: Iterable[tuple[Function, Records]],
+    same_key: bool = False,
+) -> Pairs:
     """The pairs of one whole task: of each function on its records, and then of `cleanup`."""
 
     def runs() -> Iterator[kernel.Applied]:
         counted = "map_input_records" if phase == "map" else "reduce_input_groups"
         for function, records in work:
-            with task.applying(phase, function, records) as applied:
+            with task.applying(phase, function, records, same_key) as applied:
                 yield applied
             task.count(counted, applied.records_in)
             task.count(f"{phase}_output_records", applied.pairs_out)

@@ -88,4 +88,4 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise InvalidRequest(f"the archive {folder.name} cannot be unpacked: {error}") from None
     for path in folder.rglob("*"):
         if not path.is_symlink():
-            path.chmod(0o755)
+            path.chmod(0o755 if path.is_dir() else 0o555)

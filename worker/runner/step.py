@@ -32,6 +32,7 @@ class Step(ABC):
         options = checked(given, Options)
         self.settings = Settings.of(options)
         self.loop: LoopPlan | None = None
+        self.keeps_keys = False  # Its parts must line up with those of another step.
         self.archives: dict[str, str] = {}
 
         named = inputs if isinstance(inputs, dict) else {"": inputs}

@@ -104,3 +104,4 @@ def _check_alignment(steps: list[Step], loop: LoopPlan) -> None:
                     'with carry="matching", the step before the loop and its own last step must '
                     "both reduce, with the default partitioning"
                 )
+            step.keeps_keys = True

@@ -25,7 +25,10 @@ def returned(value: Any) -> Iterator[Any]:
 
 def check_same_key(given: Any, yielded: Any) -> None:
     if encode_key(given) != encode_key(yielded):
-        raise ValueError(f"combine must keep its key {given!r:.80}, but yielded {yielded!r:.80}")
+        raise ValueError(
+            f'combine, and reduce with carry="matching", must keep its key {given!r:.80}, '
+            f"but yielded {yielded!r:.80}"
+        )
 
 
 def stopped_early() -> RuntimeError:
