@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test faults heavy deployment spark simulate chaos lint types asan bench clean
+.PHONY: install demo test faults heavy deployment spark simulate chaos lint types asan bench scale clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -72,6 +72,9 @@ asan: install
 bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+scale: install
+	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 clean:
 	rm -rf build dist *.egg-info worker/kernel/compiled/*.so worker/kernel/compiled/*.c $(VENV)

@@ -5,7 +5,7 @@ import heapq
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import chain, islice
 from typing import Any
@@ -34,8 +34,13 @@ class Aggregate(ABC):
         return state
 
 
+_BATCH_VALUES = 4096
+_FEW_TERMS = 16  # Fewer floats cost less to pass on than to add exactly.
+_are_floats = {float}.issuperset
+
+
 def _batches(values: Iterator[Any]) -> Iterator[list[Any]]:
-    return iter(lambda: list(islice(values, 4096)), [])
+    return iter(lambda: list(islice(values, _BATCH_VALUES)), [])
 
 
 def _exact_terms(floats: list[float]) -> list[float]:
@@ -79,43 +84,57 @@ class _Sum(Aggregate):
         total = 0
         for index, value in enumerate(values):
             if type(value) is not int:
-                return self._terms_of(chain([total] if index else [], [value], values))
+                terms = [total, value] if index else [value]
+                terms += islice(values, _BATCH_VALUES)
+                if len(terms) < _FEW_TERMS and _are_floats(map(type, terms)):
+                    return terms
+                for batch in _batches(values):
+                    terms = _condensed(terms) + batch
+                return _state_of(terms)
             total += value
         return total
-
-    def _terms_of(self, values: Iterator[Any]) -> Any:
-        terms: list[Any] = []
-        for batch in _batches(values):
-            batch = terms + batch
-            floats = [term for term in batch if isinstance(term, float)]
-            others = [term for term in batch if not isinstance(term, float)] if floats else batch
-            if others and isinstance(others[0], str | bytes):
-                raise TypeError(
-                    f"cannot add up {others[0]!r:.80}: convert it with int() or float()"
-                )
-            terms = [reduce(operator.add, others)] if others else []
-            terms += _exact_terms(floats) if floats else []
-        return int(terms[0]) if len(terms) == 1 and isinstance(terms[0], int) else terms
 
     def merge(self, states: Iterator[Any]) -> Any:
         total = 0
         for index, state in enumerate(states):
             if type(state) is not int:
-                rest = chain.from_iterable(map(_terms, states))
-                return self.fold(chain([total] if index else [], state, rest))
+                terms = [total, *state] if index else [*state]
+                for more in states:
+                    terms += more if type(more) is list else (more,)
+                    if len(terms) > _BATCH_VALUES:
+                        terms = _condensed(terms)
+                is_short = len(terms) < 2 * _FEW_TERMS and _are_floats(map(type, terms))
+                return terms if is_short else _state_of(terms)
             total += state
         return total
 
     def finish(self, state: Any) -> Any:
         if type(state) is int:
             return state
+        if _are_floats(map(type, state)):
+            try:
+                return math.fsum(state)
+            except (ValueError, OverflowError):
+                state = _exact_terms(state)
         if all(isinstance(term, int | float) for term in state):
             return _rounded_sum(state)
         return reduce(operator.add, state)
 
 
-def _terms(state: Any) -> Iterable[Any]:
-    return state if type(state) is list else (state,)
+def _condensed(terms: list[Any]) -> list[Any]:
+    if _are_floats(map(type, terms)):
+        return _exact_terms(terms)
+    floats = [term for term in terms if isinstance(term, float)]
+    others = [term for term in terms if not isinstance(term, float)] if floats else terms
+    if others and isinstance(others[0], str | bytes):
+        raise TypeError(f"cannot add up {others[0]!r:.80}: convert it with int() or float()")
+    total = [reduce(operator.add, others)] if others else []
+    return total + _exact_terms(floats) if floats else total
+
+
+def _state_of(terms: list[Any]) -> Any:
+    terms = _condensed(terms)
+    return int(terms[0]) if len(terms) == 1 and isinstance(terms[0], int) else terms
 
 
 class _Count(Aggregate):

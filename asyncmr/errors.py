@@ -122,4 +122,7 @@ def from_code(code: str, message: str) -> Error:
 
 def describe(error: BaseException) -> str:
     """Some errors, such as timeouts, have no text of their own."""
-    return str(error) or type(error).__name__
+    text = str(error) or type(error).__name__
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        return f"{text}; to trust a private authority, give the caller ASYNCMR_TLS_CA"
+    return text

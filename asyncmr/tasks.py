@@ -28,6 +28,7 @@ class File(Struct, omit_defaults=True):
     size: int
     blocks: list[Block] = []
     input: str = ""  # The name of the input that it is read as.
+    block_size: int = 0  # Of a full block. Each append leaves a shorter one.
 
     def slice(self, start: int = 0, end: int | None = None) -> "Slice":
         return Slice(self.path, self.size, start, self.size if end is None else end, self.input)

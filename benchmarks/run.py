@@ -29,6 +29,7 @@ class Comparison:
 STREAMING = 'asyncmr streaming --local -input "$IN" -output "$OUT"'
 AWK_JOB = "-files words.awk,sum.awk -mapper 'awk -f words.awk' -reducer 'awk -f sum.awk'"
 AWK_PIPELINE = 'awk -f words.awk "$IN" | sort | awk -f sum.awk'
+PIPELINE = Shell("a pipeline", f'mkdir "$OUT"; {AWK_PIPELINE} >"$OUT/part"', "words")
 SYNCED_COPY = Shell(
     "a synced copy", 'mkdir "$OUT"; dd if="$IN" of="$OUT/part" bs=1M conv=fsync', "gigabyte"
 )
@@ -63,10 +64,11 @@ COMPARISONS = [
         Shell("GNU sort", 'mkdir "$OUT"; sort --parallel=2 "$IN" >"$OUT/part"', "records"),
         1 / 1.5,
     ),
+    Comparison("streaming-awk", Shell("asyncmr", f"{STREAMING} {AWK_JOB}", "words"), PIPELINE, 2),
     Comparison(
-        "streaming-awk",
-        Shell("asyncmr", f"{STREAMING} {AWK_JOB}", "words"),
-        Shell("a pipeline", f'mkdir "$OUT"; {AWK_PIPELINE} >"$OUT/part"', "words"),
+        "streaming-awk-2-reducers",
+        Shell("asyncmr", f"{STREAMING} {AWK_JOB} -numReduceTasks 2", "words"),
+        PIPELINE,
         2,
     ),
     Comparison("upload", Curl("upload", "gigabyte"), SYNCED_COPY, 1 / 2),

@@ -183,13 +183,18 @@ class Scheduler:
 
     def tick(self, now: float) -> None:
         for job in list(self.jobs.values()):
-            for attempt in job.running.values():
+            is_fed = all(stage.pending for stage in job.open_stages())
+            for attempt in () if is_fed else job.running.values():
                 if not attempt.task.stage.pending and speculation.is_straggling(attempt, now):
                     attempt.task.stage.pending.add(attempt.task, urgent=True)
             if job.error and not self.is_paused and all(w.draining for w in self.workers.values()):
                 self._finish(job, now)  # Nobody is left to clean up.
-        if any(stage.pending for job in self.jobs.values() for stage in job.open_stages()):
+        waiting = [s for job in self.jobs.values() for s in job.open_stages() if s.pending]
+        if any(stage.is_light for stage in waiting):
             self._offer_all()
+        elif waiting:
+            idle = (worker for worker in self.workers.values() if worker.busy_slots < worker.slots)
+            self._books.freed |= dict.fromkeys(idle)
         if len(self.jobs) > 1 and not self.is_paused:
             self._preempt(now)
 

@@ -33,8 +33,13 @@ def even_share(total_bytes: int, slots: int) -> int:
 
 
 def _edges(file: File, target: int) -> Iterator[int]:
-    """Each block is cut evenly, into pieces of about `target`."""
-    sizes = [block.size for block in file.blocks] or [file.size]
+    """Short blocks are taken together. Each is then cut evenly, into pieces of about `target`."""
+    sizes: list[int] = []
+    for size in [block.size for block in file.blocks] or [file.size]:
+        if sizes and sizes[-1] + size <= file.block_size:
+            sizes[-1] += size
+        else:
+            sizes.append(size)
     yield 0
     for start, end in pairwise(accumulate(sizes, initial=0)):
         pieces = max(1, round((end - start) / target))

@@ -98,7 +98,8 @@ class Tree:
             yield self._node(join(path, inode.name), inode)
 
     def snapshot(self, node: paths.Node) -> File:
-        return File(node.path, node.size, blocks_of(self._tx, self._seen[node.path]))
+        inode = self._seen[node.path]
+        return File(node.path, node.size, blocks_of(self._tx, inode), block_size=inode.block_size)
 
 
 def files_at(tx: Transaction, path: str) -> list[File]:

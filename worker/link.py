@@ -60,6 +60,8 @@ class Link:
                 problem = f"the coordinator refuses this worker: {error}"
             except web.NETWORK_ERRORS as error:
                 problem = f"cannot reach {self._coordinator}: {errors.describe(error)}"
+                if isinstance(error, aiohttp.ServerDisconnectedError):
+                    problem += " (if it serves TLS, write https://)"
             if problem != complaint:
                 log.warning("%s; trying again", complaint := problem)
             await asyncio.sleep(_RETRY_S)

@@ -124,7 +124,8 @@ async def _announce_and_wait(coordinator: "Coordinator", folder: Path, token_not
     print(f"asyncmr is up at {url}/")
     print(f"  data:  {folder.absolute()}")
     print(f"  token: {token_note}")
-    print(f"  join a worker with: asyncmr worker --coordinator {url}", flush=True)
+    tls = " --tls-cert FILE" if coordinator.config.tls.certificate else ""
+    print(f"  join a worker with: asyncmr worker --coordinator {url}{tls}", flush=True)
     await asyncio.Event().wait()
 
 

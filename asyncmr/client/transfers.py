@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import shutil
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -101,11 +102,14 @@ async def get(
 
 async def save(pieces: AsyncGenerator[bytes], target: Path, on_bytes: OnBytes) -> None:
     """The target appears whole or not at all."""
-    is_special = target.exists() and not target.is_file()  # Such as /dev/stdout.
+    is_special = target.exists() and not target.is_file()  # Such as a pipe behind /dev/stdout.
+    target = target if is_special else target.resolve()
     draft = target if is_special else target.with_name(f".asyncmr-{os.urandom(4).hex()}.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with draft.open("wb") as file:
+            if target.is_file():
+                shutil.copymode(target, draft)
             async with aclosing(pieces):
                 async for data in pieces:
                     await asyncio.to_thread(file.write, data)

@@ -21,16 +21,17 @@ from asyncmr.storage import namespace
 from asyncmr.tasks import Block
 
 routes = Routes()
+_SILENCE_S = 3600  # A client speaks once a block. One that is slower goes on by the public route.
 
 
 @asynccontextmanager
 async def _conversation(call: Call) -> AsyncIterator[tuple[http.WebSocketResponse, Directions]]:
     if call.request.headers.get(protocol.VERSION_HEADER) != str(protocol.VERSION):
         raise errors.Conflict("the client speaks another protocol")
-    socket = http.WebSocketResponse(max_msg_size=0, compress=False)
+    socket = http.WebSocketResponse(max_msg_size=0, compress=False, receive_timeout=_SILENCE_S)
     await socket.prepare(call.request)
     coordinator = call.coordinator
-    with suppress(errors.Error, ConnectionError):
+    with suppress(errors.Error, ConnectionError, TimeoutError):
         yield socket, Directions(coordinator.members.identities(), coordinator.blocks.peers.stall_s)
 
 

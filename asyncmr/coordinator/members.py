@@ -210,12 +210,17 @@ class Members:
                 "was deleted. Start the coordinator on its own directory or restore its backup, "
                 "or give the worker an empty directory"
             )
+        if self._config.tls.certificate and not hello.url.startswith("https:"):
+            raise errors.Conflict(
+                f"the cluster uses TLS, but worker {hello.name} does not; give it --tls-cert"
+            )
         try:
             await web.is_at(self._session, hello.url, hello.disks[0], _REACH_S)
         except web.NETWORK_ERRORS as error:
             raise errors.Unavailable(
                 f"the coordinator cannot reach worker {hello.name} at {hello.url} "
-                f"({errors.describe(error)}); give it an --advertise address that others can reach"
+                f"({errors.describe(error)}); if others must use another address, "
+                "give it with --advertise"
             ) from None
         known = self.by_name.get(hello.name)
         if known and known.connection and set(known.connection.disks).isdisjoint(hello.disks):

@@ -6,9 +6,11 @@ from contextlib import aclosing
 from functools import partial
 from posixpath import dirname
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import msgspec
 from aiohttp import web as http
+from yarl import URL
 
 from asyncmr import api, errors, limits, paths, web
 from asyncmr.coordinator import downloads
@@ -73,6 +75,7 @@ async def handle(call: Call) -> http.StreamResponse:
     try:
         given = {name.lower(): value for name, value in request.query.items() if value}
         try:
+            unquote(request.rel_url.raw_query_string, errors="strict")
             query = msgspec.convert(given, Query, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise errors.InvalidRequest(f"Invalid value for webhdfs parameter: {error}") from None
@@ -160,11 +163,19 @@ async def _open(call: Call, query: Query) -> Any:
     return await downloads.send(call, [file], query.offset, end, http.StreamResponse())
 
 
+def _own_url(request: http.Request) -> URL:
+    """Behind a proxy that ends TLS, the client must not be sent back over plain HTTP."""
+    try:
+        url = request.url
+        is_secure = request.headers.get("X-Forwarded-Proto") == "https"
+        return url.with_port(url.explicit_port).with_scheme("https" if is_secure else url.scheme)
+    except ValueError:
+        raise errors.InvalidRequest("the Host header is not valid") from None
+
+
 def _redirect(call: Call, query: Query) -> http.Response:
-    token = call.coordinator.config.token
-    url = call.request.url.update_query(data="true", delegation=token).without_query_params(
-        "noredirect"
-    )
+    url = _own_url(call.request).without_query_params("noredirect")
+    url = url.update_query(data="true", delegation=call.coordinator.config.token)
     if query.noredirect:
         return web.reply({"Location": str(url)})
     return http.Response(status=307, headers={"Location": str(url)})
@@ -174,11 +185,11 @@ async def _create(call: Call, query: Query) -> Any:
     if not query.data:
         await call.coordinator.database.run(namespace.check_writable, call.path, query.overwrite)
         return _redirect(call, query)
+    location = _own_url(call.request).with_scheme("webhdfs").with_path(call.path)
     upload = Upload(call.coordinator, query.replication, query.blocksize)
     await upload.create(
         call.path, query.overwrite, partial(upload.write_body, call.request), call.once
     )
-    location = call.request.url.with_scheme("webhdfs").with_path(call.path)
     return http.Response(status=201, headers={"Location": str(location)})
 
 

@@ -161,3 +161,13 @@ def test_files_are_there_after_everything_restarts(own):
 
     assert own.client.read("/d/f") == noise(5000)
     assert own.client.fsck().healthy
+
+
+def test_a_download_goes_through_a_link_and_keeps_the_mode(client, home, tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    client.write(f"{home}/f", "new")
+    client.download(f"{home}/f", tmp_path / "link")
+
+    assert (tmp_path / "real").read_text() == "new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600

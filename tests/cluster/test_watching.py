@@ -59,5 +59,7 @@ def test_with_tls_every_link_is_https(own, tmp_path):
         assert client.read("/large") == large
         assert dict(client.run("wordcount", "/in", reducers=2)) == counts_of(text)
         assert all(worker.url.startswith("https:") for worker in client.cluster().workers)
-    with pytest.raises(asyncmr.Unavailable, match="certificate verify failed"):
+    with pytest.raises(asyncmr.Unavailable, match="ASYNCMR_TLS_CA"):
         asyncmr.Client(url, TOKEN).cluster()
+    own.spawn("plain", "worker", "--coordinator", url, "--tls-ca", ca, "--data-dir", "plain")
+    assert "give it --tls-cert" in own.refusal("plain")

@@ -91,3 +91,22 @@ def test_a_write_is_redirected_with_the_token_which_stays_out_of_the_log(cluster
     assert response.status == 307
     assert response.headers["Location"] == f"{cluster.url}{route}&data=true"
     assert TOKEN not in cluster.log("coordinator")
+
+
+def test_a_redirect_keeps_a_proxys_scheme_and_odd_requests_are_refused(cluster, store, home):
+    def put(query, **headers):
+        return cluster.http("PUT", f"/webhdfs/v1{home}/f?{query}", headers=headers)
+
+    proxied = put("op=CREATE", Host="proxy.test", **{"X-Forwarded-Proto": "https"})
+
+    assert proxied.headers["Location"].startswith("https://proxy.test/webhdfs/")
+    assert put("op=CREATE", Host="a:b:c").status == 400
+    assert put("op=RENAME&destination=/x%ff").status == 400
+
+
+def test_many_appends_make_one_map(store, client, home):
+    for number in range(5):
+        store.write("f", b"a\n", append=number > 0)
+    result = client.run("wordcount", home)
+
+    assert (dict(result), result.counters["job"]["maps"]) == ({"a": 5}, 1)

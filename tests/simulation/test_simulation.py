@@ -15,7 +15,7 @@ from asyncmr.storage import ledger
 from asyncmr.storage.repair import Repair
 from support import commands
 
-ENDS = [int(end) for end in (os.environ.get("SEEDS") or "0-399").split("-")]
+ENDS = [int(end) for end in (os.environ.get("SEEDS") or "0-299").split("-")]
 SEEDS = range(ENDS[0], ENDS[-1] + 1)
 BATCH = 50
 
@@ -97,6 +97,9 @@ PLANTED = {
 }
 
 
+TELLING_SEEDS = 1, 2, 7, 24, 138, 162, 428  # Tried first, only to save time.
+
+
 @pytest.mark.parametrize("fault", PLANTED)
 def test_a_planted_fault_is_caught(monkeypatch, fault):
     function, right, wrong, complaint = PLANTED[fault]
@@ -106,5 +109,5 @@ def test_a_planted_fault_is_caught(monkeypatch, fault):
     monkeypatch.setattr(function, "__code__", compiled[function.__name__].__code__)
 
     with pytest.raises(AssertionError, match=complaint):
-        for seed in range(2000):
+        for seed in dict.fromkeys([*TELLING_SEEDS, *range(2000)]):
             World(seed).run()

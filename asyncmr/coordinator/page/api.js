@@ -16,14 +16,19 @@ export async function request(url, options = {}) {
 
 export const get = async (url) => (await request(url)).json();
 
-// The start of a stream as text, and whether there is more.
+// The start of a stream as text, and whether there is more. A fault cuts it short.
 export async function head(stream, limit) {
-  const reader = stream.pipeThrough(new TextDecoderStream()).getReader();
+  const [reader, decoder] = [stream.getReader(), new TextDecoder()];
   let text = "";
   while (text.length <= limit) {
-    const { done, value } = await reader.read();
-    if (done) return { text, isCut: false };
-    text += value;
+    try {
+      const { done, value } = await reader.read();
+      if (done) return { text, isCut: false };
+      text += decoder.decode(value, { stream: true });
+    } catch (error) {
+      if (!text) throw error;
+      return { text, isCut: true };
+    }
   }
   reader.cancel();
   return { text: text.slice(0, limit), isCut: true };

@@ -1,6 +1,6 @@
 import { encodePath, get } from "./api.js";
 import { badge, bar, card, el, link, notice, patch, table, tile } from "./dom.js";
-import { count, size, sum } from "./format.js";
+import { count, counted, size, sum } from "./format.js";
 import { jobTable } from "./jobs.js";
 
 const RECENT_JOBS = 8;
@@ -15,7 +15,7 @@ function tiles({ workers, queues }, health) {
     tile("Workers", `${live.length} of ${workers.length}`, "connected", live.length < workers.length ? "warn" : ""),
     tile("Slots", `${total("busy_slots")} of ${total("slots")}`, `in use; active jobs: ${sum(queues, (queue) => queue.jobs)}`),
     tile("Stored", size(total("used_bytes")), `${size(total("free_bytes"))} free`),
-    tile("Replication", state, `${count(health.blocks)} blocks`, tone));
+    tile("Replication", state, counted(health.blocks, "block"), tone));
 }
 
 const workerTable = (workers) => table(workers, [

@@ -1,16 +1,16 @@
 import { encodePath, get, head, request } from "./api.js";
 import { card, el, link, patch, table } from "./dom.js";
-import { count, moment, size } from "./format.js";
+import { counted, moment, size } from "./format.js";
 
 const PREVIEW_CHARACTERS = 32_000;
 const SHOWN_BLOCKS = 1000;
 
 const address = (path) => `#/files${encodePath(path)}`;
 
-function heading(path) {
+function heading({ path, type }) {
   const names = path.split("/").filter(Boolean);
   const crumbs = names.flatMap((name, index) => [" / ", link(address(`/${names.slice(0, index + 1).join("/")}`), name)]);
-  return el(".row", el("h1", link(address("/"), "Files"), crumbs), names.length > 0 && el("a.button.end", { href: `/v1/files${encodePath(path)}` }, "Download"));
+  return el(".row", el("h1", link(address("/"), "Files"), crumbs), names.length > 0 && el("a.button.end", { href: `/v1/files${encodePath(path)}` }, type === "file" ? "Download" : "Download files joined"));
 }
 
 function directory({ path, entries, next }) {
@@ -37,7 +37,7 @@ async function preview({ path, size: bytes }) {
 }
 
 async function file(status) {
-  const about = `${size(status.size)} · ${count(status.blocks.length)} blocks · ${status.replication} copies wanted · ${moment(status.modified)}`;
+  const about = `${size(status.size)} · ${counted(status.blocks.length, "block")} · ${counted(status.replication, "copy", "copies")} wanted · ${moment(status.modified)}`;
   return [
     el(".faint", about),
     card("Preview", await preview(status).catch((error) => el("p.bad", `No preview: ${error.message}`))),
@@ -53,6 +53,6 @@ async function file(status) {
 export const filesView = (rest, main) => async () => {
   const status = await get(`/v1/stat${rest}`);
   document.title = `${status.path} · asyncmr`;
-  patch(main, heading(status.path), status.type === "file" ? await file(status) : directory(status));
+  patch(main, heading(status), status.type === "file" ? await file(status) : directory(status));
   return status.type !== "file";
 };

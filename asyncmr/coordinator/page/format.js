@@ -1,4 +1,5 @@
 export const count = (number) => number.toLocaleString("en");
+export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const moment = (seconds) => new Date(1000 * seconds).toLocaleString("sv");
 export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 

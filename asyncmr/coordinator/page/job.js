@@ -6,6 +6,7 @@ import { timeline } from "./timeline.js";
 
 const SHOWN_STAGES = 12;
 const SHOWN_ATTEMPTS = 10;
+const LOG_REFRESH_S = 3;
 const LOG_CHARACTERS = 200_000;
 
 function heading(job) {
@@ -80,14 +81,21 @@ export function jobView(id, main) {
   const [top, middle, logs, bottom] = [el(".stack"), el(".stack"), el("section"), el(".stack")];
   const chart = timeline((attempt) => showLog(attempt));
 
-  async function showLog(attempt) {
+  let chosen, shownAt = 0, shownText;
+
+  async function showLog(attempt, isRefresh = false) {
+    [chosen, shownAt] = [attempt, now()];
     const response = await request(`${route}/logs${attempt ? `?attempt=${attempt.id}` : ""}`);
     const { text, isCut } = await head(response.body, LOG_CHARACTERS);
+    if (isRefresh && (text === shownText || attempt !== chosen)) return;
+    const scrolled = isRefresh ? logs.querySelector("pre")?.scrollTop : 0;
+    shownText = text;
     logs.replaceChildren(
       el(".row", el("h2", attempt ? `Log of ${attempt.task}` : "Logs"), el("button.end", { onclick: () => showLog() }, "Reload all")),
       el("pre", [attempt?.message, text].filter(Boolean).join("\n\n") || "Nothing was printed."),
       isCut ? link(`${route}/logs`, "The whole log") : "");
-    if (attempt) logs.scrollIntoView({ block: "nearest" });
+    logs.querySelector("pre").scrollTop = scrolled;
+    if (!isRefresh && attempt) logs.scrollIntoView({ block: "nearest" });
   }
 
   return async () => {
@@ -105,7 +113,7 @@ export function jobView(id, main) {
     chart.draw(attempts, job.ended ?? now());
     patch(middle, card("Failed, running and slowest attempts", attemptTable(attempts, showLog)));
     patch(bottom, skew(job), counters(job.counters));
-    if (isFirst || job.ended) showLog();
+    if (job.ended || now() - shownAt > LOG_REFRESH_S) showLog(chosen, true);
     return !job.ended;
   };
 }

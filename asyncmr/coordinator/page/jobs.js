@@ -7,7 +7,8 @@ export const elapsed = (job) => duration((job.ended ?? now()) - job.submitted);
 
 function activity(job) {
   const stage = job.stages.findLast(isShown);
-  if (job.ended) return job.state === "failed" ? job.error.message.split("\n")[0] : "";
+  if (job.state === "failed") return job.error.message.match(/^[\w.]*(Error|Exception)\b.*/m)?.[0] ?? job.error.message.split("\n")[0];
+  if (job.ended) return "";
   return job.waiting_for ? `waiting for ${job.waiting_for}` : stage ? `${stage.name} ${stage.done}/${stage.tasks}` : "";
 }
 

@@ -1,0 +1,67 @@
+"""Clusters larger than one machine: the real scheduler and metadata, with workers played."""
+
+import heapq
+import time
+from random import Random
+
+from asyncmr.api import JobRequest
+from asyncmr.options import Settings
+from asyncmr.scheduler.actions import Start
+from asyncmr.scheduler.core import Scheduler
+from asyncmr.scheduler.model import Job, Worker
+from asyncmr.storage import ledger, namespace
+from asyncmr.storage.database import FILE_NAME, Database
+from asyncmr.tasks import Block, File, JobSpec, Plan, StepPlan, TaskResult
+
+BLOCK_BYTES = 128 << 20
+TICK_S = 0.1
+
+
+def seconds_per_event(workers, tasks):
+    """All of the scheduler's time for a job of one map a block, planning and ticks included."""
+    random, names = Random(0), [f"w{number}" for number in range(workers)]
+    holders = {str(block): random.sample(names, 3) for block in range(tasks)}
+    scheduler = Scheduler(holders.get, random, {})
+    for number, name in enumerate(names):
+        scheduler.worker_joined(Worker(name, f"rack{number // 40}", 1, 1 << 34), {}, [], 0.0)
+    file = File("/in", tasks * BLOCK_BYTES, [Block(block, BLOCK_BYTES) for block in holders])
+    request = JobRequest(job="grep", input=["/in"])
+    job = Job(JobSpec("job", request, "/out", [], [], 0.0), {"/in": [file]})
+    planned = TaskResult(plan=Plan([StepPlan(Settings(), False, "anywhere")], {}))
+
+    started, now, events = time.perf_counter(), 0.0, 0
+    due = [(TICK_S, "", "")]
+    scheduler.take_up(job, [], {})
+    while job.ended is None:
+        for action in scheduler.actions(now):
+            if isinstance(action, Start):
+                status = action.attempt.status
+                heapq.heappush(due, (now + random.uniform(4, 6), status.worker, status.id))
+        now, worker, attempt = heapq.heappop(due)
+        if worker:
+            scheduler.attempt_ended(worker, attempt, TaskResult() if job.plan else planned, now)
+            events += 1
+        else:
+            scheduler.tick(now)
+            heapq.heappush(due, (now + TICK_S, "", ""))
+    assert not job.error and job.counters["job"]["maps"] == tasks
+    return (time.perf_counter() - started) / events
+
+
+def file_name(number):
+    return f"file-{number:07}"
+
+
+async def fill_namespace(directory, count):
+    """One directory of files, each of one block that no worker holds."""
+
+    def create(tx):
+        for number in range(count):
+            block = Block(ledger.allocate(tx, "filling", 3), 1000)
+            namespace.create_file(tx, f"/all/{file_name(number)}", [block], 3, BLOCK_BYTES)
+        tx.rows("DELETE FROM holds")
+
+    directory.mkdir(parents=True)
+    database = Database(directory / FILE_NAME, lambda tx: None)
+    await database.run(create)
+    database.close()

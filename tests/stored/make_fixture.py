@@ -1,0 +1,71 @@
+"""Writes the data directories of a new format version: PYTHONPATH=tests python THIS format-N.tar.gz
+
+Never replace one that has been released.
+"""
+
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from support.cluster import Cluster
+from support.waiting import until
+
+FOR_EVER = "--trash-time", 10**10, "--history-time", 10**10
+COUNT = """import asyncmr, os, time
+
+class Count(asyncmr.Job):
+    reduce = asyncmr.aggregate.sum
+
+    def map(self, offset, line):
+        for word in line.split():
+            yield (word, len(word)), 0.5
+
+class Held(asyncmr.Job):
+    def reduce(self, key, values):
+        while "HOLD" in os.environ:
+            time.sleep(1)
+        yield key, *values
+
+job = asyncmr.Pipeline(Count, Held)
+"""
+
+
+def fill(cluster):
+    cluster.start(*FOR_EVER, workers=0)
+    cluster.add_worker("w1", prefix=["env", "HOLD=600"])
+    client = cluster.client
+    client.write("/text/é", "a bb a\n" * 400, block_size=1024)
+    client.write("/deleted", "in the trash")
+    client.delete("/deleted")
+    client.mkdir("/empty")
+    client.run("wordcount", "/text", "/ended", output_format="msgpack", name="ended")
+    (cluster.folder / "held.py").write_text(COUNT)
+    job = client.submit(cluster.folder / "held.py", "/text", "/running", name="running")
+    until(lambda: [(s.name, s.running) for s in job.status().stages[-1:]] == [("Held reduce", 1)])
+    commands = (
+        "-mapper",
+        "sh -c 'sleep ${HOLD:-0}; cut -c3-4'",
+        "-reducer",
+        "uniq",
+        "-Dmapred.job.name=queued",
+    )
+    cluster.cli("streaming", "-input", "/text", "-output", "/queued", *commands, "-background")
+    cluster.kill("coordinator")
+    cluster.kill("w1")
+
+
+def anonymous(member):
+    return (
+        None
+        if member.name.endswith(("lock", "-shm"))
+        else member.replace(uname="", gname="", deep=False)
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+        fill(cluster)
+        with tarfile.open(Path(__file__).with_name(sys.argv[1]), "x:gz") as archive:
+            for name in "coordinator", "w1":
+                archive.add(Path(folder, name), name, filter=anonymous)
