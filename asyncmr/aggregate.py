@@ -6,7 +6,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import reduce
 from itertools import chain, islice
 from typing import Any
 
@@ -204,7 +204,8 @@ class _Distinct(Aggregate):
         self._finish = finish
 
     def fold(self, values: Iterator[Any]) -> list[Any]:
-        return list(dict.fromkeys(values))
+        # NaN equals nothing, but a dict finds the same object again.
+        return list(dict.fromkeys(value if value == value else math.nan for value in values))
 
     def merge(self, states: Iterator[list[Any]]) -> list[Any]:
         return self.fold(chain.from_iterable(states))
@@ -213,7 +214,14 @@ class _Distinct(Aggregate):
         return self._finish(state)
 
 
-distinct: Aggregate = _Distinct(partial(sorted, key=kernel.encode_key))
+def _in_order(values: list[Any]) -> list[Any]:
+    try:
+        return sorted(values, key=kernel.encode_key)
+    except TypeError:  # They could not be keys, like decimals.
+        return sorted(values)
+
+
+distinct: Aggregate = _Distinct(_in_order)
 count_distinct: Aggregate = _Distinct(len)
 sum: Aggregate = _Sum()
 count: Aggregate = _Count()

@@ -132,7 +132,7 @@ class WorkerStatus(Struct):
     slots: int
     state: WorkerState
     busy_slots: int
-    memory: int
+    memory_bytes: int
     blocks: int
     used_bytes: int
     free_bytes: int
@@ -200,10 +200,6 @@ class StageStatus(Struct):
     done: int
     running: int
     progress: float
-
-    @property
-    def is_heavy(self) -> bool:
-        return self.kind not in LIGHT_KINDS
 
 
 class HeavyKey(Struct):

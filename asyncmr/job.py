@@ -26,7 +26,7 @@ class Context:
     round: int = 0
     status: str = ""  # Set it to show a line of text beside the attempt.
     totals: Counters = field(default_factory=dict, repr=False)  # Of the stages that have ended.
-    counters: Counters = field(default_factory=dict, repr=False)
+    _counters: Counters = field(default_factory=dict, repr=False)
     _carried: Pairs = field(default=(), repr=False)
 
     @cached_property
@@ -34,23 +34,25 @@ class Context:
         """In a loop, what the last round wrote."""
         return dict(self._carried)
 
-    def increment(self, group: str, name: str, amount: int = 1) -> None:
+    def _increment(self, group: str, name: str, amount: int) -> None:
         if not isinstance(amount, int):
             raise TypeError(f"a counter's amount is an integer, not {amount!r:.80}")
-        if (amounts := self.counters.get(group)) and name in amounts:
+        if (amounts := self._counters.get(group)) and name in amounts:
             amounts[name] += amount
         else:
             self._check_new_counter(group, name)
-            self.counters.setdefault(group, {})[name] = int(amount)
+            self._counters.setdefault(group, {})[name] = int(amount)
 
     def _check_new_counter(self, group: str, name: str) -> None:
         if not (isinstance(group, str) and isinstance(name, str)):
             raise TypeError(f"a counter's group and name are strings, not {(group, name)!r:.80}")
+        if group == "job":
+            raise ValueError("the counter group 'job' is asyncmr's own; choose another name")
         if max(len(group), len(name)) > limits.COUNTER_NAME_CHARACTERS:
             raise ValueError(
                 f"a counter's name may have at most {limits.COUNTER_NAME_CHARACTERS} characters"
             )
-        if sum(map(len, self.counters.values())) >= limits.COUNTERS:
+        if sum(map(len, self._counters.values())) >= limits.COUNTERS:
             raise ValueError(f"a job may have at most {limits.COUNTERS:,} counters")
 
 
@@ -90,7 +92,7 @@ class Job(Runnable):
 
     def increment(self, group: str, name: str, amount: int = 1) -> None:
         """Add to a counter. Only attempts whose output is kept count."""
-        self.context.increment(group, name, amount)
+        self.context._increment(group, name, amount)
 
 
 def class_of(job: Any) -> type:

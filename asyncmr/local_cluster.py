@@ -82,7 +82,7 @@ def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
 class LocalCluster:
     """A real cluster on this machine, with temporary storage. It runs until `close`."""
 
-    def __init__(self, workers: int = 3, slots: int | None = None) -> None:
+    def __init__(self, workers: int = 3, *, slots: int | None = None) -> None:
         self.token = tokens.new_token()
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="asyncmr-")))

@@ -13,6 +13,7 @@ from asyncmr.units import format_size, parse_size
 Size = Annotated[int, Meta(ge=0, le=1 << 62)] | str
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 Name = Annotated[str, Meta(max_length=256)]
+Delimiter = Annotated[str, Meta(min_length=1, max_length=256)]
 Compression = Literal["none", "gzip", "bz2", "xz", "zstd", "deflate"]
 
 DEFAULT_QUEUE = "default"
@@ -31,7 +32,8 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     input_format: Name | dict[Name, Name] | None = None
     output_format: Name | None = None
     encoding: Name | None = None
-    delimiter: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    delimiter: Delimiter | None = None
+    record_delimiter: Delimiter | None = None
     skip_rows: Count | None = None
     max_bad_records: Count | None = None
     compression: Compression | None = None

@@ -8,6 +8,7 @@ from posixpath import basename, dirname, join
 from typing import Any, NamedTuple, Protocol
 
 from asyncmr import limits
+from asyncmr.compression import SUFFIXES
 from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
 
 # Not listed in `/`. It holds what the coordinator cleans up by itself.
@@ -18,7 +19,8 @@ SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
-_WRITTEN_BY_JOBS = re.compile(r"part-.*|_SUCCESS|_rejects|\.(part-.*|_SUCCESS)\.crc")
+_PART = rf"part-([mr]-)?\d{{5,}}({'|'.join(map(re.escape, SUFFIXES.values()))})?"
+_WRITTEN_BY_JOBS = re.compile(rf"{_PART}|{SUCCESS}|{REJECTS}|\.({_PART}|{SUCCESS})\.crc")
 
 
 class Node(NamedTuple):
@@ -173,3 +175,10 @@ def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]
     for file in files_under(tree, node, hidden=True):
         if not _WRITTEN_BY_JOBS.fullmatch(basename(file.path)):
             raise Conflict(f"{output} is not replaced: no job wrote {file.path}")
+
+
+def check_published(tree: Tree, output: str, sizes: Mapping[str, int]) -> None:
+    """With the staged parts gone, either an earlier attempt published them or they are lost."""
+    for name, size in {SUCCESS: 0, **sizes}.items():
+        if not (node := tree.stat(join(output, name))) or node.size != size:
+            raise Conflict(f"the job's hidden directory beside {output} was removed while it ran")

@@ -44,7 +44,7 @@ class Loop(Pipeline):
         if any(isinstance(part, Loop) for step in steps for part in parts_of(step)):
             raise InvalidRequest("a loop cannot hold another loop")
         fields = {"first": 0, "last": 0, "rounds": rounds, "until": until, "carry": carry}
-        self.plan = checked(fields, LoopPlan)
+        self._plan = checked(fields, LoopPlan)
         if not 1 <= rounds <= limits.ROUNDS:
             raise InvalidRequest(f"a loop has 1 to {limits.ROUNDS:,} rounds")
 

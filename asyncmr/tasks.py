@@ -200,6 +200,10 @@ def parse_attempt_id(attempt: str) -> tuple[str, int, int]:
     return job, int(stage), int(task)
 
 
+def sizes_by_name(files: list[Written]) -> dict[str, int]:
+    return {name: sum(piece.size for piece in pieces) for name, pieces in by_name(files).items()}
+
+
 def add_counters(total: Counters, more: Counters, sign: int = 1) -> None:
     for group, amounts in more.items():
         totals = total.setdefault(group, {})

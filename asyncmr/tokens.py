@@ -24,7 +24,9 @@ def new_token() -> str:
 
 
 def given_token(token_file: Path | None = None) -> str | None:
-    """The token in `token_file`, or else in the environment."""
+    """The token in `token_file`, or else where the environment says."""
+    if token_file is None and (named := os.environ.get("ASYNCMR_TOKEN_FILE")):
+        token_file = Path(named)
     if token_file is None:
         token = os.environ.get("ASYNCMR_TOKEN", "").strip()
         return checked_token(token) if token else None

@@ -14,6 +14,7 @@ from asyncmr import aggregate, bundle, compression, errors, paths
 from asyncmr.builtin_jobs import BUILTIN_JOBS
 from asyncmr.client import submitting
 from asyncmr.formats import Source
+from asyncmr.formats.base import Pair
 from asyncmr.job import Context, Job
 from asyncmr.job_files import importable, job_in_file
 from asyncmr.tasks import add_counters
@@ -26,7 +27,6 @@ from asyncmr.worker.runner.steps import steps_of
 if TYPE_CHECKING:
     from asyncmr.client.blocking import Client
 
-Pair = tuple[Any, Any]
 Sample = list[tuple[str, str | None, list[Pair]]]  # An input's name, a path, and its records.
 _SHOWN_PAIRS = 5
 _CHECKED_KEYS = 1000
@@ -112,7 +112,7 @@ def _show(title: str, pairs: list[Pair]) -> None:
         print(f"  {failures.shown(key)}\t{failures.shown(value)}")
 
 
-def _grouped(pairs: list[Pair], secondary: bool) -> list[tuple[Any, list[Any]]]:
+def _grouped(pairs: list[Pair], secondary: bool = False) -> list[tuple[Any, list[Any]]]:
     keyed = sorted(
         ((*key_parts(key, secondary)[:2], key, v) for key, v in pairs), key=lambda e: e[0]
     )
@@ -134,9 +134,7 @@ class _Trial:
                 job.context.input_name, job.context.input_path = name or None, path
                 pairs += _applied("map", python_step.mapper_of(job, name), records, path)
         if step.plan().shuffles:
-            with _explained():
-                groups = _grouped(pairs, step.settings.secondary_sort)
-            pairs = self._reduce(step, self._combine(step, groups))
+            pairs = self._reduce(step, self._combine(step, pairs))
         with _explained():
             step.output_format.write(io.BytesIO(), iter(pairs)) if pairs else None
         return pairs
@@ -149,17 +147,16 @@ class _Trial:
         yield job
         pairs += _applied("cleanup", lambda *_: job.cleanup(), [(None, None)])
         _show(f"{phase} output", pairs)
-        add_counters(self._totals, job.context.counters)
-        for group, amounts in job.context.counters.items():
+        add_counters(self._totals, job.context._counters)
+        for group, amounts in job.context._counters.items():
             print(f"counters of {group}:", *(f"{name}={n}" for name, n in amounts.items()))
 
-    def _combine(
-        self, step: PythonStep, groups: list[tuple[Any, list[Any]]]
-    ) -> list[tuple[Any, list[Any]]]:
+    def _combine(self, step: PythonStep, pairs: list[Pair]) -> list[Pair]:
         job = step.instantiate(Context(reducers=1, totals=dict(self._totals)))
         if not (combine := python_step.combiner_of(job)):
-            return groups
+            return pairs
         with _explained():
+            groups = _grouped(pairs)
             job.setup()
         if job.reduce is aggregate.count:
             groups = [(key, [len(values)]) for key, values in groups]
@@ -175,9 +172,12 @@ class _Trial:
                 fault or f"the combiner keeps the answer for the {tried} keys with several values"
             )
             self.is_sound &= not fault
-        return _grouped(combined, secondary=False)
+        return combined
 
-    def _reduce(self, step: PythonStep, groups: list[tuple[Any, list[Any]]]) -> list[Pair]:
+    def _reduce(self, step: PythonStep, mapped: list[Pair]) -> list[Pair]:
+        with _explained():
+            keyed = mapped if step.has_reducer() else [(pair[0], pair) for pair in mapped]
+            groups = _grouped(keyed, step.settings.secondary_sort)
         pairs: list[Pair] = []
         with self._task(step, "reduce", pairs) as job:
             pairs += _applied(

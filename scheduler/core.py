@@ -401,7 +401,14 @@ def _excess(stage: Stage) -> ErrorInfo | None:
     counters, allowed = stage.job.counters, stage.settings.max_bad_records
     if sum(map(len, counters.values())) > limits.COUNTERS + 50:  # Ours are extra.
         return ErrorInfo(TooLarge.code, f"a job may have at most {limits.COUNTERS:,} counters")
-    if allowed and stage.counters.get("job", {}).get("bad_records", 0) > allowed:
-        heading = f"more than {allowed:,} records are bad (max_bad_records)"
-        return ErrorInfo(BadInput.code, "\n".join([heading, *stage.job.warnings]))
+    for group, amounts in counters.items():
+        for name, amount in amounts.items():
+            if abs(amount) > limits.COUNTER_AMOUNT:
+                return ErrorInfo(TooLarge.code, f"the counter {group}/{name} has outgrown 64 bits")
+    steps = stage.job.plan.steps if stage.job.plan else []
+    in_all = max((step.settings.max_bad_records for step in steps), default=0)
+    for counted, most in (stage.counters, allowed), (counters, in_all):
+        if most and counted.get("job", {}).get("bad_records", 0) > most:
+            heading = f"more than {most:,} records are bad (max_bad_records)"
+            return ErrorInfo(BadInput.code, "\n".join([heading, *stage.job.warnings]))
     return None

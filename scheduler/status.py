@@ -5,6 +5,7 @@ from heapq import nlargest
 from operator import attrgetter
 from posixpath import basename, splitext
 
+from asyncmr import limits
 from asyncmr.api import (
     HeavyKey,
     HeavyPartition,
@@ -27,7 +28,11 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
     plan, request = job.plan, job.spec.request
     stem = splitext(basename(request.job or ""))[0]
     maps = {"maps": 0, "data_local_maps": 0, "rack_local_maps": 0}
-    counters = {group: dict(amounts) for group, amounts in job.counters.items()}
+    most = limits.COUNTER_AMOUNT  # A job that passes it fails, and its status must still be stored.
+    counters = {
+        group: {name: max(-most, min(most, amount)) for name, amount in amounts.items()}
+        for group, amounts in job.counters.items()
+    }
     return JobStatus(
         id=job.id,
         name=request.name or (plan.name if plan else stem),

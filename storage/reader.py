@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 
-from asyncmr import web
+from asyncmr.background import cancel
 from asyncmr.errors import DataLost, Error, Unavailable
 from asyncmr.protocol import Peer
 from asyncmr.storage.block_file import CHUNK_BYTES, chunk_count
@@ -47,7 +47,7 @@ class Reader:
                 yield await ahead.popleft()
         finally:
             self._peers.transfers -= 1
-            await web.cancel(*ahead)
+            await cancel(*ahead)
 
     async def _fetch(self, path: str, block: Block, index: int, wanted: slice) -> bytes:
         failures: dict[Peer, Error] = {}

@@ -8,8 +8,8 @@ a block are left at its end, a survivor copies it to fresh workers.
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from asyncmr import web
 from asyncmr.api import ErrorInfo
+from asyncmr.background import cancel
 from asyncmr.errors import Error, NoSpace, Unavailable
 from asyncmr.protocol import Allocate, Allocation, Peer
 from asyncmr.storage import block_file
@@ -52,7 +52,7 @@ class Writer:
             await self._drain(0)
         finally:
             self._peers.transfers -= 1
-            await web.cancel(*self._window)
+            await cancel(*self._window)
         return blocks
 
     async def _write_block(self, read: Read, size_hint: int) -> Block | None:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import asyncmr
+from asyncmr.options import OPTION_NAMES
 from support import commands
 
 ROOT = Path(__file__).parent.parent
@@ -79,3 +80,12 @@ def test_every_public_name_is_there():
 
     assert sorted(asyncmr.__all__) == sorted(f"{errors} {others}".split())
     assert all(getattr(asyncmr, name) for name in asyncmr.__all__)
+
+
+def test_no_further_attribute_of_a_job_is_taken_for_an_option():
+    taken = """name reducers input_format output_format encoding delimiter record_delimiter
+        skip_rows max_bad_records compression escape_formulas memory split_size ordered
+        secondary_sort params files overwrite replication max_attempts task_timeout task_memory
+        task_cpus speculative queue"""
+
+    assert sorted(OPTION_NAMES) == sorted(taken.split())

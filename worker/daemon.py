@@ -14,6 +14,7 @@ from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
 from asyncmr import errors, metrics, protocol, tokens, web
+from asyncmr.background import Background
 from asyncmr.protocol import Assignment, Generation, Heartbeat, Hello, Launch
 from asyncmr.storage.block_store import BlockStore
 from asyncmr.storage.data_directory import DataDirectory
@@ -66,7 +67,7 @@ class Worker:
         pool = RunnerPool(config.slots, template)
         self._supervisor = Supervisor(pool, self._store, self._assignment, self.link.send)
         self._supervisor.load()
-        self._background = web.Background()
+        self._background = Background()
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
         self.app = web.application(self._guard, directories[0].identity.id)

@@ -9,6 +9,7 @@ import msgspec
 from yarl import URL
 
 from asyncmr import errors, protocol, web
+from asyncmr.background import Background
 from asyncmr.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Refusal, Welcome
 
 log = logging.getLogger("asyncmr")
@@ -82,7 +83,7 @@ class Link:
 
     async def _converse(self, member: Member) -> None:
         socket = await self._connect()
-        background = web.Background()
+        background = Background()
         self._outbox = outbox = asyncio.Queue[Hello | FromWorker]()
         outbox.put_nowait(member.hello())
 

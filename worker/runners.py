@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from asyncmr import web
+from asyncmr.background import cancel
 from asyncmr.protocol import Assignment, FromRunner
 from asyncmr.worker import template
 from asyncmr.worker.template import Template
@@ -16,7 +16,7 @@ from asyncmr.worker.template import Template
 _DECODER: msgspec.msgpack.Decoder[FromRunner] = msgspec.msgpack.Decoder(FromRunner)
 
 
-class Runner:
+class RunnerHandle:
     def __init__(
         self, job: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
@@ -58,11 +58,11 @@ class RunnerPool:
         self._slots = slots
         self._template = started
         self._watcher: asyncio.Task[None] | None = None
-        self._starting: deque[Runner] = deque()
-        self._alive: dict[int, Runner] = {}
-        self._idle: list[Runner] = []
+        self._starting: deque[RunnerHandle] = deque()
+        self._alive: dict[int, RunnerHandle] = {}
+        self._idle: list[RunnerHandle] = []
 
-    async def take(self, job: str) -> Runner:
+    async def take(self, job: str) -> RunnerHandle:
         for runner in self._idle:
             if runner.job == job and not runner.exit_code.done():
                 self._idle.remove(runner)
@@ -71,7 +71,7 @@ class RunnerPool:
             self._idle.pop(0).kill()
         ours, theirs = socket.socketpair()
         with theirs:
-            runner = Runner(job, *await asyncio.open_connection(sock=ours))
+            runner = RunnerHandle(job, *await asyncio.open_connection(sock=ours))
             if self._watcher and self._watcher.done():
                 self._template, self._watcher = template.start(), None
             self._watcher = self._watcher or asyncio.create_task(self._watch(*self._template))
@@ -79,7 +79,7 @@ class RunnerPool:
         self._starting.append(runner)
         return runner
 
-    def give_back(self, runner: Runner) -> None:
+    def give_back(self, runner: RunnerHandle) -> None:
         self._idle.append(runner)
 
     def end_job(self, job: str) -> None:
@@ -109,5 +109,5 @@ class RunnerPool:
 
     async def close(self) -> None:
         if self._watcher:
-            await web.cancel(self._watcher)
+            await cancel(self._watcher)
         template.stop(*self._template)

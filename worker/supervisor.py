@@ -15,13 +15,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asyncmr import errors, web
+from asyncmr import errors
+from asyncmr.background import Background
 from asyncmr.protocol import Assignment, AttemptEnded, Launch
 from asyncmr.storage.block_store import BlockStore
 from asyncmr.tasks import Outcome, Progress, TaskFailure, TaskResult
 from asyncmr.units import format_size
 from asyncmr.worker import logs, shuffle
-from asyncmr.worker.runners import Runner, RunnerPool
+from asyncmr.worker.runners import RunnerHandle, RunnerPool
 
 log = logging.getLogger("asyncmr")
 _WATCH_INTERVAL_S = 0.2
@@ -53,7 +54,7 @@ class Supervisor:
         self._store = store
         self._assign = assign
         self._report = report
-        self._background = web.Background()
+        self._background = Background()
 
     def load(self) -> None:
         """Find what an earlier run of this worker left. Blocks, so it runs before serving."""
@@ -113,6 +114,9 @@ class Supervisor:
                 if attempt.launch.partitions:
                     self.map_outputs[name] = output
             self._end(attempt, outcome)
+        except Exception as error:  # Unreported, the attempt would seem to run for ever.
+            self._end(attempt, TaskFailure("machine", "unavailable", f"cannot run: {error!r}"))
+            raise
         finally:
             if not isinstance(attempt.outcome, TaskResult):
                 runner.kill()
@@ -127,7 +131,7 @@ class Supervisor:
         self.ended[how.partition(":")[0]] += 1
         self._report(AttemptEnded(attempt.launch.attempt, outcome))
 
-    async def _supervise(self, attempt: Attempt, runner: Runner, log_path: Path) -> Outcome:
+    async def _supervise(self, attempt: Attempt, runner: RunnerHandle, log_path: Path) -> Outcome:
         listening = asyncio.create_task(self._listen(attempt, runner))
         try:
             while not listening.done() and not runner.exit_code.done():
@@ -144,12 +148,14 @@ class Supervisor:
         code = runner.exit_code.result() if runner.exit_code.done() else None
         return _death(code, await asyncio.to_thread(logs.tail, log_path))
 
-    async def _listen(self, attempt: Attempt, runner: Runner) -> Outcome | None:
+    async def _listen(self, attempt: Attempt, runner: RunnerHandle) -> Outcome | None:
         while isinstance(message := await runner.receive(), Progress):
             attempt.progress, attempt.progressed_at = message, time.monotonic()
         return message
 
-    async def _breach(self, attempt: Attempt, runner: Runner, log_path: Path) -> TaskFailure | None:
+    async def _breach(
+        self, attempt: Attempt, runner: RunnerHandle, log_path: Path
+    ) -> TaskFailure | None:
         settings = attempt.launch.settings
         if 0 < settings.task_timeout < time.monotonic() - attempt.progressed_at:
             message = f"it hung: no progress for {settings.task_timeout:g} s (task_timeout)"
@@ -177,9 +183,8 @@ def _death(code: int | None, log_tail: str) -> TaskFailure:
     if code >= 0:
         message = f"the task's process exited with status {code} before it had finished"
     else:
-        message = (
-            f"the task's process died of {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        )
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        message = f"the task's process died of {name} ({signal.strsignal(-code)})"
         if -code == signal.SIGKILL:
             message += ", perhaps because the machine ran out of memory"
     return TaskFailure("user", "crashed", message + (log_tail and f"; its log ends:\n{log_tail}"))

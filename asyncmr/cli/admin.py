@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from asyncmr import api, errors, tokens
+from asyncmr import api, errors
 from asyncmr.cli.common import (
     AsJson,
     TokenFile,
@@ -115,13 +115,13 @@ def backup(
 def restore(
     file: Path,
     data_dir: Annotated[
-        Path | None, Option(envvar="ASYNCMR_DATA_DIR", help="The coordinator's data directory.")
-    ] = None,
+        Path, Option(envvar="ASYNCMR_DATA_DIR", help="The coordinator's data directory.")
+    ],
 ) -> None:
     """Put a backup into a stopped coordinator's data directory. Its old metadata is set aside."""
     from asyncmr.storage import backups
 
-    directory = data_dir or tokens.home() / "coordinator"
+    directory = data_dir
     if (directory / "coordinator").is_dir():  # It is that of `asyncmr cluster`.
         directory /= "coordinator"
     if set_aside := backups.restore(file, directory):

@@ -20,6 +20,7 @@ def check(
     input_format: flags.InputFormat = None,
     encoding: flags.Encoding = None,
     delimiter: flags.Delimiter = None,
+    record_delimiter: flags.RecordDelimiter = None,
     skip_rows: flags.SkipRows = None,
     local: flags.Local = False,
     url: Url = None,

@@ -24,7 +24,8 @@ InputFormat = Annotated[
     Option(metavar="[NAME=]FORMAT", help="text, csv, tsv, jsonl, msgpack, parquet, wholefile..."),
 ]
 Encoding = Annotated[str | None, Option(help="Of the input; utf-8 by default.")]
-Delimiter = Annotated[str | None, Option(help=r"Of text's records or CSV's cells; takes \t, \n.")]
+Delimiter = Annotated[str | None, Option(help=r"Between a table's cells; takes \t.")]
+RecordDelimiter = Annotated[str | None, Option(help=r"Ends text's records; takes \t, \n, \0.")]
 SkipRows = Annotated[int | None, Option(help="Lines above the header of a CSV file.")]
 Params = Annotated[
     list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="Set a parameter.")
@@ -37,7 +38,7 @@ Overwrite = Annotated[
 ]
 Name = Annotated[str | None, Option(help="The job's name in lists.")]
 Queue = Annotated[str | None, Option(help="The queue whose share it uses.")]
-TaskCpus = Annotated[int | None, Option("--task-cpus", "--cpus", help="Slots for each task.")]
+TaskCpus = Annotated[int | None, Option(help="Slots for each task.")]
 TaskMemory = Annotated[
     str | None, Option(metavar="SIZE", help="Reserve this for a task, and kill it above.")
 ]
@@ -68,8 +69,9 @@ def options_of(context: typer.Context) -> dict[str, Any]:
     if formats := given.get("input_format"):
         is_named = any("=" in word for word in formats)
         given["input_format"] = dict(_pairs(formats, "--input-format")) if is_named else formats[-1]
-    for escape, character in _ESCAPES.items() if "delimiter" in given else ():
-        given["delimiter"] = given["delimiter"].replace(escape, character)
+    for name in given.keys() & {"delimiter", "record_delimiter"}:
+        for escape, character in _ESCAPES.items():
+            given[name] = given[name].replace(escape, character)
     return given
 
 

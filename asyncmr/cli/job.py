@@ -70,7 +70,7 @@ def logs(
 ) -> None:
     """Show what a job's tasks printed."""
     with connect(url, token_file) as client:
-        sys.stdout.write(client.job(job_id).logs(attempt))
+        sys.stdout.write(client.job(job_id).logs(attempt=attempt))
 
 
 @app.command()

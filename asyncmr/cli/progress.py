@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from asyncmr.api import JobStatus
+from asyncmr.api import LIGHT_KINDS, JobStatus
 from asyncmr.cli.common import say
 from asyncmr.units import format_size
 
@@ -53,7 +53,9 @@ def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
 def summary(status: JobStatus) -> str:
     stages = [
-        f"{s.name} {s.done}/{s.tasks} ({s.progress:.0%})" for s in status.stages if s.is_heavy
+        f"{s.name} {s.done}/{s.tasks} ({s.progress:.0%})"
+        for s in status.stages
+        if s.kind not in LIGHT_KINDS
     ][-_SHOWN_STAGES:]
     waiting = [f"waiting for {status.waiting_for}"] if status.waiting_for else []
     return ", ".join(stages + waiting) or status.state
@@ -77,7 +79,7 @@ def job() -> Iterator[Callable[[JobStatus], None]]:
             is_idle = bool(status.waiting_for) or (status.started is None and not status.has_ended)
             bars.update(shown[-1], description=waiting, visible=is_idle)
             for index, stage in enumerate(status.stages):
-                if stage.is_heavy:
+                if stage.kind not in LIGHT_KINDS:
                     if index not in shown:
                         shown[index] = bars.add_task(stage.name, total=1, tasks="")
                     tasks = f"{stage.done}/{stage.tasks} tasks"

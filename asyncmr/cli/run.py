@@ -25,6 +25,7 @@ def run(
     input_format: flags.InputFormat = None,
     encoding: flags.Encoding = None,
     delimiter: flags.Delimiter = None,
+    record_delimiter: flags.RecordDelimiter = None,
     skip_rows: flags.SkipRows = None,
     max_bad_records: Annotated[
         int | None, Option(metavar="N", help="Set this many aside in _rejects.")

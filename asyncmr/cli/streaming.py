@@ -39,7 +39,7 @@ def run(words: list[str]) -> None:
 
     parser = argparse.ArgumentParser("asyncmr streaming", add_help=False, allow_abbrev=False)
     parser.add_argument("--url", default=os.environ.get("ASYNCMR_URL"))
-    parser.add_argument("--token-file", type=Path, default=os.environ.get("ASYNCMR_TOKEN_FILE"))
+    parser.add_argument("--token-file", type=Path)
     parser.add_argument("--slots", type=int)
     parser.add_argument("--local", action="store_true")
     parser.add_argument("--overwrite", action="store_true")

@@ -50,7 +50,10 @@ class AsyncJobHandle:
         return await self._ask("POST", "/cancel")
 
     async def wait(
-        self, timeout: float | None = None, on_status: Callable[[api.JobStatus], None] | None = None
+        self,
+        timeout: float | None = None,
+        *,
+        on_status: Callable[[api.JobStatus], None] | None = None,
     ) -> api.JobStatus:
         """Raises `JobFailed` unless it succeeds, or `TimeoutError`, which leaves it running."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -73,7 +76,7 @@ class AsyncJobHandle:
         )
         return listed.tasks
 
-    async def logs(self, attempt: str | None = None) -> str:
+    async def logs(self, *, attempt: str | None = None) -> str:
         async with self._connection.open(
             "GET", self._route + "/logs", {"attempt": attempt}
         ) as reply:
@@ -180,6 +183,8 @@ class AsyncClient:
         on_bytes: OnBytes = _unwatched,
     ) -> None:
         """Save what `read` gives for each path as one file, or with `merge=False` copy a tree."""
+        if isinstance(path, list) and not merge:
+            raise errors.InvalidRequest("with merge=False, download takes one path")
         if merge or isinstance(path, list) or isinstance(await self.stat(path), api.FileStatus):
             pieces = (piece for each in paths.listed(path) async for piece in self._pieces(each))
             await transfers.save(pieces, Path(target), on_bytes)
@@ -196,8 +201,12 @@ class AsyncClient:
             if entry.type == "directory":
                 await copy(entry)
 
-    async def stat(
-        self, path: PathLike, *, after: str | None = None
+    async def stat(self, path: PathLike) -> api.FileStatus | api.DirectoryStatus:
+        """A file's status, or a directory's with its first page of entries."""
+        return await self._page(path, None)
+
+    async def _page(
+        self, path: PathLike, after: str | None
     ) -> api.FileStatus | api.DirectoryStatus:
         status: api.FileStatus | api.DirectoryStatus = await self._connection.call(
             "GET", route("stat", path), api.FileStatus | api.DirectoryStatus, after=after
@@ -213,7 +222,7 @@ class AsyncClient:
         """All of a directory's entries, or a file's own."""
         entries: list[api.Entry] = []
         after = None
-        while isinstance(page := await self.stat(path, after=after), api.DirectoryStatus):
+        while isinstance(page := await self._page(path, after), api.DirectoryStatus):
             entries += page.entries
             if (after := page.next) is None:
                 return entries

@@ -65,6 +65,13 @@ class Modules:
                 self.add(name)
 
 
+def modules_of(job_file: Path) -> dict[str, bytes]:
+    """A job file and the modules beside it that it imports."""
+    modules = Modules([job_file.parent])
+    modules.add_file(job_file.parent, job_file.name)
+    return modules.files
+
+
 def _imported(tree: ast.AST, package: list[str]) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -199,9 +206,7 @@ def make_bundle(job: Any, overrides: dict[str, Any]) -> bytes:
         manifest.job = job
         if reference.endswith(".py"):
             path = Path(reference).resolve()
-            modules = Modules([path.parent])
-            modules.add_file(path.parent, path.name)
-            files |= modules.files
+            files |= modules_of(path)
             manifest.job = path.name + (f":{name}" if name else "")
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as archive:

@@ -101,7 +101,7 @@ def side_files(job: Any, given: Any) -> list[tuple[Path | str, str]]:
     home = None
     if isinstance(job, str):
         path, name = bundle.split_reference(job)
-        has_some = job not in BUILTIN_JOBS and _mentions_files(Path(path))
+        has_some = job not in BUILTIN_JOBS and _mentions_files(Path(path).resolve())
         home, job = Path(path).parent, load_locally(Path(path), name) if has_some else None
     found = [
         _find(wanted, home or _folder_of(part))
@@ -129,11 +129,16 @@ def _find(wanted: Any, home: Path) -> tuple[Path | str, str]:
 
 def _mentions_files(path: Path) -> bool:
     """Only then is the file run here: its imports may exist only on the workers."""
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            body = node.body if isinstance(node, ast.ClassDef) else []
-            targets = [t for s in body for t in getattr(s, "targets", [getattr(s, "target", None)])]
-            names = [getattr(target, "id", None) for target in targets]
-            if "files" in names or (isinstance(node, ast.keyword) and node.arg == "files"):
-                return True
+    for name, source in shipping.modules_of(path).items():
+        with suppress(SyntaxError, ValueError):
+            for node in ast.walk(ast.parse(source)):
+                is_keyword = isinstance(node, ast.keyword) and node.arg == "files"
+                if "files" in _class_attributes(node) or (is_keyword and name == path.name):
+                    return True
     return False
+
+
+def _class_attributes(node: ast.AST) -> list[str | None]:
+    body = node.body if isinstance(node, ast.ClassDef) else []
+    targets = [t for s in body for t in getattr(s, "targets", [getattr(s, "target", None)])]
+    return [getattr(target, "id", None) for target in targets]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from asyncmr import errors, protocol, web
+from asyncmr.background import cancel
 from asyncmr.client import direct
 from asyncmr.client.connection import Connection, idempotent, route
 
@@ -148,4 +149,4 @@ async def each(
     try:
         await asyncio.gather(*tasks)
     finally:
-        await web.cancel(*tasks)
+        await cancel(*tasks)

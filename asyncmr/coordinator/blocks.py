@@ -7,8 +7,9 @@ from functools import partial
 from random import Random
 from urllib.parse import urlsplit
 
-from asyncmr import errors, protocol, web
+from asyncmr import errors, protocol
 from asyncmr.api import Health
+from asyncmr.background import Background
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.members import Member, Members
 from asyncmr.protocol import Allocate, Allocation, Generation, Heartbeat, Hello, Peer, Replicas
@@ -46,7 +47,7 @@ class Blocks:
         self._database = database
         self._members = members
         self._runs: dict[str, int] = {}
-        self._background = web.Background()
+        self._background = Background()
 
     async def load(self) -> None:
         def read(tx: Transaction) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asyncmr import limits, tokens
+from asyncmr import tokens
 from asyncmr.options import DEFAULT_QUEUE
 from asyncmr.tls import Tls
 
@@ -18,7 +18,6 @@ class CoordinatorConfig:
     worker_timeout_s: float = 10
     repair_delay_s: float = 60
     replication: int = 3
-    block_size: int = limits.DEFAULT_BLOCK_BYTES
     trash_s: float = DAY_S
     history_s: float = 7 * DAY_S
     tls: Tls = field(default_factory=Tls)

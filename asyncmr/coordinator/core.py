@@ -5,8 +5,9 @@ from posixpath import join
 
 import aiohttp
 
-from asyncmr import __version__, errors, paths, protocol, web
+from asyncmr import __version__, errors, paths, protocol
 from asyncmr.api import ClusterStatus, WorkerState, WorkerStatus
+from asyncmr.background import Background
 from asyncmr.coordinator import idempotency, job_store
 from asyncmr.coordinator.blocks import Blocks
 from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
@@ -33,7 +34,7 @@ class Coordinator:
         peers = Peers(session, protocol.stall_s(config.worker_timeout_s))
         self.blocks = Blocks(config, self.database, self.members, self._replicas, peers)
         self.jobs = Jobs(config, self.database, self.members, self.blocks)
-        self._background = web.Background()
+        self._background = Background()
 
     async def start(self) -> None:
         await self.members.load()
@@ -128,7 +129,7 @@ class Coordinator:
             slots=member.slots,
             state=state,
             busy_slots=worker.busy_slots if worker else 0,
-            memory=member.memory_bytes,
+            memory_bytes=member.memory_bytes,
             blocks=len(node.blocks),
             used_bytes=node.used_bytes,
             free_bytes=node.free_bytes,

@@ -12,8 +12,11 @@ from asyncmr.coordinator.routing import Call, Routes
 routes = Routes()
 
 
-class WaitQuery(api.Request):
+class SubmitQuery(api.Request):
     wait: bool = False
+
+
+class WaitQuery(SubmitQuery):
     timeout: Annotated[float, Meta(ge=0, le=1e9)] | None = None
 
 
@@ -34,10 +37,11 @@ async def _status(call: Call, job_id: str, query: WaitQuery) -> api.JobStatus:
 
 @routes.add("POST", "/v1/jobs", 201)
 async def submit(
-    call: Call, query: WaitQuery, body: api.JobRequest
+    call: Call, query: SubmitQuery, body: api.JobRequest
 ) -> api.JobStatus | http.Response:
     """Start a job. With `wait`, answer once it has ended: with 422 unless it succeeded."""
-    status = await _status(call, await call.coordinator.jobs.submit(body, call.once), query)
+    job_id = await call.coordinator.jobs.submit(body, call.once)
+    status = await _status(call, job_id, WaitQuery(wait=query.wait))
     response = web.reply(status, 422 if query.wait and status.error else 201)
     response.headers["Location"] = f"/v1/jobs/{status.id}"
     return response

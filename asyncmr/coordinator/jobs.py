@@ -9,6 +9,7 @@ from random import Random
 
 from asyncmr import errors, protocol, web
 from asyncmr.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
+from asyncmr.background import Background, Signal
 from asyncmr.coordinator import job_store, launches, submission
 from asyncmr.coordinator.blocks import Blocks
 from asyncmr.coordinator.config import CoordinatorConfig
@@ -41,9 +42,9 @@ class Jobs:
         self._database = database
         self._members = members
         self._blocks = blocks
-        self._changed = web.Signal()
+        self._changed = Signal()
         self._stages_stored = database.flush()
-        self._background = web.Background()
+        self._background = Background()
 
     async def load(self) -> None:
         self.scheduler.is_paused = True

@@ -17,6 +17,7 @@ import msgspec
 from aiohttp import web as http
 
 from asyncmr import errors, protocol, web
+from asyncmr.background import Signal, cancel
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Peer
 from asyncmr.storage.database import Database, Transaction
@@ -73,7 +74,7 @@ class Members:
         self, config: CoordinatorConfig, database: Database, session: aiohttp.ClientSession
     ) -> None:
         self.by_name: dict[str, Member] = {}
-        self.changed = web.Signal()
+        self.changed = Signal()
         self.refusals: dict[str, str] = {}
         self._config = config
         self._database = database
@@ -173,7 +174,7 @@ class Members:
             if member.connection is connection:
                 log.warning("worker %s went away", member.name)
                 self._disconnect(member, listener)
-            await web.cancel(writer)
+            await cancel(writer)
         return socket
 
     def _hear(self, member: Member, message: FromWorker, listener: Listener) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from aiohttp import web as http
 
-from asyncmr import web
+from asyncmr import limits, web
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.errors import Conflict, Unavailable
@@ -23,7 +23,7 @@ class Upload:
     def __init__(
         self, coordinator: Coordinator, replication: int | None, block_size: int | None
     ) -> None:
-        self.block_size = block_size or coordinator.config.block_size
+        self.block_size = block_size or limits.DEFAULT_BLOCK_BYTES
         self._replication = replication or coordinator.config.replication
         self._database = coordinator.database
         self._blocks = coordinator.blocks

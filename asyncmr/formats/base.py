@@ -1,8 +1,8 @@
 """The interface of a format."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from dataclasses import KW_ONLY, dataclass
+from typing import IO, Any, get_args
 
 from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.tasks import Splitting
@@ -19,6 +19,7 @@ class Source:
 
     path: str
     file: IO[bytes]
+    _: KW_ONLY
     start: int = 0
     end: int | None = None
     encoding: str = "utf-8"
@@ -41,8 +42,8 @@ class Format:
 
     splitting: Splitting = "never"
 
-    def splitting_for(self, encoding: str) -> Splitting:
-        return self.splitting
+    def _finest_splitting(self, encoding: str) -> Splitting:
+        return "anywhere"
 
     def record_starts(self, source: Source) -> Iterator[int]:
         """By default, the keys that `read` gives."""
@@ -53,3 +54,11 @@ class Format:
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         raise InvalidRequest(f"{type(self).__name__} is not an output format")
+
+
+def splitting_of(format_: Format, encoding: str) -> Splitting:
+    """The coarser of what the class declares and what the encoding allows."""
+    fine_to_coarse = get_args(Splitting)
+    if format_.splitting not in fine_to_coarse:
+        raise InvalidRequest(f"a format's splitting is one of: {', '.join(fine_to_coarse)}")
+    return max(format_.splitting, format_._finest_splitting(encoding), key=fine_to_coarse.index)

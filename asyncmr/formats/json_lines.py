@@ -14,8 +14,10 @@ from asyncmr.tasks import Splitting
 class JsonLines(Format):
     """In: (byte offset, parsed line). Out: the value, or `{"key": ..., "value": ...}`."""
 
-    def splitting_for(self, encoding: str) -> Splitting:
-        return Text().splitting_for(encoding)
+    splitting = "anywhere"
+
+    def _finest_splitting(self, encoding: str) -> Splitting:
+        return Text()._finest_splitting(encoding)
 
     def read(self, source: Source) -> Iterator[Pair]:
         decode = msgspec.json.Decoder().decode

@@ -32,15 +32,11 @@ def format_of(chosen: Any) -> Format:
 
 
 def adjust(chosen: list[Format], option: str, value: Any) -> None:
-    """Set an option on those of the formats that have it."""
-    takers = [format_ for format_ in chosen if hasattr(format_, option)]
+    """Set an option on those of the formats that take it."""
+    taker = formats.Text if option == "record_delimiter" else formats.Csv
+    takers = [format_ for format_ in chosen if isinstance(format_, taker)]
     if value and not takers:
-        names = ", ".join(name for name, kind in BY_NAME.items() if hasattr(kind, option))
+        names = ", ".join(name for name, kind in BY_NAME.items() if issubclass(kind, taker))
         raise InvalidRequest(f"the option {option} needs one of these formats: {names}")
-    if value and len({isinstance(format_, formats.Text) for format_ in takers}) > 1:
-        raise InvalidRequest(
-            f"the option {option} would end the text's records and also part the table's cells; "
-            f"give it to one format, as in Csv({option}=...)"
-        )
     for format_ in takers if value is not None else []:
-        setattr(format_, option, value)
+        setattr(format_, option.removeprefix("record_"), value)

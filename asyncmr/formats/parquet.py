@@ -39,8 +39,9 @@ class Parquet(Format):
     columns: Sequence[str] | None = None
     schema: Any = None
     codec: str = "snappy"
+    splitting = "scan"
 
-    def splitting_for(self, encoding: str) -> Splitting:
+    def _finest_splitting(self, encoding: str) -> Splitting:
         _arrow()
         return "scan"
 

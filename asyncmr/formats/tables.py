@@ -38,8 +38,9 @@ class Csv(Format):
     quoted: bool = True
     escape_formulas: bool = False
     _is_strict: ClassVar[bool] = False
+    splitting = "scan"
 
-    def splitting_for(self, encoding: str) -> Splitting:
+    def _finest_splitting(self, encoding: str) -> Splitting:
         if len(self.delimiter or ",") != 1 or self.delimiter in ('"', "\r", "\n"):
             raise InvalidRequest(f"a table's delimiter is one character, not {self.delimiter!r}")
         return "scan" if lines.is_bytewise(encoding) else "never"

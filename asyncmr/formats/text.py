@@ -19,6 +19,7 @@ class Text(Format):
     """
 
     delimiter: str | None = None
+    splitting = "anywhere"
 
     def _delimiter_bytes(self, encoding: str) -> bytes:
         try:
@@ -26,12 +27,14 @@ class Text(Format):
         except UnicodeError:
             raise InvalidRequest(f"the delimiter cannot be written in {encoding}") from None
 
-    def splitting_for(self, encoding: str) -> Splitting:
+    def _finest_splitting(self, encoding: str) -> Splitting:
         if not (delimited.can_search_bytes if self.delimiter else lines.is_bytewise)(encoding):
             return "never"
         return "scan" if delimited.overlaps_itself(self._delimiter_bytes(encoding)) else "anywhere"
 
     def record_starts(self, source: Source) -> Iterator[int]:
+        if not self.delimiter:
+            return super().record_starts(source)
         return (at for at, _ in delimited.records(source, self._delimiter_bytes(source.encoding)))
 
     def read(self, source: Source) -> Iterator[Pair]:

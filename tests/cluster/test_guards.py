@@ -134,3 +134,11 @@ def test_a_long_log_keeps_its_start_and_end(client, home):
 
     assert len(log) < limits.TASK_LOG_BYTES + 1000
     assert re.search(r"(?s)<==\nfirst\n.*a part was dropped here.*\nlast\n$", log)
+
+
+def test_the_sdk_finds_a_token_file_as_the_cli_does(cluster, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text(cluster.env["ASYNCMR_TOKEN"])
+    monkeypatch.setenv("ASYNCMR_TOKEN_FILE", str(tmp_path / "token"))
+
+    with asyncmr.Client(cluster.url) as client:
+        assert client.exists("/")

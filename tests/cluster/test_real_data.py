@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+from decimal import Decimal
 
 import pandas
 import pytest
@@ -71,7 +72,7 @@ def test_a_cut_json_line_names_its_file(client, home):
 def test_a_record_may_span_many_blocks(client, home):
     client.write(f"{home}/f", "<->".join(records := ["a" * 1023, "b" * 5000, "c"]), block_size=1024)
 
-    assert values(client, home, delimiter="<->") == records
+    assert values(client, home, record_delimiter="<->") == records
     assert values(client, home) == ["<->".join(records)]
     assert values(client, home, input_format="wholefile") == ["<->".join(records)]
 
@@ -89,6 +90,47 @@ def test_a_format_of_the_users_own(client, home):
     client.write(f"{home}/f", "abcdefghi")
 
     assert values(client, home, input_format=Fixed(), split_size=2) == [b"abc", b"def", b"ghi"]
+
+
+@pytest.mark.parametrize(("declared", "maps"), [("never", 1), ("scan", 2), ("anywhere", 6)])
+def test_a_subclass_of_a_built_in_format_says_how_it_splits(client, home, declared, maps):
+    class Own(asyncmr.formats.Text):
+        splitting = declared
+
+    client.write(f"{home}/f", "ab\ncd\n")
+    result = client.run(Values, home, input_format=Own(), split_size=1)
+
+    assert ([value for _, value in result], result.counters["job"]["maps"]) == (["ab", "cd"], maps)
+
+
+def test_a_jobs_own_delimiter_does_not_cut_its_lines(client, home):
+    class Splits(Values):
+        delimiter = ","
+
+    client.write(f"{home}/f", "a,b\n")
+
+    with pytest.raises(asyncmr.JobFailed, match="delimiter needs one of these formats: csv"):
+        client.run(Splits, home)
+
+
+@pytest.mark.parametrize("secondary_sort", [False, True])
+def test_sorting_without_a_reduce_keeps_each_key(client, home, secondary_sort):
+    class Sorts(asyncmr.Job):
+        def map(self, offset, line):
+            yield from [(("g", 1), "a"), (("g", -4), "b"), (("g", 1.0), "c")]
+
+    client.write(f"{home}/f", "x")
+    pairs = list(client.run(Sorts, home, reducers=1, secondary_sort=secondary_sort))
+
+    assert repr(pairs) == repr([(("g", -4), "b"), (("g", 1), "a"), (("g", 1.0), "c")])
+
+
+def test_distinct_takes_decimals_and_counts_nan_once():
+    def apply(aggregate, *values):
+        return aggregate.finish(aggregate.merge(aggregate.fold(iter([v])) for v in values))
+
+    assert apply(asyncmr.aggregate.distinct, *map(Decimal, "212")) == [1, 2]
+    assert apply(asyncmr.aggregate.count_distinct, float("nan"), 1, float("nan")) == 2
 
 
 def test_a_thousand_runs_merge_under_a_low_descriptor_limit(tmp_path):

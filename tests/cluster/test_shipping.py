@@ -95,3 +95,17 @@ def test_a_result_holds_the_classes_of_a_job_file(client, home, tmp_path):
     )
 
     assert dict(client.run(tmp_path / "lettered.py", input=home))[0].text == "x"
+
+
+def test_side_files_of_an_imported_base_class_are_shipped(client, home, tmp_path):
+    (tmp_path / "side.txt").write_text("beside")
+    (tmp_path / "inherited.py").write_text(
+        "import asyncmr\nclass Base(asyncmr.Job):\n    files = ['side.txt']\n"
+    )
+    (tmp_path / "heir.py").write_text(
+        "import inherited\nclass Heir(inherited.Base):\n"
+        "    def map(self, offset, line):\n        yield line, open('side.txt').read()\n"
+    )
+    client.write(f"{home}/f", "a")
+
+    assert dict(client.run(tmp_path / "heir.py", home)) == {"a": "beside"}

@@ -23,6 +23,8 @@ class Misbehaves(asyncmr.Job):
                 threading.Event().wait()
             case "segfault":
                 ctypes.string_at(0)
+            case "realtime":
+                os.kill(os.getpid(), 40)
             case "exit":
                 os._exit(3)
             case "swell":
@@ -35,6 +37,7 @@ class Misbehaves(asyncmr.Job):
     [
         ("hang", {"task_timeout": 0.5}, "timeout", "no progress for 0.5 s"),
         ("segfault", {}, "crashed", "SIGSEGV"),
+        ("realtime", {}, "crashed", "signal 40"),
         ("exit", {}, "crashed", "exited with status 3"),
         ("swell", {"task_memory": "128MiB"}, "out_of_memory", "limit of 128.0 MiB"),
     ],

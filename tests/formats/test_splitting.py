@@ -10,17 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncmr.formats import Csv, JsonLines, Parquet, Source, Text
+from asyncmr.formats.base import splitting_of
 from support.strategies import strings_of
 
 
 def read(format_, data, start=0, end=None, encoding="utf-8"):
     file = io.BufferedReader(io.BytesIO(data))
-    return list(format_.read(Source("f", file, start, end, encoding)))
+    return list(format_.read(Source("f", file, start=start, end=end, encoding=encoding)))
 
 
 def assert_every_cut_gives(expected, format_, data):
     cuts = range(1, len(data))
-    if format_.splitting_for("utf-8") == "scan":
+    if splitting_of(format_, "utf-8") == "scan":
         cuts = [at for at in format_.record_starts(Source("f", io.BytesIO(data))) if at]
     whole = read(format_, data)
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from asyncmr import limits
 from asyncmr.errors import BadInput
 from asyncmr.formats import Source, Text, lines
+from asyncmr.formats.base import splitting_of
 from support.strategies import strings_of
 
 PIECES = "a", "é", "\n", "\r", "\r\n", "\x0c", "\x85", "\x1c", "long " * 9
@@ -20,7 +21,11 @@ unicode_texts = strings_of(*PIECES, "\u2028", "\u0a0d", "😀", "a\ufeff")
 
 
 def read(data, encoding="utf-8", start=0, end=None):
-    return list(Text().read(Source("/in/book.txt", io.BytesIO(data), start, end, encoding)))
+    return list(
+        Text().read(
+            Source("/in/book.txt", io.BytesIO(data), start=start, end=end, encoding=encoding)
+        )
+    )
 
 
 def read_in_splits(data, cuts, encoding="utf-8"):
@@ -66,7 +71,7 @@ def test_a_crlf_stays_whole_when_the_search_for_a_line_start_pauses_inside_it():
 def test_wide_text_is_read_whole_with_true_offsets(text, codec, order):
     mark = b"" if order == "named" else "\ufeff".encode(codec)
     encoding = codec[:6] if order == "found by its mark" else codec
-    assert Text().splitting_for(encoding) == "never"
+    assert splitting_of(Text(), encoding) == "never"
     assert read(mark + text.encode(codec), encoding) == records_of(text, codec, mark)
 
 
@@ -89,7 +94,7 @@ def test_a_wide_reader_may_be_dropped_after_its_file_is_closed():
     ],
 )
 def test_text_is_cut_only_where_each_line_decodes_on_its_own(encoding, splitting):
-    assert Text().splitting_for(encoding) == splitting
+    assert splitting_of(Text(), encoding) == splitting
     assert [line for _, line in read("a\r\nb".encode(encoding), encoding)] == ["a", "b"]
 
 

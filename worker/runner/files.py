@@ -51,9 +51,8 @@ def open_source(task: Task, piece: Slice) -> Iterator[Source]:
         file: IO[bytes] = io.BufferedReader(_Metered(raw, task), _BUFFER_BYTES)
         is_whole = piece.size == piece.file_size
         file = compression.inflated(file, path) if piece.file_size else file
-        yield Source(
-            path, file, piece.start, None if is_whole else piece.end, task.settings.encoding
-        )
+        end = None if is_whole else piece.end
+        yield Source(path, file, start=piece.start, end=end, encoding=task.settings.encoding)
     task.done_bytes = done_after
 
 

@@ -12,7 +12,7 @@ from typing import IO
 
 from asyncmr import durable, paths
 from asyncmr.errors import BadInput, InvalidRequest
-from asyncmr.tasks import File, JobSpec, Written, by_name
+from asyncmr.tasks import File, JobSpec, Written, by_name, sizes_by_name
 
 _BAD_PATH = {
     *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EISDIR, errno.ENOTDIR),
@@ -98,7 +98,8 @@ class Destination:
 
     def publish(self, files: list[Written], overwrite: bool) -> None:
         """Every step can be repeated, so another attempt can finish what a killed one began."""
-        if not self._staging.exists() and (self._output / paths.SUCCESS).exists():
+        if not self._staging.exists():
+            paths.check_published(_Tree(), str(self._output), sizes_by_name(files))
             return
         with (self._staging / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from asyncmr import limits, paths
-from asyncmr.formats import Format, Parquet
+from asyncmr.formats import Csv, Format, Parquet
 from asyncmr.worker import kernel
 from asyncmr.worker.runner import files
 from asyncmr.worker.runner.sorter import Sorter
@@ -26,6 +26,9 @@ def write(task: Task, format_: Format, pairs: Pairs, folder: str = "") -> None:
         if (found := unless_empty(pairs)) is None:
             return
         pairs = found
+    is_joined = paths.is_within(task.launch.job.output, paths.RESULTS)
+    if isinstance(format_, Csv) and is_joined and task.launch.index:
+        task.warnings.append("the header repeats in each part; for one table, use one reducer")
     with files.create_part(task, folder) as file:
         format_.write(file, pairs)
 

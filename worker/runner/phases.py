@@ -8,6 +8,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from asyncmr import paths
+from asyncmr.errors import InvalidRequest
+from asyncmr.formats import Parquet
 from asyncmr.tasks import Plan, Slice, TaskResult
 from asyncmr.worker import shuffle
 from asyncmr.worker.kernel.plain.records import read_frame
@@ -20,6 +22,8 @@ def plan(task: Task, name: str, steps: list[Step]) -> TaskResult:
     job = task.launch.job
     for step in steps:
         step.check([name for name, _ in job.request.named_inputs()] if step is steps[0] else [""])
+    if paths.is_within(job.output, paths.RESULTS) and isinstance(steps[-1].output_format, Parquet):
+        raise InvalidRequest("Parquet's part files cannot be joined; give the job an output")
     plans = [step.plan() for step in steps]
     patterns = filter(paths.is_external, job.request.inputs())
     inputs = {pattern: external.list_input(pattern) for pattern in patterns}

@@ -47,7 +47,6 @@ def _start(task: Task, command: Command, more: dict[str, str]) -> subprocess.Pop
         "ASYNCMR_JOB_ID": context.job_id,
         "ASYNCMR_ATTEMPT_ID": context.attempt_id,
         "ASYNCMR_WORKER": context.worker,
-        "ASYNCMR_TASK": str(context.task),
         "ASYNCMR_INPUT_PATH": context.input_path or "",
     }
 
@@ -141,7 +140,8 @@ class _Stderr:
         context = self._task.context
         if counter := _COUNTER.fullmatch(line):
             group, name = (part.decode(errors="replace").strip() for part in counter.group(1, 2))
-            context.increment(group, name, int(counter[3]))
+            # Hadoop reserves no group named as ours is, and its jobs must run unchanged.
+            context._increment("Job" if group == "job" else group, name, int(counter[3]))
         elif line.startswith(b"reporter:status:"):
             context.status = line.split(b":", 2)[2].decode(errors="replace").strip()
         else:

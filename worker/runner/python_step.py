@@ -122,7 +122,8 @@ class PythonStep(Step):
         self._write(task, job, self._mapped(task, job, slices))
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
-        job, groups = self._begin(task), kernel.Groups(merger, self.settings.secondary_sort)
+        job = self._begin(task)
+        groups = kernel.Groups(merger, self.settings.secondary_sort, keyed=job.reduce is None)
         pairs = _running(task, job, "reduce", [(reducer_of(job), groups)], self.keeps_keys)
         self._write(task, job, pairs)
         task.heaviest = groups.heaviest
@@ -199,8 +200,9 @@ def combiner_of(job: Job) -> Function | None:
 
 
 def reducer_of(job: Job) -> Function:
+    """Without a `reduce`, it takes a group's pairs in place of its values."""
     declared = job.reduce
     if isinstance(declared, Aggregate):
         return lambda key, states: ((key, declared.finish(declared.merge(states))),)
     reduce: Function | None = declared
-    return reduce or (lambda key, values: ((key, value) for value in values))
+    return reduce or (lambda key, pairs: pairs)

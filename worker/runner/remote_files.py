@@ -8,7 +8,7 @@ from posixpath import dirname, join
 from typing import IO, Any
 
 from asyncmr import errors, paths
-from asyncmr.tasks import File, JobSpec, Written, by_name
+from asyncmr.tasks import File, JobSpec, Written, by_name, sizes_by_name
 
 _BLOCK_BYTES = 8 << 20
 
@@ -81,13 +81,14 @@ class Destination:
         if "/" not in self._output.strip("/") and not self._output.startswith("/"):
             raise errors.InvalidRequest(f"the output {job.output} must be a directory in a bucket")
         self._staging = join(dirname(self._output), f".asyncmr-{job.id}")
+        self._begun, self._checked = join(self._staging, "begun"), join(self._staging, "checked")
 
     def prepare(self, overwrite: bool, inputs: list[str]) -> None:
         scheme = self._url.partition("://")[0]
         held = [_Tree(url).path for url in inputs if url.startswith(f"{scheme}://")]
         with _explained(self._url):
             paths.check_output(self._tree, self._output, overwrite, held)
-            self._system.pipe_file(join(self._staging, "begun"), b"")
+            self._system.pipe_file(self._begun, b"")
 
     @contextmanager
     def create(self, attempt: str, written: Written) -> Iterator[IO[bytes]]:
@@ -98,19 +99,25 @@ class Destination:
 
     def publish(self, files: list[Written], overwrite: bool) -> None:
         """Every step can be repeated, so another attempt can finish what a killed one began."""
-        system, success = self._system, join(self._output, paths.SUCCESS)
-        begun, checked = join(self._staging, "begun"), join(self._staging, "checked")
-        if system.exists(begun):
-            if not system.exists(checked):
+        if not self._system.exists(self._begun):
+            paths.check_published(self._tree, self._output, sizes_by_name(files))
+        else:
+            if not self._system.exists(self._checked):
                 paths.check_output(self._tree, self._output, overwrite, [])
-                system.pipe_file(checked, b"")
-            for old in success, self._output:
-                if system.exists(old):
-                    system.rm(old, recursive=True)
-            for name, pieces in by_name(files).items():
-                self._copy([_Tree(piece.staged).path for piece in pieces], join(self._output, name))
-            system.pipe_file(success, b"")
-        self.discard()
+                self._system.pipe_file(self._checked, b"")
+            try:
+                self._replace(files)
+            except Exception as error:
+                kept = _url_of(self._staging, self._url, self._tree)
+                error.add_note(f"{self._url} is incomplete, and the job's parts are kept in {kept}")
+                raise
+        self._remove(self._begun, self._staging)
+
+    def _replace(self, files: list[Written]) -> None:
+        self._remove(success := join(self._output, paths.SUCCESS), self._output)
+        for name, pieces in by_name(files).items():
+            self._copy([_Tree(piece.staged).path for piece in pieces], join(self._output, name))
+        self._system.pipe_file(success, b"")
 
     def _copy(self, sources: list[str], target: str) -> None:
         if len(sources) == 1:
@@ -123,6 +130,11 @@ class Destination:
                     shutil.copyfileobj(file, joined)
 
     def discard(self) -> None:
-        for path in join(self._staging, "begun"), self._staging:
+        """Once an earlier output may be gone, the staged parts are all that is left."""
+        if not (self._system.exists(self._begun) and self._system.exists(self._checked)):
+            self._remove(self._begun, self._staging)
+
+    def _remove(self, *doomed: str) -> None:
+        for path in doomed:
             if self._system.exists(path):
                 self._system.rm(path, recursive=True)

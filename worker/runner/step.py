@@ -8,6 +8,7 @@ from typing import Any
 from asyncmr import paths
 from asyncmr.errors import InvalidRequest
 from asyncmr.formats import Format, Parquet, names
+from asyncmr.formats.base import splitting_of
 from asyncmr.job import name_of
 from asyncmr.options import OPTION_NAMES, Options, Settings, checked
 from asyncmr.tasks import File, LoopPlan, Slice, StepPlan
@@ -38,8 +39,8 @@ class Step(ABC):
         named = inputs if isinstance(inputs, dict) else {"": inputs}
         self.input_formats = {name: names.format_of(chosen) for name, chosen in named.items()}
         self.output_format = names.format_of(output)
-        names.adjust(list(self.input_formats.values()), "delimiter", options.delimiter)
-        names.adjust(list(self.input_formats.values()), "skip_rows", options.skip_rows)
+        for option in "delimiter", "record_delimiter", "skip_rows":
+            names.adjust(list(self.input_formats.values()), option, getattr(options, option))
         names.adjust([self.output_format], "escape_formulas", options.escape_formulas)
         if isinstance(self.output_format, Parquet) and options.compression:
             if options.compression not in ("none", "gzip", "zstd"):
@@ -58,7 +59,7 @@ class Step(ABC):
         settings = self.settings
         sorts = self.has_reducer() or settings.ordered or settings.secondary_sort
         shuffles = sorts if settings.reducers is None else settings.reducers > 0
-        named = {n: f.splitting_for(settings.encoding) for n, f in self.input_formats.items()}
+        named = {n: splitting_of(f, settings.encoding) for n, f in self.input_formats.items()}
         return StepPlan(settings, shuffles, named.pop("", "never"), named, loop=self.loop)
 
     def check(self, input_names: list[str]) -> None:

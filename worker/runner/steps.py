@@ -16,7 +16,7 @@ from asyncmr.worker.runner.line_step import LineStep
 from asyncmr.worker.runner.python_step import PythonStep
 from asyncmr.worker.runner.step import Step
 
-_READING = "input_format", "encoding", "delimiter", "skip_rows", "split_size"
+_READING = "input_format", "encoding", "delimiter", "record_delimiter", "skip_rows", "split_size"
 _WRITING = "output_format", "compression", "escape_formulas", "overwrite", "replication"
 
 
@@ -76,7 +76,7 @@ def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Part]:
             own.pop("reducers", None)  # A map-only step stays one.
         for part in _flattened(step, own):
             if isinstance(job, Loop):
-                part.loop, part.loop_plan = token, job.plan
+                part.loop, part.loop_plan = token, job._plan
             yield part
 
 

@@ -70,7 +70,7 @@ class Task:
         for own, (group, name) in self.counter_aliases.items():
             if own in self._own_counters:
                 counters.setdefault(group, {})[name] = self._own_counters[own]
-        add_counters(counters, self.context.counters)
+        add_counters(counters, self.context._counters)
         return counters
 
     def fraction(self) -> float:
@@ -80,7 +80,7 @@ class Task:
         """Changes whenever the task gets anywhere. It is read from another thread."""
         calls = [(call.records_in, call.pairs_out) for _, call in list(self.calls)]
         meters = [meter() for meter in list(self.meters)]
-        said = repr(self.context.counters), str(self.context.status)
+        said = repr(self.context._counters), str(self.context.status)
         return self.launch.attempt, self.done_bytes, self.heartbeats, calls, meters, said
 
     @contextmanager

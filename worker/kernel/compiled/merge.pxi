@@ -125,16 +125,17 @@ cdef class Merger:
 cdef class Groups:
     cdef readonly list heaviest
     cdef Merger merger
-    cdef bint secondary
+    cdef bint secondary, keyed
     cdef Bytes group
     cdef GroupValues values
     cdef object key
     cdef Py_ssize_t first, to_beat
 
-    def __cinit__(self, Merger merger not None, bint secondary=False):
+    def __cinit__(self, Merger merger not None, bint secondary=False, bint keyed=False):
         self.heaviest = []
         self.merger = merger
         self.secondary = secondary
+        self.keyed = keyed
         self.group = Bytes()
 
     def __iter__(self):
@@ -162,12 +163,14 @@ cdef class Groups:
         self.values = GroupValues.__new__(GroupValues)
         self.values.merger = merger
         self.values.group = self.group
+        self.values.keyed = self.keyed
         return self.key, self.values
 
 
 @cython.final
 cdef class GroupValues:
     cdef Merger merger  # None once the next group has begun.
+    cdef bint keyed
     cdef Bytes group
 
     def __iter__(self):
@@ -180,5 +183,7 @@ cdef class GroupValues:
         if not self.merger.is_in(self.group.span()):
             raise StopIteration
         value = value_from(self.merger.heap[0].record.value)
+        if self.keyed:
+            value = key_of(&self.merger.heap[0].record), value
         self.merger.advance()
         return value

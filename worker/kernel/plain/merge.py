@@ -69,12 +69,16 @@ class Merger:
 
 
 class Groups:
-    """A merger's records as (key, values). `heaviest` ranks (count of values, key)."""
+    """A merger's records as (key, values). `heaviest` ranks (count of values, key).
 
-    def __init__(self, merger: Merger, secondary: bool = False) -> None:
+    With `keyed`, each value comes as a pair with the very key that it was given.
+    """
+
+    def __init__(self, merger: Merger, secondary: bool = False, keyed: bool = False) -> None:
         self.heaviest: list[tuple[int, Any]] = []
         self._merger = merger
         self._secondary = secondary
+        self._keyed = keyed
         self._values: _Values | None = None
         self._key: Any = None
         self._first = self._to_beat = 0
@@ -95,13 +99,14 @@ class Groups:
             raise StopIteration
         self._key = merger.head.key()[0] if self._secondary else merger.head.key()
         self._first = merger.count
-        self._values = _Values(merger, merger.head.group)
+        self._values = _Values(merger, merger.head.group, self._keyed)
         return self._key, self._values
 
 
 class _Values:
-    def __init__(self, merger: Merger, group: bytes) -> None:
+    def __init__(self, merger: Merger, group: bytes, keyed: bool) -> None:
         self.merger = merger
+        self.keyed = keyed
         self.group = group
         self.stale = False
 
@@ -115,5 +120,7 @@ class _Values:
         if self.merger.head is None or self.merger.head.group != self.group:
             raise StopIteration
         value = unpack_value(self.merger.head.value)
+        if self.keyed:
+            value = self.merger.head.key(), value
         self.merger.advance()
         return value
