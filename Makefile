@@ -14,7 +14,10 @@ $(VENV)/installed: pyproject.toml setup.py $(KERNEL)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: install
+# It needs none of the tests' many packages.
+demo:
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/asyncmr || $(BIN)/python -m pip install --quiet --editable .
 	$(BIN)/python examples/demo.py
 
 test: install

@@ -1,7 +1,11 @@
 """Replicated block storage, MapReduce and Hadoop Streaming, on asyncio and plain HTTP."""
 
 from importlib import import_module
+from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
+
+# In a clone's root this folder hides the installed package, which alone has all subpackages.
+__path__ = extend_path(__path__, __name__)
 
 from asyncmr import aggregate, formats
 from asyncmr.errors import (

@@ -66,7 +66,7 @@ def session(
         with connect(url, token_file) as client:
             yield Session(client, is_embedded=False, logs_to=logs_to)
         return
-    say("running locally, on an embedded cluster")
+    say("running locally, on an embedded cluster" + ("" if local else ", since there is no --url"))
     if not kernel.IS_COMPILED:
         say(f"warning: {kernel.NOT_COMPILED}")
     started = template.start()

@@ -160,3 +160,15 @@ def test_misuse_of_the_client_is_an_error_at_once(client, home, tmp_path):
         job.wait(on_status=lambda _: job.status())
     with pytest.raises(asyncmr.NotFound, match="absent does not exist"):
         client.run("wordcount", f"file:{tmp_path}/absent")
+
+
+@pytest.mark.parametrize(
+    ("members", "hint"),
+    [
+        ({"reduce": sum}, "use asyncmr.aggregate.sum"),
+        ({"reduce": asyncmr.aggregate.sum, "reducer": 3}, "name it reducers"),
+    ],
+)
+def test_a_near_miss_in_a_class_is_named(client, home, members, hint):
+    with pytest.raises(asyncmr.JobFailed, match=hint):
+        client.run(type("Slip", (asyncmr.Job,), members), home)

@@ -44,6 +44,8 @@ def test_a_wheel_built_from_the_sdist(repository, tmp_path):
     [wheel] = tmp_path.glob("*.whl")
 
     assert "warning" not in count_words_after_installing(wheel, tmp_path)
+    in_a_clone = "import asyncmr; print(dict(asyncmr.run('wordcount', 'LICENSE'))['MIT'])"
+    assert run(tmp_path / "venv/bin/python", "-c", in_a_clone, cwd=repository).stdout == "1\n"
 
 
 def test_a_git_url(repository, tmp_path):

@@ -50,6 +50,11 @@ class PythonStep(Step):
         for wrong, right in ("mapper", "map"), ("reducer", "reduce"), ("combiner", "combine"):
             if hasattr(job, wrong) and _inherits(job, right):
                 raise InvalidRequest(f"{settings.name}.{wrong} is never used; name it {right}")
+        if isinstance(getattr(job, "reducer", None), int):
+            raise InvalidRequest(f"{settings.name}.reducer is never used; name it reducers")
+        if job.reduce in (sum, min, max):
+            name = job.reduce.__name__
+            raise InvalidRequest(f"reduce cannot be Python's {name}; use asyncmr.aggregate.{name}")
         if inspect.isgeneratorfunction(job.setup):
             raise InvalidRequest("setup cannot yield; map, reduce and cleanup can")
         if settings.ordered and job.partition:

@@ -33,7 +33,7 @@ class Rejects:
                 f"{described}\nrecord {text!r:.400}"
             ) from None
         if self._count == 1:
-            self._task.warnings.append(f"a bad record was set aside from {described}")
+            self._task.warnings.append(f"a task's first bad record was set aside from {described}")
         place = offset if isinstance(offset, int | str) else repr(offset)
         with self._spool.open("ab") as file:
             file.write(to_json({"file": path, "offset": place, "error": error, "record": text}))
