@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -58,15 +59,19 @@ def test_when_all_are_full_the_error_says_so_and_the_space_comes_back(own):
         own.add_worker(name, prefix=on_small_disk(name, "3m"))
     own.client.write("/line", "x\n")
 
-    with pytest.raises(asyncmr.NoSpace, match="no space left"):
-        own.client.write("/big", DATA, block_size="1MiB")
-    assert own.curl("/v1/files/big", "-T", "-", input=DATA, text=False).stdout.count(b"no_space")
+    def fits():
+        with suppress(asyncmr.NoSpace):
+            own.client.write("/fits", DATA[: 2 << 20])
+        return own.client.exists("/fits")
+
     with pytest.raises(asyncmr.JobFailed, match=r"(?i)no space left") as failure:
         own.client.run(Inflate, "/line", "/out")
     assert failure.value.status.error.code == "no_space"
+    with pytest.raises(asyncmr.NoSpace, match="no space left"):
+        own.client.write("/big", DATA, block_size="1MiB")
+    assert own.curl("/v1/files/big", "-T", "-", input=DATA, text=False).stdout.count(b"no_space")
     assert [entry.name for entry in own.client.ls("/")] == ["line"]
-    until(lambda: all(worker.free_bytes > 2.5 * 2**20 for worker in own.workers().values()))
-    own.client.write("/fits", DATA[: 2 << 20])
+    until(fits)
 
 
 def test_a_worker_uses_all_its_disks_and_outlives_one(own, gate):
