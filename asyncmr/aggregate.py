@@ -80,6 +80,9 @@ def _rounded_sum(terms: list[float]) -> float:
 class _Sum(Aggregate):
     """The state is an int, or else a list of terms."""
 
+    def __reduce__(self) -> str:
+        return "sum"  # The kernel tallies for this very object, so a shipped job must keep it.
+
     def fold(self, values: Iterator[Any]) -> Any:
         total = 0
         for index, value in enumerate(values):
@@ -138,6 +141,9 @@ def _state_of(terms: list[Any]) -> Any:
 
 
 class _Count(Aggregate):
+    def __reduce__(self) -> str:
+        return "count"
+
     def fold(self, values: Iterator[Any]) -> int:
         return builtins.sum(1 for _ in values)
 

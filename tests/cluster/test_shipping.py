@@ -109,3 +109,16 @@ def test_side_files_of_an_imported_base_class_are_shipped(client, home, tmp_path
     client.write(f"{home}/f", "a")
 
     assert dict(client.run(tmp_path / "heir.py", home)) == {"a": "beside"}
+
+
+@pytest.mark.parametrize("name", ["sum", "count"])
+def test_the_aggregates_that_the_kernel_tallies_arrive_as_themselves(client, home, name):
+    class Tells(asyncmr.Job):
+        reduce = getattr(asyncmr.aggregate, name)
+
+        def map(self, offset, line):
+            yield self.reduce is getattr(asyncmr.aggregate, line), 1
+
+    client.write(f"{home}/f", name)
+
+    assert dict(client.run(Tells(), home)) == {True: 1}
