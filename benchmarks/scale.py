@@ -131,7 +131,7 @@ def clients(folder):
         return sum(await asyncio.gather(*(_keep_busy(url, n, deadline) for n in range(100))))
 
     def at_rest():
-        time.sleep(20)  # For idle connections to close, and deleted blocks to go.
+        time.sleep(35)  # aiohttp closes an idle connection after 15 to 30 s.
         daemons = [psutil.Process(int(path.read_text())) for path in folder.glob("*/lock")]
         memory = sum(daemon.memory_info().rss for daemon in daemons)
         stored = sum(path.is_file() for path in folder.glob("worker-*/**/*"))
@@ -144,7 +144,10 @@ def clients(folder):
         rounds = asyncio.run(load(client.url, 60))
         yield f"after 100 clients ran {rounds:,} jobs in a minute: {at_rest()}"
         attempts = [
-            a for job in client.jobs() for t in client.job(job.id).tasks() for a in t.attempts
+            a
+            for job in client.jobs(limit=1000)
+            for t in client.job(job.id).tasks()
+            for a in t.attempts
         ]
         assert not any("went away" in attempt.message for attempt in attempts)
 
