@@ -5,7 +5,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 ROW = re.compile(r"^\| (\S+) \| \S+ s \| (Spark|Hadoop) \| \S+ s \| ([\d.]+)×", re.MULTILINE)
-WIDTH, LABELS_WIDTH, BARS_WIDTH, ROW_HEIGHT, TOP = 640, 230, 350, 26, 40
+WIDTH, LABELS_WIDTH, BARS_WIDTH, ROW_HEIGHT, TOP = 640, 260, 320, 26, 40
 
 
 def chart(table):
