@@ -25,7 +25,9 @@ def test_a_combiner_may_print_in_any_order_and_runs_at_each_spill(client, home):
 
     assert {word: int(count) for word, count in result} == counts_of(text)
     own = result.counters["job"]
-    assert own["spills"] and own["combine_output_records"] < own["combine_input_records"] / 2
+    # By how much it shrinks depends on the kernel, since the twin fits fewer records in a spill.
+    assert own["spills"] and own["combine_input_records"] == len(text.split())
+    assert own["combine_output_records"] < own["combine_input_records"]
 
 
 @pytest.mark.parametrize(
