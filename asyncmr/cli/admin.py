@@ -121,9 +121,8 @@ def restore(
     """Put a backup into a stopped coordinator's data directory. Its old metadata is set aside."""
     from asyncmr.storage import backups
 
-    directory = data_dir
-    if (directory / "coordinator").is_dir():  # It is that of `asyncmr cluster`.
-        directory /= "coordinator"
-    if set_aside := backups.restore(file, directory):
+    if (data_dir / "coordinator").is_dir():  # It is that of `asyncmr cluster`.
+        data_dir /= "coordinator"
+    if set_aside := backups.restore(file, data_dir):
         print(f"the metadata that was there is now in {set_aside}")
-    print(f"restored {file} to {directory}; start the coordinator on it")
+    print(f"restored {file} to {data_dir}; start the coordinator on it")

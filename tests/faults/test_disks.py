@@ -71,7 +71,8 @@ def test_when_all_are_full_the_error_says_so_and_the_space_comes_back(own):
         own.client.write("/big", DATA, block_size="1MiB")
     assert own.curl("/v1/files/big", "-T", "-", input=DATA, text=False).stdout.count(b"no_space")
     assert [entry.name for entry in own.client.ls("/")] == ["line"]
-    until(fits)
+    until(lambda: all(worker.free_bytes > 2.5 * 2**20 for worker in own.workers().values()))
+    until(fits)  # That figure may be from before the uploads.
 
 
 def test_a_worker_uses_all_its_disks_and_outlives_one(own, gate):

@@ -3,6 +3,7 @@
 import pytest
 
 import asyncmr
+from asyncmr.worker import kernel
 from support.jobs import counts_of, prose
 
 SUM = r"awk -F'\t' '{n[$1] += $2} END {for (w in n) print w FS n[w]}'"
@@ -21,13 +22,13 @@ def test_one_curl_call_runs_commands_and_lines_stay_as_they_are(cluster, client,
 def test_a_combiner_may_print_in_any_order_and_runs_at_each_spill(client, home):
     client.write(f"{home}/in", text := prose(2000))
     job = asyncmr.StreamingJob(r"xargs -n 999 printf '%s\t1\n'", SUM, combiner=SUM, reducers=2)
-    result = client.run(job, home, memory="64KiB")
+    # The twin's records are Python objects, so as many of them need more memory.
+    result = client.run(job, home, memory="64KiB" if kernel.IS_COMPILED else "512KiB")
 
     assert {word: int(count) for word, count in result} == counts_of(text)
     own = result.counters["job"]
-    # By how much it shrinks depends on the kernel, since the twin fits fewer records in a spill.
     assert own["spills"] and own["combine_input_records"] == len(text.split())
-    assert own["combine_output_records"] < own["combine_input_records"]
+    assert own["combine_output_records"] < own["combine_input_records"] / 2
 
 
 @pytest.mark.parametrize(
