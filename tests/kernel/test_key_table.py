@@ -31,6 +31,17 @@ def test_both_tables_gather_the_same_values(compiled, some_keys, values, tally):
     assert gathered(compiled) == gathered(plain)
 
 
+@pytest.mark.parametrize("letter", "a\0\x7f\x80\u07ff\u0800\ud7ff\ud800\uffff\U0001f600", ids=ord)
+def test_text_of_every_length_and_width_is_its_own_key(kernel, letter):
+    class Text(str):
+        """Takes the slow way in, and must meet the same entry."""
+
+    texts = [letter * size + end for size in range(70) for end in ("", "b")]
+    table = kernel.KeyTable(ROOMY)
+    table.fill((key, text) for text in texts for key in (text, Text(text)))
+    assert drained(table) == [(text, [text, text]) for text in texts]
+
+
 @pytest.mark.parametrize("amount", [(1 << 62) - 1, 1 - (1 << 62), (1 << 63) - 1, 1 << 64])
 def test_a_tally_never_wraps_around(kernel, amount):
     table = kernel.KeyTable(ROOMY, "sum")

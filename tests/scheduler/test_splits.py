@@ -60,6 +60,14 @@ def test_a_block_is_cut_evenly_when_slots_would_idle():
     assert [piece.size for [piece] in make_splits([file], step(), slots=8)] == [8 * MIB] * 8
 
 
+@pytest.mark.parametrize(("rest", "expected"), [(3, [128, 131]), (20, [128, 128, 20])])
+def test_a_short_last_block_gets_no_task_of_its_own(rest, expected):
+    blocks = [Block("id", size * MIB) for size in (128, 128, rest)]
+    file = File("/big", (256 + rest) * MIB, blocks, block_size=128 * MIB)
+    sizes = [piece.size / MIB for [piece] in make_splits([file], step(), slots=2)]
+    assert sizes == expected
+
+
 def test_a_small_file_is_not_cut_for_the_sake_of_idle_slots():
     assert len(make_splits([File("/small", MIB)], step(), slots=64)) == 1
 

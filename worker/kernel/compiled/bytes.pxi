@@ -29,6 +29,11 @@ cdef struct Span:
     Py_ssize_t size
 
 
+cdef enum:
+    SHORT_TEXT = 64
+
+cdef uint8_t[3 * SHORT_TEXT] short_utf8
+
 # Returned in place of a value by a reader that leaves the bytes to `plain`.
 cdef object UNUSUAL = object()
 
@@ -44,13 +49,35 @@ cdef inline bytes to_bytes(Span span):
 
 
 cdef inline Span utf8_of(str text) noexcept:
-    """The text's own UTF-8, or a NULL span if it has surrogates."""
+    """The text's UTF-8, good until the next call; or a NULL span if it has surrogates."""
     if PyUnicode_IS_COMPACT_ASCII(text):
         return Span(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
-    return encoded_utf8_of(text)
+    return short_utf8_of(text) if len(text) <= SHORT_TEXT else long_utf8_of(text)
 
 
-cdef Span encoded_utf8_of(str text) noexcept:
+cdef Span short_utf8_of(str text) noexcept:
+    """Python's encoder allocates twice, which for a word costs more than the encoding."""
+    cdef uint8_t* start = &short_utf8[0]
+    cdef uint8_t* out = start
+    cdef uint32_t code
+    cdef Py_UCS4 character
+    for character in text:
+        code = character
+        if code < 0x80:
+            out[0] = code
+            out += 1
+        elif code < 0x800:
+            out[0], out[1] = 0xC0 | code >> 6, 0x80 | code & 0x3F
+            out += 2
+        elif code < 0xD800:
+            out[0], out[1], out[2] = 0xE0 | code >> 12, 0x80 | code >> 6 & 0x3F, 0x80 | code & 0x3F
+            out += 3
+        else:
+            return long_utf8_of(text)
+    return Span(start, out - start)
+
+
+cdef Span long_utf8_of(str text) noexcept:
     cdef Span span = Span(NULL, 0)
     try:
         span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &span.size)

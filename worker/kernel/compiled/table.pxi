@@ -24,31 +24,41 @@ cdef struct Staged:
 cdef enum:
     BATCH_PAIRS = 64
     BATCH_BYTES = 8192
+    STEP_BYTES = 16  # Two words. Loops spell it out, since Cython wants a literal there.
     MALLOC_OVERHEAD_BYTES = 16
 
 cdef int64_t TALLY_LIMIT = <int64_t>1 << 62
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
-    """Keys are filled up with zeros, so that they can be hashed and compared word by word."""
-    return (size + 7) & ~7
+    """Keys are filled up with zeros. Most then take one step to hash, and one to compare."""
+    return (size + STEP_BYTES - 1) & -STEP_BYTES
+
+
+cdef inline bint is_short_ascii(str text) noexcept:
+    return PyUnicode_IS_COMPACT_ASCII(text) and PyUnicode_GET_LENGTH(text) < STEP_BYTES
 
 
 cdef inline uint32_t table_hash(const uint8_t* key, Py_ssize_t size) noexcept nogil:
     cdef uint64_t state = size
     cdef Py_ssize_t at
-    for at in range(0, size, 8):
-        state = (state ^ word_at(key + at)) * 0x9E3779B97F4A7C15ULL
-        state ^= state >> 32
+    for at in range(0, size, 16):
+        state = mixed(mixed(state, word_at(key + at)), word_at(key + at + 8))
     return (state * 0x9E3779B97F4A7C15ULL) >> 32
 
 
+cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:
+    state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+    return state ^ state >> 32
+
+
 cdef inline bint has_key(TableEntry* entry, const uint8_t* key, Py_ssize_t size) noexcept nogil:
+    cdef const uint8_t* own = <const uint8_t*>(entry + 1)
     cdef Py_ssize_t at
     if entry.sort_size != size:
         return False
-    for at in range(0, size, 8):
-        if word_at(<const uint8_t*>(entry + 1) + at) != word_at(key + at):
+    for at in range(0, size, 16):
+        if word_at(own + at) ^ word_at(key + at) | word_at(own + at + 8) ^ word_at(key + at + 8):
             return False
     return True
 
@@ -124,8 +134,39 @@ cdef class KeyTable:
         return False
 
     cdef inline int stage(self, Staged* pair, key, value) except -1:
-        cdef Bytes batch = self.batch
         cdef int overflow = 0
+        pair.original_size = pair.value_size = 0
+        if type(key) is str and is_short_ascii(<str>key):
+            self.stage_short_key(pair, utf8_of(<str>key))
+        else:
+            self.stage_key(pair, key)
+        pair.amount = 1
+        if self.counts:
+            return 0
+        if self.sums and type(value) is int:
+            pair.amount = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if not overflow and -TALLY_LIMIT < pair.amount < TALLY_LIMIT:
+                return 0
+        cdef Py_ssize_t value_start = self.batch.size
+        append_value(self.batch, value, 0)
+        check_size(self.batch.size - value_start)
+        pair.value_size = self.batch.size - value_start
+        return 0
+
+    cdef inline int stage_short_key(self, Staged* pair, Span text) except -1:
+        """One whole step is copied, since a branch on the length would often be mispredicted.
+
+        The step ends where the text ends: it starts in the string's header, and lands in a gap.
+        """
+        cdef uint8_t* key = self.batch.extend(2 * STEP_BYTES) + STEP_BYTES
+        memset(key, 0, STEP_BYTES)
+        memcpy(key + 1 + text.size - STEP_BYTES, text.data + text.size - STEP_BYTES, STEP_BYTES)
+        key[0] = STR
+        pair.start, pair.sort_size = key - self.batch.data, 1 + text.size
+        return 0
+
+    cdef int stage_key(self, Staged* pair, key) except -1:
+        cdef Bytes batch = self.batch
         cdef bint is_exact
         pair.start = batch.size
         is_exact = append_key(batch, key, 0) == EXACT
@@ -135,24 +176,11 @@ cdef class KeyTable:
             batch.append(self.key.sort.span())
         check_size(batch.size - pair.start + (0 if is_exact else self.key.original.size))
         pair.sort_size = batch.size - pair.start
-        memset(batch.extend(8), 0, 8)
+        memset(batch.extend(STEP_BYTES), 0, STEP_BYTES)
         batch.size = pair.start + padded(pair.sort_size)
-        pair.original_size = pair.value_size = 0
         if not is_exact:
             pair.original_size = self.key.original.size
             batch.append(self.key.original.span())
-
-        pair.amount = 1
-        if self.counts:
-            return 0
-        if self.sums and type(value) is int:
-            pair.amount = PyLong_AsLongLongAndOverflow(value, &overflow)
-            if not overflow and -TALLY_LIMIT < pair.amount < TALLY_LIMIT:
-                return 0
-        cdef Py_ssize_t value_start = batch.size
-        append_value(batch, value, 0)
-        check_size(batch.size - value_start)
-        pair.value_size = batch.size - value_start
         return 0
 
     cdef int enter(self, Staged* staged, int count) except -1:
