@@ -4,44 +4,38 @@ The stores of one event are one transaction. No attempt of a stage may start bef
 durable, or a restarted coordinator could plan it differently and still adopt the attempt.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, Task
 
 
-@dataclass(frozen=True)
-class StoreStage:
+class StoreStage(Struct, frozen=True):
     stage: Stage
 
 
-@dataclass(frozen=True)
-class StoreCommit:
+class StoreCommit(Struct, frozen=True):
     task: Task
     commit: Commit | None  # None revokes it.
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     """The job no longer needs what this stage wrote for the next step."""
 
     stage: Stage
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Struct, frozen=True):
     attempt: Attempt
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(Struct, frozen=True):
     """Kill an attempt if it is running, and remove its shuffle output."""
 
     worker: str
     attempt: str
 
 
-@dataclass(frozen=True)
-class Finish:
+class Finish(Struct, frozen=True):
     """The job has ended. Without an error, publish its output."""
 
     job: Job

@@ -127,14 +127,17 @@ class BlockStore:
         write = self._writes[block]
         write.touched = time.monotonic()
         draft = write.disk.path(block + PARTIAL)
+        has_sealed = False
         try:
             if not write.sealing:
                 await asyncio.to_thread(_write_at, draft, index * CHUNK_BYTES, data)
                 if data:
                     write.checksums[index] = checksum
             if seal is not None:
+                is_first = not write.sealing
                 write.sealing = write.sealing or asyncio.create_task(self._seal(block, write, seal))
                 await asyncio.shield(write.sealing)
+                has_sealed = is_first
         except OSError as error:
             abandoned = self._writes.get(block) is not write
             self.delete([block + PARTIAL])
@@ -142,7 +145,8 @@ class BlockStore:
                 raise Unavailable(f"the write of block {block} was abandoned") from None
             raise self._blame(write.disk, error) from None
         finally:
-            if self._writes.get(block) is not write:
+            # This chunk may have made the draft again, after it was renamed or removed.
+            if self._writes.get(block) is not write and not has_sealed:
                 await asyncio.to_thread(_remove, [draft])
 
     async def _seal(self, block: str, write: _Write, size_bytes: int) -> None:
@@ -151,9 +155,7 @@ class BlockStore:
             self.delete([block + PARTIAL])
             raise Unavailable(f"some chunks of block {block} never arrived")
         footer = block_file.footer([write.checksums[index] for index in indexes], size_bytes)
-        draft = write.disk.path(block + PARTIAL)
-        await asyncio.to_thread(_write_at, draft, size_bytes, footer)
-        await asyncio.to_thread(durable.rename, draft, write.disk.path(block))
+        await asyncio.to_thread(_complete, write.disk.path(block), size_bytes, footer)
         self._writes.pop(block, None)
         self.replicas[block] = write.disk
         self._report(Replicas(stored=[block]))
@@ -216,6 +218,12 @@ def _write_at(path: Path, offset: int, data: bytes) -> None:
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.seek(offset)
         file.write(data)
+
+
+def _complete(path: Path, size_bytes: int, footer: bytes) -> None:
+    draft = path.with_suffix(PARTIAL)
+    _write_at(draft, size_bytes, footer)
+    durable.rename(draft, path)
 
 
 def _set_aside(path: Path) -> None:

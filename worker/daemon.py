@@ -19,7 +19,7 @@ from asyncmr.protocol import Assignment, Generation, Heartbeat, Hello, Launch
 from asyncmr.storage.block_store import BlockStore
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.peers import Peers
-from asyncmr.worker import kernel, logs, scan, shuffle
+from asyncmr.worker import kernel, logs, scan
 from asyncmr.worker.block_routes import BlockRoutes
 from asyncmr.worker.config import WorkerConfig, address_toward
 from asyncmr.worker.link import Link
@@ -104,15 +104,15 @@ class Worker:
         )
         return page.response()
 
-    def _assignment(self, launch: Launch, directory: Path) -> Assignment:
+    def _assignment(self, launch: Launch, job_directory: Path, log_path: Path) -> Assignment:
         return Assignment(
             launch=launch,
             credential=tokens.credential(self._config.token, launch.attempt),
             worker=self.name,
             worker_url=self._own_url,
             data_directories=[str(disk.directory.path) for disk in self._store.working_disks()],
-            job_directory=str(shuffle.output_path(directory, launch.attempt).parent),
-            log_path=str(logs.path_in(directory, launch.attempt)),
+            job_directory=str(job_directory),
+            log_path=str(log_path),
             stall_s=self._peers.stall_s,
             tls_authority=self._config.tls.authority,
         )

@@ -14,7 +14,7 @@ _CUT = b"\n[asyncmr: the log passed its limit, and a part was dropped here]\n"
 
 
 def path_in(data_directory: Path, attempt: str) -> Path:
-    return data_directory / "logs" / attempt.partition(".")[0] / f"{attempt}.log"
+    return data_directory.joinpath("logs", attempt.partition(".")[0], f"{attempt}.log")
 
 
 def trim(path: Path) -> None:
@@ -29,9 +29,10 @@ def trim(path: Path) -> None:
 
 
 def close(path: Path) -> None:
-    trim(path)
     with suppress(OSError):
-        if not path.stat().st_size:
+        if path.stat().st_size:
+            trim(path)
+        else:
             path.unlink()
 
 

@@ -43,7 +43,7 @@ class Supervisor:
         self,
         pool: RunnerPool,
         store: BlockStore,
-        assign: Callable[[Launch, Path], Assignment],
+        assign: Callable[[Launch, Path, Path], Assignment],
         report: Callable[[AttemptEnded], None],
     ) -> None:
         self.attempts: dict[str, Attempt] = {}
@@ -107,7 +107,7 @@ class Supervisor:
         output, log_path = shuffle.output_path(directory, name), logs.path_in(directory, name)
         leftovers = [output.with_suffix(""), output.with_suffix(".tmp")]
         try:
-            runner.assign(self._assign(attempt.launch, directory))
+            runner.assign(self._assign(attempt.launch, output.parent, log_path))
             outcome = await self._supervise(attempt, runner, log_path)
             if isinstance(outcome, TaskResult):
                 self._pool.give_back(runner)

@@ -5,24 +5,36 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
 
 from asyncmr import __version__, errors
-from asyncmr.cli import admin, check, execute, fs, job, run, servers, streaming
 from asyncmr.cli.common import new_app
 
-app = new_app("Replicated storage and MapReduce, in Python.")
-app.command("run")(run.run)
-app.command("check")(check.check)
-app.command("streaming")(streaming.streaming)
-app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
-app.add_typer(fs.app, name="fs")
-app.add_typer(job.app, name="job")
-app.add_typer(admin.app, name="admin")
-for command in servers.cluster, servers.coordinator, servers.worker:
-    app.command()(command)
+# Each command's module, and its function or group there.
+_COMMANDS = {
+    "run": ("run", "run"),
+    "check": ("check", "check"),
+    "streaming": ("streaming", "streaming"),
+    "exec": ("execute", "execute"),
+    "fs": ("fs", "app"),
+    "job": ("job", "app"),
+    "admin": ("admin", "app"),
+    "cluster": ("servers", "cluster"),
+    "coordinator": ("servers", "coordinator"),
+    "worker": ("servers", "worker"),
+}
+# These two take words that are not ours to parse.
+_PARSING: dict[str, dict[str, Any]] = {
+    "exec": {"allow_interspersed_args": False},
+    "streaming": {
+        "ignore_unknown_options": True,
+        "allow_extra_args": True,
+        "help_option_names": [],
+    },
+}
 
 
 def _show_version(wanted: bool) -> None:
@@ -31,13 +43,27 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     pass
+
+
+def _dispatch(words: list[str]) -> None:
+    """Only the command that is named is loaded: all of them would add a tenth to a small job."""
+    app = new_app("Replicated storage and MapReduce, in Python.")
+    app.callback()(_options)
+    for name in _COMMANDS.keys() & words[:1] or _COMMANDS:
+        module = import_module(f"asyncmr.cli.{_COMMANDS[name][0]}")
+        if isinstance(command := getattr(module, _COMMANDS[name][1]), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, context_settings=_PARSING.get(name))(command)
+    if words[:1] == ["fs"]:
+        words = ["fs", *module.respelled(words[1:])]
+    app(words, prog_name="asyncmr")
 
 
 def main() -> None:
@@ -47,13 +73,7 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
-        match sys.argv[1:]:
-            case "streaming", *words:
-                streaming.run(words)
-            case "fs", *words:
-                app(["fs", *fs.respelled(words)], prog_name="asyncmr")
-            case _:
-                app(prog_name="asyncmr")
+        _dispatch(sys.argv[1:])
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # As after `| head`.

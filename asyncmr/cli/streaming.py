@@ -31,10 +31,6 @@ USAGE = """Run a Hadoop Streaming job: asyncmr streaming [--url URL | --local] O
 
 def streaming(context: typer.Context) -> None:
     """Run a Hadoop Streaming job, with Hadoop's own arguments."""
-    run(context.args)
-
-
-def run(words: list[str]) -> None:
     from asyncmr.hadoop import arguments
 
     parser = argparse.ArgumentParser("asyncmr streaming", add_help=False, allow_abbrev=False)
@@ -43,7 +39,7 @@ def run(words: list[str]) -> None:
     parser.add_argument("--slots", type=int)
     parser.add_argument("--local", action="store_true")
     parser.add_argument("--overwrite", action="store_true")
-    own, hadoops = parser.parse_known_args(words)
+    own, hadoops = parser.parse_known_args(context.args)
     given = arguments.parse(hadoops)
     if not given or given.keys() & {"help", "info"}:
         print(USAGE)

@@ -2,7 +2,8 @@
 
 `plain` is the specification, in Python; `compiled` is the same interface in Cython. Both
 write the same bytes, so a cluster may mix them. Neither does I/O or decides policy: they
-pull from iterators and return to the caller when a buffer is full.
+pull from iterators and return to the caller when a buffer is full. Helpers that need no speed
+exist only in `plain`, and are imported from there.
 """
 
 import os

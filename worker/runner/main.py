@@ -11,6 +11,8 @@ from pathlib import Path
 
 import msgspec
 
+from asyncmr.bundle import Manifest
+from asyncmr.options import Options
 from asyncmr.protocol import Assignment, FromRunner
 from asyncmr.tasks import Progress
 from asyncmr.worker.runner import failures, fetch
@@ -18,6 +20,9 @@ from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.task import Task
 
 _REPORT_INTERVAL_S = 0.2
+_DECODER = msgspec.msgpack.Decoder(Assignment)
+# msgspec studies a type on first use. Done in the template, that is spared to every runner.
+_STUDIED = msgspec.msgpack.Decoder(tuple[Manifest, Options])
 
 
 class Runner:
@@ -31,7 +36,7 @@ class Runner:
         threading.Thread(target=self._report_progress, daemon=True).start()
         incoming = self._channel.makefile("rb")
         while size := int.from_bytes(incoming.read(4)):
-            task = Task(msgspec.msgpack.decode(incoming.read(size), type=Assignment))
+            task = Task(_DECODER.decode(incoming.read(size)))
             self._task = task
             with suppress(OSError):  # A disk too full for a log fails the task soon enough.
                 _print_to(Path(task.assignment.log_path))

@@ -11,7 +11,7 @@ from asyncmr.worker.runner import files
 from asyncmr.worker.runner.sorter import Sorter
 from asyncmr.worker.runner.task import Task
 
-Pairs = Iterator[tuple[Any, Any]]
+PairStream = Iterator[tuple[Any, Any]]
 Item = TypeVar("Item")
 
 
@@ -20,7 +20,7 @@ def unless_empty(items: Iterator[Item]) -> Iterator[Item] | None:
     return chain(first, items) if first else None
 
 
-def write(task: Task, format_: Format, pairs: Pairs, folder: str = "") -> None:
+def write(task: Task, format_: Format, pairs: PairStream, folder: str = "") -> None:
     # An empty part would have no columns, and readers take a directory's from its first file.
     if isinstance(format_, Parquet) and format_.schema is None:
         if (found := unless_empty(pairs)) is None:
@@ -34,12 +34,12 @@ def write(task: Task, format_: Format, pairs: Pairs, folder: str = "") -> None:
 
 
 def write_subdirectories(
-    task: Task, format_: Format, pairs: Pairs, choose: Callable[[Any, Any], str]
+    task: Task, format_: Format, pairs: PairStream, choose: Callable[[Any, Any], str]
 ) -> None:
     """Pairs are sorted by name first, so one file is open at a time however many there are."""
     folders: dict[str, str] = {}
 
-    def placed() -> Pairs:
+    def placed() -> PairStream:
         for key, value in pairs:
             if (name := choose(key, value)) not in folders:
                 folders[name] = _checked_folder(name, len(folders))

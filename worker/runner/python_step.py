@@ -16,7 +16,7 @@ from asyncmr.job import Context, Job
 from asyncmr.tasks import Slice
 from asyncmr.worker import kernel
 from asyncmr.worker.runner import combiner_check, files, parts
-from asyncmr.worker.runner.parts import Pairs
+from asyncmr.worker.runner.parts import PairStream
 from asyncmr.worker.runner.rejects import Rejects
 from asyncmr.worker.runner.sorter import Sorter
 from asyncmr.worker.runner.step import Step
@@ -77,7 +77,7 @@ class PythonStep(Step):
         is_class = isinstance(self.job, type)
         job: Job = self.job.__new__(self.job) if is_class else copy.deepcopy(self.job)
         # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
-        for name, value in inspect.getmembers_static(type(job)):
+        for name, value in _class_attributes(type(job)).items():
             if isinstance(value, _MUTABLE) and not name.startswith("__") and name not in vars(job):
                 setattr(job, name, copy.deepcopy(value))
         job.params, job.context = copy.deepcopy(self.params), context
@@ -133,13 +133,13 @@ class PythonStep(Step):
         self._write(task, job, pairs)
         task.heaviest = groups.heaviest
 
-    def _write(self, task: Task, job: Job, pairs: Pairs) -> None:
+    def _write(self, task: Task, job: Job, pairs: PairStream) -> None:
         if job.subdirectory:
             parts.write_subdirectories(task, self.output_format, pairs, job.subdirectory)
         else:
             parts.write(task, self.output_format, pairs)
 
-    def _mapped(self, task: Task, job: Job, slices: list[Slice]) -> Pairs:
+    def _mapped(self, task: Task, job: Job, slices: list[Slice]) -> PairStream:
         rejects = Rejects(task) if self.settings.max_bad_records else None
         most = _SAMPLED_RECORDS // max(1, len(slices)) + 1
 
@@ -168,7 +168,7 @@ def _running(
     phase: str,
     work: Iterable[tuple[Function, Records]],
     same_key: bool = False,
-) -> Pairs:
+) -> PairStream:
     """The pairs of one whole task: of each function on its records, and then of `cleanup`."""
 
     def runs() -> Iterator[kernel.Applied]:
@@ -184,6 +184,11 @@ def _running(
         task.count(f"{phase}_output_records", closing.pairs_out)
 
     return chain.from_iterable(runs())
+
+
+def _class_attributes(cls: type) -> dict[str, Any]:
+    """As `inspect.getmembers_static`, which would be most of an empty task's time."""
+    return {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
 
 
 def _inherits(job: Job, member: str) -> bool:

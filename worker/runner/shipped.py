@@ -1,6 +1,7 @@
 """Bringing a job's code and side files to the worker's disk, once for all of its runners."""
 
 import fcntl
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -27,8 +28,8 @@ def _once(task: Task, name: str, fill: Callable[[Path], None]) -> Path:
 
 
 def _download(task: Task, shipped: Shipped, folder: Path) -> Path:
-    target = folder / shipped.name
-    if not target.resolve().is_relative_to(folder.resolve()):
+    target = Path(os.path.abspath(folder / shipped.name))
+    if not target.is_relative_to(os.path.abspath(folder)):
         raise InvalidRequest(f"{shipped.name} would leave the task's directory")
     target.parent.mkdir(parents=True, exist_ok=True)
     file = shipped.file

@@ -74,7 +74,8 @@ class Task:
         return counters
 
     def fraction(self) -> float:
-        return min(1.0, self.done_bytes / max(1, self.total_bytes))
+        """Input is read ahead of the work, so only a task that has ended is at 100%."""
+        return min(0.99, self.done_bytes / max(1, self.total_bytes))
 
     def activity(self) -> object:
         """Changes whenever the task gets anywhere. It is read from another thread."""
