@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from asyncmr import durable
@@ -48,6 +49,7 @@ class Disk:
 @dataclass
 class _Write:
     disk: Disk
+    draft: Path  # Its own, so that a straggler of an abandoned write cannot touch the next one.
     checksums: dict[int, int] = field(default_factory=dict)
     touched: float = 0.0
     sealing: asyncio.Future[None] | None = None
@@ -64,6 +66,7 @@ class BlockStore:
         self._removals: dict[str, asyncio.Future[None]] = {}
         self._report = report
         self._turn = 0
+        self._draft_numbers = count()
 
     def load(self) -> None:
         """Find what the disks hold. Blocks, so it runs before serving."""
@@ -123,40 +126,45 @@ class BlockStore:
             self._report(Replicas(stored=[block]))
             return
         if block not in self._writes:
-            self._writes[block] = _Write(self.next_disk(size_hint))
+            disk, draft = self.next_disk(size_hint), f"{block}.{next(self._draft_numbers)}{PARTIAL}"
+            self._writes[block] = _Write(disk, disk.path(draft))
         write = self._writes[block]
         write.touched = time.monotonic()
-        draft = write.disk.path(block + PARTIAL)
-        has_sealed = False
         try:
             if not write.sealing:
-                await asyncio.to_thread(_write_at, draft, index * CHUNK_BYTES, data)
+                await asyncio.to_thread(_write_at, write.draft, index * CHUNK_BYTES, data)
                 if data:
                     write.checksums[index] = checksum
             if seal is not None:
-                is_first = not write.sealing
-                write.sealing = write.sealing or asyncio.create_task(self._seal(block, write, seal))
+                write.sealing = write.sealing or self._begin_seal(block, write, seal)
                 await asyncio.shield(write.sealing)
-                has_sealed = is_first
         except OSError as error:
-            abandoned = self._writes.get(block) is not write
+            if self._writes.get(block) is not write:
+                raise _abandoned(block) from None
             self.delete([block + PARTIAL])
-            if abandoned:
-                raise Unavailable(f"the write of block {block} was abandoned") from None
             raise self._blame(write.disk, error) from None
         finally:
             # This chunk may have made the draft again, after it was renamed or removed.
-            if self._writes.get(block) is not write and not has_sealed:
-                await asyncio.to_thread(_remove, [draft])
+            if self._writes.get(block) is not write:
+                await asyncio.to_thread(_remove, [write.draft])
 
-    async def _seal(self, block: str, write: _Write, size_bytes: int) -> None:
+    def _begin_seal(self, block: str, write: _Write, size_bytes: int) -> asyncio.Future[None]:
+        if self._writes.get(block) is not write:
+            raise _abandoned(block)
         indexes = range(block_file.chunk_count(size_bytes))
         if write.checksums.keys() != set(indexes):
             self.delete([block + PARTIAL])
             raise Unavailable(f"some chunks of block {block} never arrived")
         footer = block_file.footer([write.checksums[index] for index in indexes], size_bytes)
-        await asyncio.to_thread(_complete, write.disk.path(block), size_bytes, footer)
-        self._writes.pop(block, None)
+        return asyncio.create_task(self._seal(block, write, size_bytes, footer))
+
+    async def _seal(self, block: str, write: _Write, size_bytes: int, footer: bytes) -> None:
+        def complete() -> None:
+            _write_at(write.draft, size_bytes, footer)
+            durable.rename(write.draft, write.disk.path(block))
+
+        await asyncio.to_thread(complete)
+        del self._writes[block]
         self.replicas[block] = write.disk
         self._report(Replicas(stored=[block]))
 
@@ -189,9 +197,11 @@ class BlockStore:
         """Forget the files now, so that no later report counts them, and remove them soon."""
         doomed = []
         for name in names:
-            write = self._writes.pop(name.removesuffix(PARTIAL), None) if PARTIAL in name else None
-            disk = self.replicas.pop(name, None) or self._damaged.pop(name, None)
-            if disk := write.disk if write else disk:
+            write = self._writes.get(name.removesuffix(PARTIAL)) if PARTIAL in name else None
+            # A seal is left to end: without its draft, it would make a replica of holes.
+            if write and (not write.sealing or write.sealing.done()):
+                doomed.append(self._writes.pop(name.removesuffix(PARTIAL)).draft)
+            elif disk := self.replicas.pop(name, None) or self._damaged.pop(name, None):
                 doomed.append(disk.path(name))
         self._clear_away(names, partial(_remove, doomed))
 
@@ -220,10 +230,8 @@ def _write_at(path: Path, offset: int, data: bytes) -> None:
         file.write(data)
 
 
-def _complete(path: Path, size_bytes: int, footer: bytes) -> None:
-    draft = path.with_suffix(PARTIAL)
-    _write_at(draft, size_bytes, footer)
-    durable.rename(draft, path)
+def _abandoned(block: str) -> Error:
+    return Unavailable(f"the write of block {block} was abandoned")
 
 
 def _set_aside(path: Path) -> None:
