@@ -11,7 +11,7 @@ from asyncmr.tasks import File, ScanWork, Slice, Splitting, StepPlan
 
 _LEAST_SPLIT_BYTES = limits.MIB
 _FILE_COST_BYTES = 16 * limits.KIB  # Opening a file costs about as much as reading this.
-_SLACK = 1.1  # A split may pass a block's size by this, to spare a task or a wave for the rest.
+_SLACK = 1.1  # A split may be this many blocks long, so that a short rest costs no task or wave.
 _LEAST_REDUCER_BYTES = 8 * limits.MIB
 _MOST_REDUCER_BYTES = 512 * limits.MIB
 _COMPRESSION_RATIO = 4
@@ -28,7 +28,7 @@ def _splitting(file: File, step: StepPlan) -> Splitting:
 
 
 def even_share(total_bytes: int, slots: int) -> int:
-    """The size of split that gives every slot the same number of them, each at most a block."""
+    """The size of split that gives every slot the same number of them, none far above a block."""
     waves = max(1, _ceiling(total_bytes, slots * int(_SLACK * limits.DEFAULT_BLOCK_BYTES)))
     return max(1, _ceiling(total_bytes, slots * waves))
 

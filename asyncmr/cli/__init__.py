@@ -26,15 +26,8 @@ _COMMANDS = {
     "coordinator": ("servers", "coordinator"),
     "worker": ("servers", "worker"),
 }
-# These two take words that are not ours to parse.
-_PARSING: dict[str, dict[str, Any]] = {
-    "exec": {"allow_interspersed_args": False},
-    "streaming": {
-        "ignore_unknown_options": True,
-        "allow_extra_args": True,
-        "help_option_names": [],
-    },
-}
+# These take words that are not ours to parse.
+_PARSING = {"exec": {"allow_interspersed_args": False}, "streaming": {"allow_extra_args": True}}
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,18 +44,24 @@ def _options(
     pass
 
 
+def _load(module: str, name: str) -> Any:
+    return getattr(import_module(f"asyncmr.cli.{module}"), name)
+
+
 def _dispatch(words: list[str]) -> None:
     """Only the command that is named is loaded: all of them would add a tenth to a small job."""
     app = new_app("Replicated storage and MapReduce, in Python.")
     app.callback()(_options)
-    for name in _COMMANDS.keys() & words[:1] or _COMMANDS:
-        module = import_module(f"asyncmr.cli.{_COMMANDS[name][0]}")
-        if isinstance(command := getattr(module, _COMMANDS[name][1]), typer.Typer):
+    first = words[0] if words else ""
+    for name in [first] if first in _COMMANDS else _COMMANDS:
+        if isinstance(command := _load(*_COMMANDS[name]), typer.Typer):
             app.add_typer(command, name=name)
         else:
             app.command(name, context_settings=_PARSING.get(name))(command)
-    if words[:1] == ["fs"]:
-        words = ["fs", *module.respelled(words[1:])]
+    if first == "fs":
+        words = [first, *_load("fs", "respelled")(words[1:])]
+    elif first == "streaming":
+        words = [first, "--", *words[1:]]  # Hadoop's arguments are not typer's to parse.
     app(words, prog_name="asyncmr")
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import typer
 
 from asyncmr.cli import running
+from asyncmr.cli.common import say
+from asyncmr.errors import InvalidRequest
 
 USAGE = """Run a Hadoop Streaming job: asyncmr streaming [--url URL | --local] OPTIONS
 
@@ -41,9 +43,14 @@ def streaming(context: typer.Context) -> None:
     parser.add_argument("--overwrite", action="store_true")
     own, hadoops = parser.parse_known_args(context.args)
     given = arguments.parse(hadoops)
-    if not given or given.keys() & {"help", "info"}:
+    if given.keys() & {"help", "info"}:
         print(USAGE)
         return
+    if not given:
+        say(USAGE)
+        raise typer.Exit(2)
+    if own.slots is not None and own.slots < 1:
+        raise InvalidRequest(f"--slots must be 1 or more, not {own.slots}")
     is_embedded = own.local or not own.url
     with tempfile.TemporaryDirectory(prefix="asyncmr-") as scratch:
         found = arguments.translate(given, is_embedded, Path(scratch))

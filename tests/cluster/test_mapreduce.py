@@ -199,18 +199,24 @@ def test_a_task_runs_setup_cleanup_and_its_own_partitioner(client, home):
 
 
 def test_state_on_the_class_starts_afresh_in_each_task(client, home):
-    class Totals(asyncmr.Job):
+    class Mixin:
+        inherited = []
+        overridden = []
+
+    class Totals(Mixin, asyncmr.Job):
         seen = []
+        overridden = "text"
 
         def map(self, offset, line):
             self.seen.append(line)
+            self.inherited.append(line)
 
         def cleanup(self):
-            yield None, len(self.seen)
+            yield self.overridden, (len(self.seen), len(self.inherited))
 
     client.write(f"{home}/f", "x\n" * 20)
 
-    assert list(client.run(Totals, input=home, split_size=4)) == [(None, 2)] * 10
+    assert list(client.run(Totals, input=home, split_size=4)) == [("text", (2, 2))] * 10
 
 
 @pytest.mark.parametrize("codec", ["gzip", "bz2", "xz", "zstd", "deflate"])

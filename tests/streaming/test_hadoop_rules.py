@@ -13,6 +13,7 @@ import asyncmr
 from asyncmr.hadoop import aggregators, arguments
 from asyncmr.hadoop.job import split_command
 from asyncmr.hadoop.key_fields import KeyFields
+from support import commands
 from support.strategies import strings_of
 
 
@@ -192,6 +193,20 @@ def test_doubles_print_as_in_java():
     assert (
         b" ".join(map(aggregators.java_double, numbers)) == b"0.0 100.0 1.0E7 -1.5E300 0.001 9.9E-4"
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ([], 2, "-input PATH"),
+        (["--help"], 0, "-input PATH"),
+        (["-input", ".", "--slots", "0"], 2, "--slots must be 1 or more"),
+    ],
+)
+def test_the_command_tells_help_from_misuse(words, status, said):
+    done = commands.asyncmr("streaming", *words, status=status)
+
+    assert said in (done.stderr if status else done.stdout)
 
 
 def test_fs_takes_hadoops_spellings(cluster, home, tmp_path):

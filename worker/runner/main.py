@@ -21,7 +21,7 @@ from asyncmr.worker.runner.task import Task
 
 _REPORT_INTERVAL_S = 0.2
 _DECODER = msgspec.msgpack.Decoder(Assignment)
-# msgspec studies a type on first use. Done in the template, that is spared to every runner.
+# msgspec studies a type on first use. Doing that here, before the fork, saves each runner the work.
 _STUDIED = msgspec.msgpack.Decoder(tuple[Manifest, Options])
 
 

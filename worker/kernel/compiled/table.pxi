@@ -154,9 +154,10 @@ cdef class KeyTable:
         return 0
 
     cdef inline int stage_short_key(self, Staged* pair, Span text) except -1:
-        """One whole step is copied, since a branch on the length would often be mispredicted.
+        """Writes what `append_string_key` would, with no branch on the length to mispredict.
 
-        The step ends where the text ends: it starts in the string's header, and lands in a gap.
+        One whole step is copied, which ends where the text ends. So it starts in the string's
+        header, and those bytes land in a gap before the key.
         """
         cdef uint8_t* key = self.batch.extend(2 * STEP_BYTES) + STEP_BYTES
         memset(key, 0, STEP_BYTES)
