@@ -187,7 +187,7 @@ def _running(
 
 
 def _class_attributes(cls: type) -> dict[str, Any]:
-    """As `inspect.getmembers_static`, which would be most of an empty task's time."""
+    """As `inspect.getmembers_static`, which is too slow to run for every task."""
     return {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
 
 
