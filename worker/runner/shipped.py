@@ -1,7 +1,6 @@
 """Bringing a job's code and side files to the worker's disk, once for all of its runners."""
 
 import fcntl
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -28,8 +27,8 @@ def _once(task: Task, name: str, fill: Callable[[Path], None]) -> Path:
 
 
 def _download(task: Task, shipped: Shipped, folder: Path) -> Path:
-    target = Path(os.path.abspath(folder / shipped.name))
-    if not target.is_relative_to(os.path.abspath(folder)):
+    target = folder / shipped.name
+    if not target.resolve().is_relative_to(folder.resolve()):
         raise InvalidRequest(f"{shipped.name} would leave the task's directory")
     target.parent.mkdir(parents=True, exist_ok=True)
     file = shipped.file
