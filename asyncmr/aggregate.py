@@ -6,10 +6,13 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from decimal import MAX_PREC, localcontext
 from functools import reduce
 from itertools import chain, islice
 from typing import Any
 
+from asyncmr import python_values
 from asyncmr.worker import kernel
 
 __all__ = ["Aggregate", "count", "count_distinct", "distinct", "max", "mean", "min", "sum", "top"]
@@ -127,12 +130,35 @@ class _Sum(Aggregate):
 def _condensed(terms: list[Any]) -> list[Any]:
     if _are_floats(map(type, terms)):
         return _exact_terms(terms)
+    terms = list(map(_widened, terms))
     floats = [term for term in terms if isinstance(term, float)]
     others = [term for term in terms if not isinstance(term, float)] if floats else terms
     if others and isinstance(others[0], str | bytes):
         raise TypeError(f"cannot add up {others[0]!r:.80}: convert it with int() or float()")
-    total = [reduce(operator.add, others)] if others else []
+    with localcontext(prec=MAX_PREC):  # Decimals would be rounded to 28 digits at each step.
+        total = [reduce(_add, others)] if others else []
     return total + _exact_terms(floats) if floats else total
+
+
+def _kind_of(value: Any) -> str:
+    return getattr(getattr(value, "dtype", None), "kind", "")
+
+
+def _widened(term: Any) -> Any:
+    """numpy adds booleans as `or`, and lets its integers wrap around."""
+    term = python_values.scalar(term)
+    is_narrow = _kind_of(term) == "b" or (_kind_of(term) in ("i", "u") and term.dtype.itemsize < 8)
+    return term.astype("int64") if is_narrow else term
+
+
+def _add(total: Any, term: Any) -> Any:
+    """Arrays of 64-bit integers go on as Python's integers where they would wrap around."""
+    result = total + term
+    if _kind_of(result) in ("i", "u") and ((result < total) != (term < 0)).any():
+        return (total.astype(object) if _kind_of(total) else total) + (
+            term.astype(object) if _kind_of(term) else term
+        )
+    return result
 
 
 def _state_of(terms: list[Any]) -> Any:
@@ -151,6 +177,19 @@ class _Count(Aggregate):
         return builtins.sum(states)
 
 
+def _holds_aware_time(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_holds_aware_time, value))
+    return isinstance(value, datetime) and value.tzinfo is not None
+
+
+def _in_utc(value: Any) -> Any:
+    """Python compares two times of one zone by their clocks, which repeat an hour each autumn."""
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(_in_utc, value))
+    return value.astimezone(UTC) if _holds_aware_time(value) else value
+
+
 class _Extreme(Aggregate):
     """NaN beats every value, as in a sum. With the built-ins, that depends on where it stands."""
 
@@ -159,6 +198,8 @@ class _Extreme(Aggregate):
 
     def fold(self, values: Iterator[Any]) -> Any:
         best, beats = next(values), self._beats
+        if _holds_aware_time(best):
+            beats = lambda value, other: self._beats(_in_utc(value), _in_utc(other))  # noqa: E731
         for value in values:
             if beats(value, best) or value != value:
                 best = value
@@ -190,7 +231,10 @@ class _Top(Aggregate):
         self._key = key
 
     def fold(self, values: Iterator[Any]) -> list[Any]:
-        return heapq.nlargest(self._size, values, key=self._key)
+        first, own = list(islice(values, 1)), self._key or (lambda value: value)
+        is_aware = any(_holds_aware_time(own(value)) for value in first)
+        key = (lambda value: _in_utc(own(value))) if is_aware else self._key
+        return heapq.nlargest(self._size, chain(first, values), key=key)
 
     def merge(self, states: Iterator[list[Any]]) -> list[Any]:
         return self.fold(chain.from_iterable(states))
@@ -210,8 +254,10 @@ class _Distinct(Aggregate):
         self._finish = finish
 
     def fold(self, values: Iterator[Any]) -> list[Any]:
-        # NaN equals nothing, but a dict finds the same object again.
-        return list(dict.fromkeys(value if value == value else math.nan for value in values))
+        found: dict[Any, Any] = {}
+        for value in values:
+            found.setdefault(value if type(value) in (str, int) else _identity(value), value)
+        return list(found.values())
 
     def merge(self, states: Iterator[list[Any]]) -> list[Any]:
         return self.fold(chain.from_iterable(states))
@@ -220,10 +266,21 @@ class _Distinct(Aggregate):
         return self._finish(state)
 
 
+def _identity(value: Any) -> Any:
+    """Equal for values that would be one key, which `==` misjudges for NaN and for times."""
+    if isinstance(value, tuple):
+        return tuple(map(_identity, value))
+    value = python_values.scalar(value)
+    if value != value:
+        return math.nan  # It equals nothing, but a dict finds the same object again.
+    is_time = isinstance(value, datetime) or python_values.numpy_kind(value) == "M"
+    return (datetime, kernel.encode_key(value)) if is_time else value
+
+
 def _in_order(values: list[Any]) -> list[Any]:
     try:
         return sorted(values, key=kernel.encode_key)
-    except TypeError:  # They could not be keys, like decimals.
+    except TypeError:  # They could not be keys, like fractions.
         return sorted(values)
 
 

@@ -39,6 +39,10 @@ class Done(Struct):
     path: str
 
 
+class Uploaded(Done, omit_defaults=True):
+    warnings: list[str] = []
+
+
 class BlockStatus(Struct):
     id: str
     size: int

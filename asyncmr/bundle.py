@@ -1,7 +1,8 @@
 """A bundle is a zip file that carries a job to workers that do not have its code.
 
-It holds the user's modules under their import paths, and a manifest. The manifest names the job's
-file, or holds a pickle: (job or None, options that JSON cannot carry, classes pickled by value).
+It holds the user's modules and packages under their import paths, and a manifest. The manifest
+names the job's file, or holds a pickle of three things: the job or None, the options that JSON
+cannot carry, and the classes and functions that were pickled by value.
 """
 
 import functools
@@ -16,11 +17,22 @@ MANIFEST = "__asyncmr__.msgpack"
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
+class LogSettings(Struct):
+    """What a script set up with `logging.basicConfig` and `setLevel`."""
+
+    levels: dict[str, int]  # By logger. The root's name is empty.
+    format: str | None
+    date_format: str | None
+
+
 class Manifest(Struct):
     job: str | None = None  # `file.py`, `file.py:Name` or a built-in's name.
     pickled: bytes | None = None
     python: str | None = PYTHON  # None if the pickle holds no code, and so suits any Python.
     sources: dict[str, list[str]] = {}  # Lines of pickled code by file name, for tracebacks.
+    logging: LogSettings | None = None
+    libraries: list[str] = []  # Directories to import from last, if a worker has them too.
+    warnings: list[str] = []
 
 
 def cached(function: Any, parameters: dict[str, Any]) -> Any:

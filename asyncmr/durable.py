@@ -1,16 +1,34 @@
 """Making changes on a local disk outlast a crash."""
 
+import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
+
+
+def sync_descriptor(descriptor: int) -> None:
+    # On macOS, fsync leaves the data in the drive's cache. Some file systems there offer no more.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
 
 
 def sync(path: str | Path) -> None:
     """Flush a file's bytes, or a directory's names."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
+
+
+def make_directories(path: Path, mode: int = 0o777) -> None:
+    if not path.is_dir():
+        make_directories(path.parent)
+        path.mkdir(mode, exist_ok=True)
+        sync(path.parent)
 
 
 def rename(draft: Path, path: Path) -> None:

@@ -55,6 +55,7 @@ async def _servers(
             try:
                 yield coordinator.url
             finally:
+                await coordinator.jobs.wind_up()
                 coordinator.members.stop_listening()
 
 

@@ -55,6 +55,13 @@ class AlreadyExists(Conflict, FileExistsError):
     code = "exists"
 
 
+class PreconditionFailed(Conflict):
+    """What is at the path is not what the request's `If-` header asks for."""
+
+    code = "precondition_failed"
+    http_status = 412
+
+
 class Unavailable(Error):
     """A machine cannot be reached, or the cluster has too few: try again later."""
 
@@ -107,6 +114,7 @@ _SENT = (
     NotFound,
     Conflict,
     AlreadyExists,
+    PreconditionFailed,
     Unavailable,
     NoSpace,
     DataLost,

@@ -1,6 +1,8 @@
 """Finding the job in a Python file."""
 
 import importlib.util
+import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +10,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from asyncmr import bundle, paths
 from asyncmr.errors import InvalidRequest
 from asyncmr.job import is_job
-from asyncmr.pipeline import parts_of
+from asyncmr.pipeline import declared, parts_of
 
 
 def import_file(path: Path) -> ModuleType:
@@ -71,7 +74,19 @@ def importable(folder: Path | None) -> Iterator[None]:
             sys.path.remove(entry)
 
 
-def load_locally(path: Path, name: str | None) -> Any:
-    """Load a job in this process, with the modules beside it in reach as they are in a task."""
-    with importable(path.resolve().parent):
-        return job_in_file(path, name)
+def files_declared_by(part: Any) -> list[Any]:
+    return paths.listed(declared(part, "files") or [])
+
+
+def print_declared_files() -> None:
+    """The program that `asyncmr.client.declared_files` runs."""
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # What the job's file prints is no part of the answer.
+    reference, caller_paths = sys.argv[1:]
+    path, name = bundle.split_reference(reference)
+    file = Path(path).resolve()
+    sys.argv[:], sys.path[:] = [path], [str(file.parent), *json.loads(caller_paths)]
+    found = [
+        wanted for part in parts_of(job_in_file(file, name)) for wanted in files_declared_by(part)
+    ]
+    print(json.dumps(list(map(os.fspath, found))), file=answer, flush=True)

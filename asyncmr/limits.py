@@ -4,6 +4,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 RECORD_BYTES = 128 * MIB
 JSON_BODY_BYTES = 4 * MIB
+PIPE_REPLAY_BYTES = 32 * MIB
+CLIENT_STALL_S = 120.0
 PATH_BYTES = 2048
 PATH_DEPTH = 128
 MIN_BLOCK_BYTES = KIB
@@ -22,4 +24,6 @@ COUNTER_NAME_CHARACTERS = 256
 COUNTER_AMOUNT = (1 << 63) - 1
 TASK_LOG_BYTES = 8 * MIB
 CODE_FILES = 2000
+PACKAGE_BYTES = 64 * MIB  # Of the files that go along with the modules that a job imports.
+NEIGHBOUR_BYTES = 8 * MIB  # Of the other modules and packages beside a job.
 GLOB_ALTERNATIVES = 10_000

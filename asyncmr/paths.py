@@ -1,15 +1,14 @@
-"""Path rules for every file system: what an input names, and what an output may replace."""
+"""Path rules for every file system: how a path is spelled, and what an output may replace."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from posixpath import basename, dirname, join
 from typing import Any, NamedTuple, Protocol
 
 from asyncmr import limits
 from asyncmr.compression import SUFFIXES
-from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
+from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest
 
 # Not listed in `/`. It holds what the coordinator cleans up by itself.
 SYSTEM = "/.asyncmr"
@@ -18,7 +17,7 @@ SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
-_INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
+_PASSWORD = re.compile(r"(?<=://)([^/:\s]*):[^/\s]*@")
 _PART = rf"part-([mr]-)?\d{{5,}}({'|'.join(map(re.escape, SUFFIXES.values()))})?"
 _WRITTEN_BY_JOBS = re.compile(rf"{_PART}|{SUCCESS}|{REJECTS}|\.({_PART}|{SUCCESS})\.crc")
 
@@ -40,6 +39,10 @@ class Tree(Protocol):
 
 def is_external(path: str) -> bool:
     return bool(_EXTERNAL.match(path))
+
+
+def is_web_address(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
 
 
 def local_path(path: str) -> str | None:
@@ -72,7 +75,12 @@ def mapped(change: Callable[[Any], str], inputs: Any) -> Any:
 
 
 def display(path: str) -> str:
-    return local_path(path) or path
+    return local_path(path) or without_passwords(path)
+
+
+def without_passwords(text: str) -> str:
+    """Hides the password of each URL in it."""
+    return _PASSWORD.sub(r"\1:***@", text)
 
 
 def normalize(path: str) -> str:
@@ -93,76 +101,42 @@ def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
+def ancestors(path: str) -> Iterator[str]:
+    """The directories above a path, nearest first."""
+    while (parent := dirname(path)) != path:
+        yield (path := parent)
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith(("_", "."))
 
 
-def files_under(tree: Tree, node: Node, hidden: bool = False) -> Iterator[Node]:
-    """A file itself, or a directory's files, recursively and in name order."""
+def is_written_by_jobs(path: str) -> bool:
+    return bool(_WRITTEN_BY_JOBS.fullmatch(basename(path)))
+
+
+def files_under(tree: Tree, node: Node, hidden: list[str] | None = None) -> Iterator[Node]:
+    """A file itself, or a directory's files, recursively and in name order.
+
+    If `hidden` is given, hidden names are left out and added to it.
+    """
     if not node.is_directory:
         yield node
         return
     for child in tree.children(node.path):
-        if hidden or not is_hidden(basename(child.path)):
-            yield from files_under(tree, child, hidden)
-
-
-def expand_braces(pattern: str) -> list[str]:
-    done: dict[str, None] = {}
-    waiting = [pattern]
-    for _ in range(2 * limits.GLOB_ALTERNATIVES):
-        if not waiting:
-            return list(done)
-        pattern = waiting.pop()
-        if braces := _INNERMOST_BRACES.search(pattern):
-            before, after = pattern[: braces.start()], pattern[braces.end() :]
-            waiting += [before + choice + after for choice in reversed(braces[1].split(","))]
+        if hidden is not None and is_hidden(basename(child.path)):
+            hidden.append(child.path)
         else:
-            done[pattern] = None
-    raise InvalidRequest(f"a pattern may have at most {limits.GLOB_ALTERNATIVES:,} alternatives")
-
-
-def glob(tree: Tree, pattern: str) -> list[Node]:
-    """What a path or a pattern of `* ? [] {}` names. A path that exists is never a pattern."""
-    if node := tree.stat(pattern):
-        return [node]
-    matches = (node for choice in expand_braces(pattern) for node in _match(tree, choice))
-    return list(dict.fromkeys(matches))
-
-
-def _match(tree: Tree, pattern: str) -> Iterator[Node]:
-    if not re.search(r"[*?\[]", pattern):
-        yield from filter(None, [tree.stat(pattern)])
-        return
-    wanted = basename(pattern)
-    for parent in _match(tree, dirname(pattern)):
-        if not parent.is_directory:
-            continue
-        if exact := tree.stat(join(parent.path, wanted)):
-            yield exact
-            continue
-        for child in tree.children(parent.path):
-            name = basename(child.path)
-            if fnmatchcase(name, wanted) and (is_hidden(wanted) or not is_hidden(name)):
-                yield child
-
-
-def input_files(tree: Tree, pattern: str) -> list[Node]:
-    matches = glob(tree, pattern)
-    if not matches:
-        raise NotFound(f"the input {pattern} does not exist")
-    return [file for node in matches for file in files_under(tree, node)]
+            yield from files_under(tree, child, hidden)
 
 
 def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]) -> None:
     """Refuse an output unless it is new, or may be replaced without losing anything else."""
     node = tree.stat(output)
     if node is None:
-        parent = dirname(output)
-        while (above := tree.stat(parent)) is None and parent != dirname(parent):
-            parent = dirname(parent)
+        above = next(filter(None, map(tree.stat, filter(None, ancestors(output)))), None)
         if above and not above.is_directory:
-            raise Conflict(f"the output {output} cannot be made: {parent} is a file")
+            raise Conflict(f"the output {output} cannot be made: {above.path} is a file")
         return
     if not overwrite:
         raise AlreadyExists(f"the output {output} already exists; give overwrite to replace it")
@@ -172,8 +146,8 @@ def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]
         return
     if not node.is_directory or not tree.stat(join(output, SUCCESS)):
         raise Conflict(f"{output} is not an earlier job's output, so it is not replaced")
-    for file in files_under(tree, node, hidden=True):
-        if not _WRITTEN_BY_JOBS.fullmatch(basename(file.path)):
+    for file in files_under(tree, node):
+        if not is_written_by_jobs(file.path):
             raise Conflict(f"{output} is not replaced: no job wrote {file.path}")
 
 

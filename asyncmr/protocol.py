@@ -6,10 +6,11 @@ from asyncmr.api import Counters, ErrorInfo
 from asyncmr.options import Settings
 from asyncmr.tasks import Block, File, JobSpec, Outcome, Progress, Work
 
-VERSION = 1
+VERSION = 2
 VERSION_HEADER = "Asyncmr-Protocol"
 CHECKSUM_HEADER = "Asyncmr-Checksum"
 IDENTITY_HEADER = "Asyncmr-Identity"
+JOIN_HEADER = "Asyncmr-Join"  # What a stream of joined files has ended in so far.
 DIRECT_BYTES = 4 << 20  # From this size, a client moves blocks itself if it can.
 
 
@@ -24,6 +25,24 @@ class Located(Struct, array_like=True):
     offset: int
     block: Block
     peers: list[Peer]
+
+
+class Span(Struct, array_like=True):
+    """A file from byte `start` to its end."""
+
+    file: File
+    start: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.file.size - self.start
+
+
+class Checksum(Struct, frozen=True, array_like=True):
+    """Of a whole file."""
+
+    size: int
+    xxh3: int
 
 
 class MapOutputs(Struct, array_like=True):
@@ -54,6 +73,7 @@ class Hello(Struct):
     rack: str
     slots: int
     memory_bytes: int
+    identity: str  # Of this process. A restart, or a copy of its directory, has another.
     disks: list[str]
     cluster: str | None
     generation: Generation | None
@@ -145,6 +165,7 @@ class Allocation(Struct):
     peers: list[Peer]
     replication: int
     least_copies: int
+    warning: str | None = None  # Why that is fewer than usual.
 
 
 class Stored(Struct):
@@ -159,14 +180,17 @@ class Directions(Struct):
 
     workers: dict[str, str]  # Each live worker's URL, and its identity.
     stall_s: float
+    ping_s: float  # How often the client must show that it is still there.
     block_size: int = 0  # For an upload, unless it has been made already.
-    files: list[File] = []  # For a download.
+    spans: list[Span] = []  # For a download.
     etag: str = ""
 
 
 class Wrote(Struct, tag=True):
     blocks: list[Block]
     holders: dict[str, list[str]]
+    checksum: Checksum  # Of what went into the blocks.
+    source_checksum: Checksum | None = None  # Of what the client read, if it says.
 
 
 class ShuffleRequest(Struct):

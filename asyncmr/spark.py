@@ -4,6 +4,7 @@ Stages are planned by the scheduler as usual. Code, side files and the data betw
 through the output's file system, which every executor must share.
 """
 
+import asyncio
 import os
 import secrets
 import shutil
@@ -64,7 +65,7 @@ def run(
 
 @contextmanager
 def _staged(job: Any, inputs: Any, output: str, options: dict[str, Any]) -> Iterator[JobSpec]:
-    given = Submission(job, inputs, output, options)
+    given = asyncio.run(Submission.of(job, inputs, output, options))
     request = given.request
     _check(Settings.of(request))
     spec = JobSpec(submission.new_job_id(), request, output, [], [], time.time())

@@ -63,6 +63,7 @@ class Dialect:
     """The rules by which files become lines, and lines become records. These keep lines whole."""
 
     archives: dict[str, str] = {}  # Side files to unpack, and the directory for each.
+    links: dict[str, str] = {}  # Paths on this machine, by the names that a task finds them under.
     counter_aliases: dict[str, tuple[str, str]] = {}
     divides_itself = False
     reduces_nothing = True  # Whether a reducer runs when it has no input.

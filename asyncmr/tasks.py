@@ -3,9 +3,10 @@
 The coordinator stores these for running jobs, so a new field needs a default.
 """
 
+from itertools import filterfalse
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from asyncmr import paths
 from asyncmr.api import Counters, JobRequest
@@ -21,6 +22,13 @@ class Block(Struct, frozen=True, array_like=True):
     size: int
 
 
+class Header(Struct, frozen=True, array_like=True):
+    """The bytes at the start of a CSV part that name its columns."""
+
+    size: int
+    digest: str
+
+
 class File(Struct, omit_defaults=True):
     """A file as it was when the job began. Only files in the cluster have blocks."""
 
@@ -29,6 +37,8 @@ class File(Struct, omit_defaults=True):
     blocks: list[Block] = []
     input: str = ""  # The name of the input that it is read as.
     block_size: int = 0  # Of a full block. Each append leaves a shorter one.
+    header: Header | None = None
+    is_sequential: bool = False  # Its server can send it only from its start.
 
     def slice(self, start: int = 0, end: int | None = None) -> "Slice":
         return Slice(self.path, self.size, start, self.size if end is None else end, self.input)
@@ -55,6 +65,17 @@ class Shipped(Struct):
     file: File
 
 
+class Hidden(Struct):
+    """The files and directories that an input left out, since their names start with _ or a dot."""
+
+    count: int = 0
+    example: str | None = None  # One that no job wrote, and so may be the user's data.
+
+    @classmethod
+    def of(cls, skipped: list[str]) -> "Hidden":
+        return cls(len(skipped), next(filterfalse(paths.is_written_by_jobs, skipped), None))
+
+
 class JobSpec(Struct):
     id: str
     request: JobRequest
@@ -62,6 +83,9 @@ class JobSpec(Struct):
     code: list[Shipped]
     side_files: list[Shipped]
     submitted: float
+    # The request's `params` as JSON, which has no limit on integers. msgpack stops at 64 bits.
+    params: bytes = b"null"
+    hidden: Hidden = field(default_factory=Hidden)  # Of the inputs in the cluster.
 
     @property
     def has_external_output(self) -> bool:
@@ -107,6 +131,8 @@ class Written(Struct, omit_defaults=True):
     size: int
     blocks: list[Block] = []
     staged: str = ""
+    header: Header | None = None
+    schema: bytes = b""  # Of a table whose columns came from its rows. Only its format reads it.
 
 
 class PlanWork(Struct, tag="plan"):
@@ -139,6 +165,20 @@ class ReduceWork(Struct, tag="reduce"):
     previous: list[Slice] = []
 
 
+class UnifyWork(Struct, tag="unify"):
+    """Find one schema for the parts of an output that have several."""
+
+    schemas: list[bytes]
+
+
+class ConformWork(Struct, tag="conform"):
+    """Write parts again, under their own names, with the schema of the whole output."""
+
+    slices: list[Slice]
+    names: list[str]
+    schema: bytes
+
+
 class PublishWork(Struct, tag="publish"):
     files: list[Written]
     overwrite: bool
@@ -149,7 +189,16 @@ class CleanupWork(Struct, tag="cleanup"):
 
 
 Work = (
-    PlanWork | ScanWork | DivideWork | SampleWork | MapWork | ReduceWork | PublishWork | CleanupWork
+    PlanWork
+    | ScanWork
+    | DivideWork
+    | SampleWork
+    | MapWork
+    | ReduceWork
+    | UnifyWork
+    | ConformWork
+    | PublishWork
+    | CleanupWork
 )
 
 
@@ -160,6 +209,7 @@ class TaskResult(Struct, tag=True, omit_defaults=True):
     plan: Plan | None = None
     slices: list[Slice] = []
     boundaries: list[bytes] = []
+    schema: bytes = b""
     heaviest: list[tuple[int, str]] = []  # A reducer's largest groups: their sizes and keys.
     warnings: list[str] = []
     shuffle_s: float | None = None

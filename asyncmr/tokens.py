@@ -5,6 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
+from asyncmr import durable
 from asyncmr.errors import InvalidRequest, Unauthorized
 
 DEFAULT_PORT = 8470
@@ -50,19 +51,19 @@ def find_token(token_file: Path | None = None) -> str:
 def store_token_once() -> str:
     """The stored token, made now if there is none."""
     path = stored_token_path()
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    durable.make_directories(path.parent, 0o700)
     if not path.exists():
         draft = path.with_name(f"token.{os.getpid()}")
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             file.write(new_token() + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        durable.sync(draft)
         try:
             os.link(draft, path)  # Unlike a rename, this cannot replace another process's token.
         except FileExistsError:
             pass
         finally:
             draft.unlink()
+        durable.sync(path.parent)
     return find_token(path)
 
 

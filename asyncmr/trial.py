@@ -1,5 +1,6 @@
 """Trying a job on a sample in this process, with every pair in plain sight."""
 
+import asyncio
 import io
 import os
 import tempfile
@@ -37,7 +38,7 @@ def passes(
 ) -> bool:
     """Prints what each phase yields. A loop runs one round."""
     path, name = bundle.split_reference(submitting.checked_job(reference))
-    side_files = submitting.side_files(reference, options.pop("files", None))
+    side_files = asyncio.run(submitting.side_files(reference, options.pop("files", None))) or []
     named = inputs if isinstance(inputs, dict) else {"": inputs}
     named = named if client else paths.mapped(paths.as_local, named)
     file, links = Path(path).resolve(), {alias: os.path.abspath(p) for p, alias in side_files}
@@ -73,7 +74,7 @@ def _sample(
 
 def _files(pattern: str, client: "Client | None") -> Iterator[str]:
     if not client or paths.is_external(pattern):
-        yield from (file.path for file in external.list_input(pattern) if file.size)
+        yield from (file.path for file in external.list_input(pattern, []) if file.size)
         return
     if not (matches := client.glob(pattern)):
         raise errors.NotFound(f"the input {pattern} does not exist")

@@ -24,8 +24,10 @@ _PICKLE = 2
 _shipped_classes: WeakValueDictionary[tuple[str, str], type] = WeakValueDictionary()
 
 
-def register_class(cls: type) -> None:
-    _shipped_classes[cls.__module__, cls.__qualname__] = cls
+def register_classes(shipped: list[Any]) -> None:
+    for cls in shipped:
+        if isinstance(cls, type):
+            _shipped_classes[cls.__module__, cls.__qualname__] = cls
 
 
 def find_class(module: str, name: str) -> Any:

@@ -18,6 +18,7 @@ from yarl import URL
 from asyncmr import errors, limits, tls
 from asyncmr.api import ErrorBody, ErrorInfo
 from asyncmr.protocol import IDENTITY_HEADER
+from asyncmr.stalls import StallGuard
 
 log = logging.getLogger("asyncmr")
 log.addHandler(logging.NullHandler())  # Embedded in a program, the servers are quiet.
@@ -29,6 +30,8 @@ Message = TypeVar("Message")
 
 NETWORK_ERRORS = (aiohttp.ClientError, ConnectionError, TimeoutError)
 _STREAMING = web.RequestKey("streaming", bool)
+# With these, the system ends a quiet connection within 25 s of losing its other end.
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 def info(error: errors.Error) -> ErrorInfo:
@@ -116,33 +119,55 @@ def break_off(request: web.Request, failure: errors.Error) -> None:
         request.transport.abort()
 
 
-def application(guard: Middleware, identity: str) -> web.Application:
+def application(
+    guard: Middleware, identity: str, client_timeout_s: float = limits.CLIENT_STALL_S
+) -> web.Application:
     async def healthz(request: web.Request) -> web.Response:
         response = reply({"status": "ok"})
         response.headers[IDENTITY_HEADER] = identity
         return response
 
-    app = web.Application(middlewares=[answer_errors, guard])
+    stalls = StallGuard(client_timeout_s)
+    app = web.Application(middlewares=[stalls.watch, answer_errors, guard])
+    app.cleanup_ctx.append(stalls.patrol)
     app.router.add_get("/healthz", healthz)
     return app
 
 
-async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float) -> None:
-    """Raises one of `NETWORK_ERRORS` unless that very server answers. It is not sent the token."""
+class AnotherServer(ConnectionError):
+    """The address answers, but not as the server that was expected."""
+
+
+async def identity_at(session: aiohttp.ClientSession, url: str, timeout_s: float) -> str | None:
+    """Raises one of `NETWORK_ERRORS` unless some server answers. It is not sent the token."""
     async with (
         asyncio.timeout(timeout_s),
         session.get(f"{url}/healthz", headers={"Authorization": "none"}) as response,
     ):
-        if response.headers.get(IDENTITY_HEADER) != identity:
-            raise ConnectionError("another server answers there")
+        return response.headers.get(IDENTITY_HEADER)
+
+
+async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float) -> None:
+    """Raises one of `NETWORK_ERRORS` unless that very server answers."""
+    if await identity_at(session, url, timeout_s) != identity:
+        raise AnotherServer("another server answers there")
+
+
+def _kept_alive(made: socket.socket) -> socket.socket:
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):  # Linux and macOS name the first setting differently.
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=family, backlog=1024, dualstack_ipv6=host == "::"
         )
+        return _kept_alive(listener)  # Its connections inherit that.
     except OSError as error:
         raise errors.Unavailable(f"cannot listen on {host}:{port}: {error.strerror}") from None
 
@@ -192,7 +217,9 @@ def session(token: str, url: str, authority: str | None) -> aiohttp.ClientSessio
     trust = tls.trusting(authority) if authority or url.startswith("https:") else True
     return aiohttp.ClientSession(
         headers={"Authorization": f"Bearer {token}"},
-        connector=aiohttp.TCPConnector(limit=0, ssl=trust),
+        connector=aiohttp.TCPConnector(
+            limit=0, ssl=trust, socket_factory=lambda info: _kept_alive(socket.socket(*info[:3]))
+        ),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
         auto_decompress=False,
         read_bufsize=1 << 19,

@@ -6,7 +6,7 @@ again has a different digest, all reducers start over.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from random import Random
 
 from asyncmr import limits, paths
@@ -20,6 +20,7 @@ from asyncmr.scheduler.books import Books
 from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, StageSpec, Task, Worker
 from asyncmr.tasks import (
     CleanupWork,
+    ConformWork,
     MapWork,
     Outcome,
     PlanWork,
@@ -123,6 +124,8 @@ class Scheduler:
         self, worker: Worker, attempts: dict[str, int], map_outputs: Iterable[str], now: float
     ) -> None:
         """`attempts` are those it is still running, each with the basis it was started on."""
+        if worker.name in self.workers:
+            self.worker_left(worker.name, now, still_running=attempts)
         self.workers[worker.name] = worker
         for name in map_outputs:
             task = self._task_of(name)
@@ -144,14 +147,19 @@ class Scheduler:
             self._advance(job, now)
         self._offer_all()
 
-    def worker_left(self, name: str, now: float) -> None:
+    def worker_away(self, name: str) -> None:
+        """Its link has closed. `worker_joined` or `worker_left` will say what became of it."""
+        if name in self.workers:
+            self.workers[name].is_away = True
+
+    def worker_left(self, name: str, now: float, still_running: Container[str] = ()) -> None:
         """Its work starts again elsewhere at once. If it comes back first, that work is dropped."""
         worker = self.workers.pop(name)
-        tasks = [attempt.task for attempt in worker.attempts.values()]
+        tasks = [a.task for a in worker.attempts.values() if a.status.id not in still_running]
         for attempt in list(worker.attempts.values()):
-            attempt.task.machine_failures += 1
             self._books.close_attempt(attempt, "killed", f"worker {name} went away", now)
         for task in tasks:  # It may be the task that brings its machines down.
+            task.machine_failures += 1
             if task.machine_failures >= MACHINE_FAILURES and task.stage.job.id in self.jobs:
                 self._give_up(task, name, ErrorInfo("unavailable", "the worker went away"), now)
         for job in list(self.jobs.values()):
@@ -206,7 +214,7 @@ class Scheduler:
                 job.starved_since = None
                 continue
             job.starved_since = job.starved_since or now
-            has_room = any(w.could_run(stage) and w.has_room_for(stage) for w in workers)
+            has_room = any(w.could_run(stage) and w.has_room_for(stage, now) for w in workers)
             if has_room or now - job.starved_since < fairness.STARVED_S:
                 continue
             while room := shares.room_for(stage, workers, now):
@@ -279,12 +287,17 @@ class Scheduler:
         stage, job = task.stage, task.stage.job
         self._books.close_attempt(attempt, "failed", failure.message, now)
         self._offer_all()
-        if failure.lost_outputs or failure.unreachable:
-            self._fetch_failed(task, worker, failure)
-        else:
+        lost = self._revoke_outputs(failure.lost_outputs)
+        if failure.unreachable:
+            self._fetch_failed(task, worker, failure.unreachable)
+        elif not failure.lost_outputs:
             task.failed_on.add(worker)
         task.user_failures += failure.blame == "user"
-        task.machine_failures += failure.blame == "machine"
+        # However many outputs were lost, each is a failure of its own map, not of their reader.
+        blamed = lost if failure.lost_outputs else [task] * (failure.blame == "machine")
+        for each in blamed:
+            each.machine_failures += 1
+        task = max(blamed, key=lambda each: each.machine_failures, default=task)
 
         if job.error:
             self._finish(job, now)  # Cleaning up gets one try.
@@ -302,12 +315,17 @@ class Scheduler:
         message = f"{what}, last on {worker}:\n{last.message}"
         self.fail(task.stage.job, ErrorInfo(last.code, message), now)
 
-    def _fetch_failed(self, task: Task, worker: str, failure: TaskFailure) -> None:
-        job, source = task.stage.job, failure.unreachable
-        for name in failure.lost_outputs:
-            lost = self._task_of(name)
-            if lost and lost.commit and lost.commit.attempt.id == name:
-                self._books.set_lost(lost, True)
+    def _revoke_outputs(self, attempts: list[str]) -> list[Task]:
+        """Returns the maps that must run again because these outputs are gone."""
+        found = zip(map(self._task_of, attempts), attempts, strict=True)
+        lost = [t for t, name in found if t and t.commit and t.commit.attempt.id == name]
+        lost = [task for task in lost if task.is_done]
+        for task in lost:
+            self._books.set_lost(task, True)
+        return lost
+
+    def _fetch_failed(self, task: Task, worker: str, source: str) -> None:
+        job = task.stage.job
         if source in self.workers:
             # Both are live, so the link between them is bad. Move the reducer, and then the maps.
             task.failed_on.add(worker)
@@ -350,7 +368,7 @@ class Scheduler:
         plan = job.plan
         settings = plan.steps[spec.step].settings if plan else Settings.of(job.spec.request)
         stage = Stage(job, len(job.stages), spec, settings, unfinished=len(spec.works))
-        if job.stages and spec.kind in ("sample", "map"):
+        if job.stages and spec.kind in ("sample", "map", "unify"):
             self._hand_on(job.stages[-1])
         for index, work in enumerate(spec.works):
             size = sum(piece.size for piece in _slices(work))
@@ -393,7 +411,7 @@ class Scheduler:
 
 
 def _slices(work: object) -> list[Slice]:
-    return work.slices if isinstance(work, MapWork | ScanWork) else []
+    return work.slices if isinstance(work, MapWork | ScanWork | ConformWork) else []
 
 
 def _excess(stage: Stage) -> ErrorInfo | None:

@@ -30,7 +30,7 @@ def choose(
         for stage in job.open_stages():
             if not stage.pending or not worker.could_run(stage):
                 continue
-            if not worker.has_room_for(stage):
+            if not worker.has_room_for(stage, now):
                 # Room is saved up for a large task, or small ones would starve it.
                 is_reserved |= not stage.is_light
                 continue

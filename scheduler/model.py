@@ -15,9 +15,12 @@ from asyncmr.api import LIGHT_KINDS, AttemptStatus, Counters, ErrorInfo
 from asyncmr.layout import Layout
 from asyncmr.options import Settings
 from asyncmr.scheduler.pending import PendingTasks
-from asyncmr.tasks import File, JobSpec, Plan, TaskResult, Work
+from asyncmr.tasks import File, JobSpec, Plan, TaskResult, Work, Written
 
-Kind = Literal["plan", "scan", "sample", "map", "reduce", "publish", "cleanup"]
+Kind = Literal["plan", "scan", "sample", "map", "reduce", "unify", "conform", "publish", "cleanup"]
+# Light tasks start a few at a time. One that outlasts this may be hung, and holds up no others.
+LIGHT_S = 1.0
+LIGHT_ATTEMPTS = 64  # Of one kind on one worker, since each is a process.
 
 
 class StageSpec(Struct, omit_defaults=True):
@@ -46,27 +49,29 @@ class Worker:
     slots: int
     memory_bytes: int
     draining: bool = False
+    is_away: bool = False  # Its link has closed. It gets nothing new, but keeps what it has.
     busy_slots: int = 0
     busy_memory_bytes: int = 0
-    light_attempts: int = 0
     attempts: dict[str, "Attempt"] = field(default_factory=dict)
     strikes: int = 0  # Tasks that failed here and then succeeded elsewhere.
     avoided_until: float = 0.0
 
     def could_run(self, stage: "Stage") -> bool:
         fits = stage.cpus <= self.slots and stage.memory_bytes <= self.memory_bytes
-        return fits and not self.draining
+        return fits and not (self.draining or self.is_away)
 
-    def has_room_for(self, stage: "Stage") -> bool:
+    def has_room_for(self, stage: "Stage", now: float) -> bool:
         if stage.is_light:
-            return self.light_attempts < max(2, self.slots)
+            light = [a for a in self.attempts.values() if a.task.stage.is_light]
+            recent = sum(now - attempt.status.started < LIGHT_S for attempt in light)
+            alike = sum(attempt.task.stage.spec.kind == stage.spec.kind for attempt in light)
+            return recent < max(2, self.slots) and alike < max(LIGHT_ATTEMPTS, self.slots)
         return (
             self.busy_slots + stage.cpus <= self.slots
             and self.busy_memory_bytes + stage.memory_bytes <= self.memory_bytes
         )
 
     def book(self, stage: "Stage", sign: int) -> None:
-        self.light_attempts += sign * stage.is_light
         self.busy_slots += sign * stage.cpus
         self.busy_memory_bytes += sign * stage.memory_bytes
 
@@ -142,12 +147,12 @@ class Stage:
 
     def parts(self) -> list[File]:
         """What it wrote for the next step."""
-        return [
-            File(file.staged or f"{paths.SYSTEM}/{self.index}/{file.name}", file.size, file.blocks)
-            for result in self.results()
-            for file in result.files
-            if file.name != paths.REJECTS
-        ]
+        files = (file for result in self.results() for file in result.files)
+        return [self.as_input(file) for file in files if file.name != paths.REJECTS]
+
+    def as_input(self, file: Written) -> File:
+        path = file.staged or f"{paths.SYSTEM}/{self.index}/{file.name}"
+        return File(path, file.size, file.blocks)
 
 
 @dataclass(eq=False, slots=True)

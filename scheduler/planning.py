@@ -1,10 +1,11 @@
 """Which stage comes next, given the results so far.
 
-    plan -> step... -> [publish]
+    plan -> step... -> [unify -> conform] -> [publish]
     step:  [scan] -> [sample] -> map -> [reduce]
 
 Only the first step scans, and the steps of a loop repeat. Output in the cluster is published by
-the coordinator itself, and needs no stage.
+the coordinator itself, and needs no stage. If the parts of a table came out with different columns
+or types, `unify` finds one schema for them all, and `conform` rewrites those that have another.
 """
 
 import operator
@@ -18,6 +19,7 @@ from asyncmr.api import Counters
 from asyncmr.scheduler import splits
 from asyncmr.scheduler.model import Job, Stage, StageSpec
 from asyncmr.tasks import (
+    ConformWork,
     DivideWork,
     File,
     LoopPlan,
@@ -27,6 +29,7 @@ from asyncmr.tasks import (
     ReduceWork,
     SampleWork,
     Slice,
+    UnifyWork,
     Written,
     add_counters,
 )
@@ -43,13 +46,16 @@ _COMPARISONS = {
 
 def output_files(job: Job) -> list[Written]:
     last_step = job.stages[-1].spec.step
-    return [
+    files = [
         file
         for stage in job.stages
         for result in stage.results()
         for file in result.files
         if stage.spec.step == last_step or file.name == paths.REJECTS
     ]
+    # A part that was conformed replaces its first version. Rejects are joined.
+    newest = {file.name: file for file in files}
+    return [file for file in files if file.name == paths.REJECTS or file is newest[file.name]]
 
 
 def _totals(job: Job) -> Counters:
@@ -89,20 +95,40 @@ def _following(job: Job, slots: int, locate: Callable[[str], list[str]]) -> Stag
         return StageSpec("reduce", [*works], step, turn, sources=[len(job.stages) - 1])
     if last.kind == "publish":
         return None
+    if last.kind in ("unify", "conform"):
+        return _toward_end(job, plan)
     if last.kind in ("map", "reduce"):
         loop = plan.steps[step].loop
         if loop and step == loop.last:
             step, turn = (loop.first, turn + 1) if _goes_on(job, loop) else (step + 1, 0)
         elif (step := step + 1) == len(plan.steps):
-            publish = PublishWork(output_files(job), plan.steps[-1].settings.overwrite)
-            is_external = job.spec.has_external_output
-            return StageSpec("publish", [publish], last.step) if is_external else None
+            return _toward_end(job, plan)
     if plan.steps[step].copies:
         shares = splits.share_blocks(_input_files(job, plan), plan.steps[step].copies, locate)
         return StageSpec("map", [MapWork(share) for share in shares])
     if last.kind == "plan" and (scan := _scan(job, plan, slots)):
         return scan
     return _toward_map(job, plan, step, turn, slots)
+
+
+def _toward_end(job: Job, plan: Plan) -> StageSpec | None:
+    last, files = job.stages[-1], output_files(job)
+    stage = partial(StageSpec, step=last.spec.step)
+    if last.spec.kind == "unify":
+        return stage("conform", [*_conforming(job.stages[-2], last.results()[0].schema)])
+    schemas = list(dict.fromkeys(file.schema for file in files if file.schema))
+    if len(schemas) > 1:
+        return stage("unify", [UnifyWork(schemas)])
+    publish = PublishWork(files, plan.steps[-1].settings.overwrite)
+    return stage("publish", [publish]) if job.spec.has_external_output else None
+
+
+def _conforming(writer: Stage, schema: bytes) -> Iterator[ConformWork]:
+    """One task for each that wrote parts with another schema."""
+    for result in writer.results():
+        if stray := [file for file in result.files if file.schema not in (b"", schema)]:
+            slices = [writer.as_input(file).slice() for file in stray]
+            yield ConformWork(slices, [file.name for file in stray], schema)
 
 
 def _goes_on(job: Job, loop: LoopPlan) -> bool:

@@ -24,7 +24,9 @@ def _ceiling(dividend: int, divisor: int) -> int:
 
 
 def _splitting(file: File, step: StepPlan) -> Splitting:
-    return "never" if codec_of(file.path) else step.named_splitting.get(file.input, step.splitting)
+    if codec_of(file.path) or file.is_sequential:
+        return "never"
+    return step.named_splitting.get(file.input, step.splitting)
 
 
 def even_share(total_bytes: int, slots: int) -> int:

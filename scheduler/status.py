@@ -5,7 +5,7 @@ from heapq import nlargest
 from operator import attrgetter
 from posixpath import basename, splitext
 
-from asyncmr import limits
+from asyncmr import limits, paths
 from asyncmr.api import (
     HeavyKey,
     HeavyPartition,
@@ -38,7 +38,7 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
         name=request.name or (plan.name if plan else stem),
         state=state_of(job),
         error=job.error if job.ended else None,
-        output=job.spec.output,
+        output=paths.without_passwords(job.spec.output),
         submitted=job.spec.submitted,
         started=job.started,
         ended=job.ended,

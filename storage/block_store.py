@@ -71,7 +71,7 @@ class BlockStore:
     def load(self) -> None:
         """Find what the disks hold. Blocks, so it runs before serving."""
         for disk in self.disks:
-            (disk.directory.path / "blocks").mkdir(exist_ok=True)
+            durable.make_directories(disk.directory.path / "blocks")
             disk.measure()
             for path in disk.directory.path.glob("blocks/*/*"):
                 if block_file.is_block_id(path.name):

@@ -28,7 +28,7 @@ class Identity(msgspec.Struct):
 class DataDirectory:
     def __init__(self, path: Path, role: str) -> None:
         self.path = path.absolute()
-        self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        durable.make_directories(self.path, 0o700)
         self.identity_path = self.path / "identity.json"
         self._lock = (self.path / "lock").open("a+")
         try:

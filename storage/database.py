@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from asyncmr.errors import Conflict, NoSpace
+from asyncmr import durable
+from asyncmr.errors import Conflict, NoSpace, Unavailable
 from asyncmr.protocol import Generation
 
 log = logging.getLogger("asyncmr")
@@ -24,7 +25,9 @@ Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
 FILE_NAME = "metadata.sqlite"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+_LEAST_SQLITE = 3, 35  # For RETURNING.
+_MIGRATIONS = Path(__file__).with_name("migrations")  # N.sql makes version N of version N - 1.
 _BATCH = 256
 
 
@@ -35,6 +38,7 @@ class Transaction:
     sql: sqlite3.Connection
     blocks: list[tuple[str, int | None, int]] = field(default_factory=list)
     buried: list[str] = field(default_factory=list)
+    pinned: list[str] = field(default_factory=list)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self.sql.execute(query, values).fetchall()
@@ -50,33 +54,54 @@ class Transaction:
 class _Work:
     function: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
-    transaction: Transaction
+    transaction: Transaction | None = None
     answer: Any = None
     error: Exception | None = None
 
 
 def _connect(path: Path) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < _LEAST_SQLITE:
+        raise Unavailable(
+            f"the coordinator needs SQLite {'.'.join(map(str, _LEAST_SQLITE))} or later, "
+            f"but this Python has {sqlite3.sqlite_version}"
+        )
     sql = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     try:
         sql.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-            "PRAGMA journal_size_limit = 4194304"
+            "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304"
         )
-        version = sql.execute("PRAGMA user_version").fetchone()[0]
-        if version > SCHEMA_VERSION:
-            raise Conflict(f"{path} has format {version}, from a newer asyncmr")
-        if version == 0:
-            sql.executescript(
-                f"BEGIN; {Path(__file__).with_name('schema.sql').read_text()};"
-                f"INSERT INTO settings VALUES ('cluster', '{secrets.token_hex(8)}');"
-                f"PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
-            )
+        _migrate(sql, path)
     except BaseException as error:
         sql.close()
         if isinstance(error, sqlite3.DatabaseError):
             raise Conflict(f"cannot open {path}: {error}; restore it from a backup") from None
         raise
     return sql
+
+
+def migrations_from(version: int) -> str:
+    numbers = range(version + 1, SCHEMA_VERSION + 1)
+    return "".join((_MIGRATIONS / f"{number}.sql").read_text() for number in numbers)
+
+
+def _migrate(sql: sqlite3.Connection, path: Path) -> None:
+    """Bring the metadata to this release's version in one transaction, after saving a copy."""
+    version = sql.execute("PRAGMA user_version").fetchone()[0]
+    if version > SCHEMA_VERSION:
+        raise Conflict(f"{path} has format {version}, from a newer asyncmr")
+    if version == SCHEMA_VERSION:
+        return
+    if version:
+        backup = path.with_name(f"before-upgrade-from-{version}.sqlite")
+        backup.unlink(missing_ok=True)
+        sql.execute("VACUUM INTO ?", [str(backup)])
+        durable.sync(backup)
+    sql.executescript(
+        f"BEGIN; {migrations_from(version)}"
+        f"INSERT OR IGNORE INTO settings VALUES ('cluster', '{secrets.token_hex(8)}');"
+        f"PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
+    )
 
 
 class Database:
@@ -103,8 +128,7 @@ class Database:
     ) -> asyncio.Future[Answer]:
         """Queue work at once. It is carried out even if the caller stops waiting."""
         future: asyncio.Future[Answer] = self._loop.create_future()
-        work = _Work(lambda tx: function(tx, *args, **kwargs), future, Transaction(self._sql))
-        self._queue.put(work)
+        self._queue.put(_Work(lambda tx: function(tx, *args, **kwargs), future))
         return future
 
     def flush(self) -> asyncio.Future[None]:
@@ -126,23 +150,34 @@ class Database:
             while len(batch) < _BATCH and not self._queue.empty():
                 batch.append(self._queue.get())
             works = [work for work in batch if work]
-            try:
-                self._commit(works)
-            except sqlite3.Error as error:
-                log.error("cannot commit metadata: %s", error)
-                self._sql.rollback()
-                is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-                for work in works:
-                    work.error = NoSpace("the coordinator's disk is full") if is_full else error
+            self._commit_or_fail(works)
             self._loop.call_soon_threadsafe(self._answer, works)
             if None in batch:
                 return
+
+    def _commit_or_fail(self, works: list[_Work]) -> None:
+        try:
+            self._commit(works)
+        except sqlite3.Error as error:
+            self._sql.rollback()
+            if len(works) != 1:  # Each is tried alone, so that reads succeed on a full disk.
+                for work in works:
+                    self._commit_or_fail([work])
+                return
+            log.error("cannot commit metadata: %s", error)
+            is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            works[0].error = (
+                NoSpace("the coordinator's disk is full")
+                if is_full
+                else Unavailable(f"the coordinator cannot use its metadata: {error}")
+            )
 
     def _commit(self, works: list[_Work]) -> None:
         sql, changes = self._sql, self._sql.total_changes
         sql.execute("BEGIN")
         for work in works:
             sql.execute("SAVEPOINT work")
+            work.transaction, work.error = Transaction(sql), None
             try:
                 work.answer = work.function(work.transaction)
             except sqlite3.OperationalError:
@@ -160,7 +195,7 @@ class Database:
 
     def _answer(self, works: list[_Work]) -> None:
         for work in works:
-            if not work.error:
+            if work.transaction and not work.error:
                 self._on_commit(work.transaction)
             if work.future.cancelled():
                 continue

@@ -17,10 +17,13 @@ def allocate(tx: Transaction, owner: str, replication: int) -> str:
     return block
 
 
-def mark_written(tx: Transaction, blocks: Iterable[Block]) -> None:
+def mark_written(tx: Transaction, blocks: Iterable[Block], replication: int | None = None) -> None:
+    query = (
+        "UPDATE blocks SET size = ?, replication = coalesce(?, replication) WHERE id = ?"
+        " RETURNING id, size, replication"
+    )
     for block in blocks:
-        query = "UPDATE blocks SET size = ? WHERE id = ? RETURNING id, size, replication"
-        changed = tx.rows(query, block.size, block.id)
+        changed = tx.rows(query, block.size, replication, block.id)
         if not changed:
             raise Conflict(f"block {block.id} was given up before its write finished")
         tx.blocks += changed

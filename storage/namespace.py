@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from posixpath import basename, dirname, join
+from posixpath import basename, dirname, join, split
 from typing import NamedTuple
 
 from asyncmr import paths
@@ -10,7 +10,7 @@ from asyncmr.api import Usage
 from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
 from asyncmr.storage import ledger
 from asyncmr.storage.database import Transaction
-from asyncmr.tasks import Block, File
+from asyncmr.tasks import Block, File, Header
 
 _ROOT, _SYSTEM_ROOT = 1, 2
 _SUBTREE = """WITH RECURSIVE subtree (id) AS (
@@ -28,6 +28,8 @@ class Inode(NamedTuple):
     block_size: int
     modified: float
     accessed: float
+    header_size: int
+    header_digest: str
 
 
 def by_id(tx: Transaction, inode: int) -> Inode:
@@ -90,7 +92,12 @@ class Tree:
         return paths.Node(path, inode.is_directory, inode.size)
 
     def stat(self, path: str) -> paths.Node | None:
-        inode = self._seen.get(path) or find(self._tx, path)
+        if not (inode := self._seen.get(path)):
+            parent, name = split(path)
+            if name and parent.startswith("/"):
+                inode = self.stat(parent) and _child(self._tx, self._seen[parent], name)
+            else:
+                inode = find(self._tx, path)
         return inode and self._node(path, inode)
 
     def children(self, path: str) -> Iterator[paths.Node]:
@@ -99,14 +106,16 @@ class Tree:
 
     def snapshot(self, node: paths.Node) -> File:
         inode = self._seen[node.path]
-        return File(node.path, node.size, blocks_of(self._tx, inode), block_size=inode.block_size)
+        blocks = blocks_of(self._tx, inode)
+        header = Header(inode.header_size, inode.header_digest) if inode.header_size else None
+        return File(node.path, node.size, blocks, block_size=inode.block_size, header=header)
 
 
 def files_at(tx: Transaction, path: str) -> list[File]:
     """A file, or a directory's files less the hidden ones."""
     tree = Tree(tx)
     if node := tree.stat(path):
-        return [tree.snapshot(file) for file in paths.files_under(tree, node)]
+        return [tree.snapshot(file) for file in paths.files_under(tree, node, hidden=[])]
     raise NotFound(f"{path} does not exist")
 
 
@@ -146,14 +155,24 @@ def check_writable(tx: Transaction, path: str, overwrite: bool) -> Inode | None:
 
 
 def create_file(
-    tx: Transaction, path: str, blocks: list[Block], replication: int, block_size: int
+    tx: Transaction,
+    path: str,
+    blocks: list[Block],
+    replication: int,
+    block_size: int,
+    header: Header | None = None,
 ) -> None:
     parent = make_directories(tx, dirname(path))
-    append(tx, _insert(tx, parent, basename(path), False, replication, block_size), blocks)
+    file = _insert(tx, parent, basename(path), False, replication, block_size)
+    append(tx, file, blocks)
+    if header:
+        query = "UPDATE inodes SET header_size = ?, header_digest = ? WHERE id = ?"
+        tx.rows(query, header.size, header.digest, file.id)
 
 
 def append(tx: Transaction, file: Inode, blocks: list[Block]) -> None:
-    ledger.mark_written(tx, blocks)
+    """The blocks take the file's replication, which may have changed while they were written."""
+    ledger.mark_written(tx, blocks, file.replication)
     last = tx.value("SELECT max(position) FROM file_blocks WHERE inode = ?", file.id) or 0
     rows = ((file.id, position, block.id) for position, block in enumerate(blocks, last + 1))
     tx.sql.executemany("INSERT INTO file_blocks VALUES (?, ?, ?)", rows)

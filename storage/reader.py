@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 
 from asyncmr.background import cancel
 from asyncmr.errors import DataLost, Error, Unavailable
-from asyncmr.protocol import Peer
+from asyncmr.protocol import Peer, Span
 from asyncmr.storage.block_file import CHUNK_BYTES, chunk_count
 from asyncmr.storage.peers import Peers
 from asyncmr.tasks import Block, File
@@ -32,17 +32,18 @@ class Reader:
         self._locate = locate
         self._suspects: set[str] = set()  # Tried last, so that a stall is paid for once.
 
-    async def read(self, files: list[File], start: int, end: int) -> AsyncGenerator[bytes]:
-        """The bytes from `start` to `end` of the files, joined."""
+    async def read(self, spans: list[Span], start: int, end: int) -> AsyncGenerator[bytes]:
+        """The bytes from `start` to `end` of the spans, joined."""
         ahead: deque[asyncio.Task[bytes]] = deque()
         self._peers.transfers += 1
         try:
-            for file in files:
-                for chunk in _chunks(file, start, end):
-                    ahead.append(asyncio.create_task(self._fetch(file.path, *chunk)))
+            for span in spans:
+                first, last = span.start + max(0, start), span.start + min(span.size, end)
+                for chunk in _chunks(span.file, first, last) if first < last else ():
+                    ahead.append(asyncio.create_task(self._fetch(span.file.path, *chunk)))
                     while len(ahead) >= self._peers.window():
                         yield await ahead.popleft()
-                start, end = start - file.size, end - file.size
+                start, end = start - span.size, end - span.size
             while ahead:
                 yield await ahead.popleft()
         finally:

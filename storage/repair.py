@@ -56,7 +56,8 @@ class Repair:
         self.may_delete = True
         self.rebalancing = False
         self.missing: set[str] = set()
-        self.short: set[str] = set()
+        self.under_replicated: set[str] = set()
+        self.short: set[str] = set()  # Those of them for which another copy has a place to go.
         self.surplus: set[str] = set()
         self._map = replicas
         self._delay_s = delay_s
@@ -72,7 +73,7 @@ class Repair:
         """Bring the sets and queues up to date with what has changed."""
         for block in list(islice(self._map.changed, limit)):
             del self._map.changed[block]
-            for blocks in self.missing, self.short, self.surplus:
+            for blocks in self.missing, self.under_replicated, self.short, self.surplus:
                 blocks.discard(block)
             for queue in self._queues:
                 queue.pop(block, None)
@@ -80,7 +81,10 @@ class Repair:
             if state is None or state.size is None:
                 continue
             live = sum(node.is_live for node in state.holders)
-            extra = sum(node.accepts for node in state.holders) - self._map.wanted(state)
+            copies = sum(node.accepts for node in state.holders)
+            extra = copies - self._map.wanted(state)
+            if live and copies < max(1, min(state.replication, self._map.enrolled_nodes)):
+                self.under_replicated.add(block)
             if live == 0:
                 self.missing.add(block)
             elif extra:
@@ -112,9 +116,9 @@ class Repair:
             self._map.changed[block] = None
         self.assess(_BLOCKS_PER_TICK)
         actions: list[Action] = [*self._start_work(now), *self._rebalance()]
-        for node in self._map.nodes.values():
-            if doomed := sorted(block for block in node.buried if block not in self._map.pins):
-                actions += self._remove(node, doomed)
+        for node in filter(self._may_delete_on, self._map.nodes.values()):
+            doomed = (block for block in node.buried if block not in self._map.pins)
+            actions += self._remove(node, sorted(doomed))
         return actions
 
     def _start_work(self, now: float) -> list[Action]:
@@ -180,8 +184,11 @@ class Repair:
         self.assess(_BLOCKS_PER_TICK)
         return actions + self._start_work(now)
 
+    def _may_delete_on(self, node: Node) -> bool:
+        return self.may_delete and node.is_live
+
     def _remove(self, node: Node, blocks: list[str]) -> list[Action]:
-        if not (self.may_delete and node.is_live and blocks):
+        if not (blocks and self._may_delete_on(node)):
             return []
         self._map.remove(node, blocks)
         node.deleting.update(blocks)
@@ -210,7 +217,7 @@ class Repair:
     def spent_tombstones(self, now: float) -> list[str]:
         """Forget the tombstones that no known worker can still need, and return them."""
         nodes = self._map.nodes.values()
-        if not all(node.is_live for node in nodes):
+        if not all(map(self._may_delete_on, nodes)):
             return []
         needed = set[str]().union(*(node.buried | node.deleting for node in nodes))
         old = takewhile(lambda item: now - item[1] > TOMBSTONE_S, self._map.tombstones.items())

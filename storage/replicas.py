@@ -66,6 +66,7 @@ class ReplicaMap:
         self.pins: Counter[str] = Counter()
         self.changed: dict[str, None] = {}  # Blocks for repair to look at, in a steady order.
         self.counted_nodes = 0
+        self.enrolled_nodes = 0  # Dead ones too, until they are forgotten; but not draining ones.
         self.accepting_racks = 0
         self._last_holders: dict[str, list[Node]] = {}  # Of buried blocks that are still read.
 
@@ -102,6 +103,7 @@ class ReplicaMap:
         return [node for node in holders if node.is_live]
 
     def wanted(self, state: BlockState) -> int:
+        """As many copies as repair can make now."""
         return max(1, min(state.replication, self.counted_nodes))
 
     def know(self, name: str, rack: str, host: str, now: float) -> Node:
@@ -129,8 +131,10 @@ class ReplicaMap:
     def node_changed(self, node: Node) -> None:
         counted = min(limits.REPLICATION, sum(other.counts for other in self.nodes.values()))
         racks = min(2, len({other.rack for other in self.nodes.values() if other.accepts}))
-        affects_all = (counted, racks) != (self.counted_nodes, self.accepting_racks)
-        self.counted_nodes, self.accepting_racks = counted, racks
+        enrolled = min(limits.REPLICATION, sum(not other.draining for other in self.nodes.values()))
+        before = self.counted_nodes, self.enrolled_nodes, self.accepting_racks
+        affects_all = (counted, enrolled, racks) != before
+        self.counted_nodes, self.enrolled_nodes, self.accepting_racks = counted, enrolled, racks
         self.changed |= dict.fromkeys(self.blocks if affects_all else sorted(node.blocks))
 
     def add(self, node: Node, replicas: Iterable[str]) -> None:

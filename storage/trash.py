@@ -1,7 +1,6 @@
 """Deleting, which can be undone for a while."""
 
 import time
-from posixpath import dirname
 
 from asyncmr import paths
 from asyncmr.api import TrashEntry
@@ -18,7 +17,8 @@ def delete(tx: Transaction, path: str, recursive: bool = True, skip_trash: bool 
         namespace.destroy(tx, inode)
     else:
         tx.rows("UPDATE inodes SET parent = NULL WHERE id = ?", inode.id)
-        tx.rows("INSERT INTO trash VALUES (?, ?, ?)", inode.id, path, time.time())
+        last = tx.value("SELECT max(position) FROM trash") or 0
+        tx.rows("INSERT INTO trash VALUES (?, ?, ?, ?)", inode.id, path, time.time(), last + 1)
     return path
 
 
@@ -26,7 +26,7 @@ def entries(tx: Transaction, keep_s: float) -> list[TrashEntry]:
     query = "SELECT inode, path, is_directory, deleted FROM trash JOIN inodes ON id = inode"
     return [
         TrashEntry(inode, path, "directory" if is_directory else "file", deleted, deleted + keep_s)
-        for inode, path, is_directory, deleted in tx.rows(f"{query} ORDER BY deleted")
+        for inode, path, is_directory, deleted in tx.rows(f"{query} ORDER BY position")
     ]
 
 
@@ -45,11 +45,9 @@ def restore(tx: Transaction, path: str, to: str | None, entry: int | None) -> st
 
 
 def _latest(tx: Transaction, path: str, entry: int | None) -> namespace.Inode:
-    above = [path]
-    while above[-1] != "/":
-        above.append(dirname(above[-1]))
+    above = [path, *paths.ancestors(path)]
     marks = ", ".join("?" * len(above))
-    query = f"SELECT inode, path FROM trash WHERE path IN ({marks}) ORDER BY deleted DESC"
+    query = f"SELECT inode, path FROM trash WHERE path IN ({marks}) ORDER BY position DESC"
     for top, top_path in tx.rows(query, *above):
         found = namespace.find(tx, path.removeprefix(top_path), start=top)
         if found and entry in (None, top):

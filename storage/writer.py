@@ -11,14 +11,15 @@ from collections.abc import Awaitable, Callable
 from asyncmr.api import ErrorInfo
 from asyncmr.background import cancel
 from asyncmr.errors import Error, NoSpace, Unavailable
-from asyncmr.protocol import Allocate, Allocation, Peer
+from asyncmr.protocol import Allocate, Allocation, Peer, Wrote
 from asyncmr.storage import block_file
 from asyncmr.storage.block_file import CHUNK_BYTES
+from asyncmr.storage.checksums import Read, RunningChecksum
 from asyncmr.storage.peers import Chunk, Peers
 from asyncmr.tasks import Block
 
 Allocator = Callable[[Allocate], Awaitable[Allocation]]
-Read = Callable[[int], Awaitable[bytes]]
+_SECOND_CHANCES = 2  # For each block, to workers that could not be reached.
 
 
 class _OpenBlock:
@@ -29,18 +30,20 @@ class _OpenBlock:
         self.least_copies = allocation.least_copies
         self.sends: list[asyncio.Task[None]] = []  # Those that a seal must still wait for.
         self.has_begun = asyncio.Event()
+        self.second_chances = _SECOND_CHANCES
 
 
 class Writer:
     def __init__(self, peers: Peers, allocate: Allocator, block_size: int) -> None:
-        self.holders: dict[str, list[str]] = {}
+        self._holders: dict[str, list[str]] = {}
+        self._checksum = RunningChecksum()
         self._peers = peers
         self._allocate = allocate
         self._block_size = block_size
         self._dropped: dict[str, ErrorInfo] = {}
         self._window: set[asyncio.Task[None]] = set()
 
-    async def write(self, read: Read, size: int | None = None) -> list[Block]:
+    async def write(self, read: Read, size: int | None = None) -> Wrote:
         """Store all that `read` gives, which returns less than it is asked for only at the end."""
         blocks: list[Block] = []
         left = size
@@ -53,7 +56,7 @@ class Writer:
         finally:
             self._peers.transfers -= 1
             await cancel(*self._window)
-        return blocks
+        return Wrote(blocks, self._holders, self._checksum.result())
 
     async def _write_block(self, read: Read, size_hint: int) -> Block | None:
         block: _OpenBlock | None = None
@@ -62,6 +65,7 @@ class Writer:
             written = block.size if block else 0
             wanted = min(CHUNK_BYTES, self._block_size - written)
             data = await read(wanted)
+            self._checksum.add(data)
             size = written + len(data)
             if size == 0:
                 return None
@@ -85,6 +89,10 @@ class Writer:
 
     async def _place(self, size_hint: int) -> Allocation:
         allocation = await self._allocate(Allocate(size_hint, list(self._dropped)))
+        if not allocation.peers and self._forgive():
+            allocation = await self._allocate(
+                Allocate(size_hint, list(self._dropped), allocation.block)
+            )
         if not allocation.peers:
             raise self._failure()
         return allocation
@@ -109,13 +117,23 @@ class Writer:
         block.has_begun.set()
         if chunk.seal is not None:
             await self._top_up(block)
-            self.holders[block.id] = [peer.name for peer in block.chain]
+            self._holders[block.id] = [peer.name for peer in block.chain]
 
     async def _more_peers(self, block: _OpenBlock, size: int) -> list[Peer]:
         taken = [*self._dropped, *(peer.name for peer in block.chain)]
         allocation = await self._allocate(Allocate(size, taken, block.id))
         block.least_copies = allocation.least_copies
+        if not allocation.peers and block.second_chances and self._forgive():
+            block.second_chances -= 1
+            return await self._more_peers(block, size)
         return allocation.peers[: allocation.replication - len(block.chain)]
+
+    def _forgive(self) -> bool:
+        """A worker that could not be reached may have come back. Says whether there was one."""
+        unreached = [name for name, e in self._dropped.items() if e.code == Unavailable.code]
+        for name in unreached:
+            del self._dropped[name]
+        return bool(unreached)
 
     async def _top_up(self, block: _OpenBlock) -> None:
         while len(block.chain) < block.least_copies:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import socket
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import msgspec
 from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
-from asyncmr import errors, metrics, protocol, tokens, web
+from asyncmr import durable, errors, metrics, protocol, tokens, web
 from asyncmr.background import Background
 from asyncmr.protocol import Assignment, Generation, Heartbeat, Hello, Launch
 from asyncmr.storage.block_store import BlockStore
@@ -51,6 +52,7 @@ class Worker:
         stored_name = next(filter(None, (identity.name for identity in identities)), None)
         self.name = config.name or stored_name or f"{socket.gethostname()}-{identities[0].id[:4]}"
         self.url = url
+        self._identity = secrets.token_hex(16)
         self._cluster = clusters.pop() if clusters else None
         self._config = config
         self._own_url = own_url
@@ -70,7 +72,7 @@ class Worker:
         self._background = Background()
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-        self.app = web.application(self._guard, directories[0].identity.id)
+        self.app = web.application(self._guard, self._identity)
         self.app.router.add_get("/metrics", self._metrics)
         self.app.add_routes(BlockRoutes(self.name, self._store, self._peers).routes())
         self.app.add_routes(
@@ -124,6 +126,7 @@ class Worker:
             rack=self._config.rack,
             slots=self._config.slots,
             memory_bytes=self._config.memory_bytes,
+            identity=self._identity,
             disks=[disk.directory.identity.id for disk in self._store.disks],
             cluster=self._cluster,
             generation=self._generation,
@@ -189,8 +192,7 @@ class Worker:
         if generation != self._stored_generation:
             for path in self._generation_paths():
                 with suppress(OSError):
-                    path.with_suffix(".draft").write_bytes(msgspec.json.encode(generation))
-                    path.with_suffix(".draft").replace(path)
+                    durable.write(path, msgspec.json.encode(generation))
             self._stored_generation = generation
 
     async def _look_after_disks(self) -> None:

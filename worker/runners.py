@@ -24,6 +24,7 @@ class RunnerHandle:
         self.job = job
         self.pid: asyncio.Future[int] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()
+        self.is_killed = False
         self._reader = reader
         self._writer = writer
 
@@ -41,6 +42,7 @@ class RunnerHandle:
             return None
 
     def kill(self) -> None:
+        self.is_killed = True
         self._writer.close()
         if self.pid.done():
             self._kill_group(self.pid)
@@ -67,7 +69,7 @@ class RunnerPool:
             if runner.job == job and not runner.exit_code.done():
                 self._idle.remove(runner)
                 return runner
-        while self._idle and len(self._alive) >= self._slots:
+        while self._idle and self._count_in_service() >= self._slots:
             self._idle.pop(0).kill()
         ours, theirs = socket.socketpair()
         with theirs:
@@ -78,6 +80,10 @@ class RunnerPool:
             socket.send_fds(self._template[1], [b"r"], [theirs.fileno()])
         self._starting.append(runner)
         return runner
+
+    def _count_in_service(self) -> int:
+        """A killed runner is listed as alive until the template has reported its exit."""
+        return sum(not runner.is_killed for runner in (*self._alive.values(), *self._starting))
 
     def give_back(self, runner: RunnerHandle) -> None:
         self._idle.append(runner)

@@ -95,6 +95,14 @@ def find_partition(path: Path, partition: int, attempt: str = "") -> Segment:
     return Segment(path, start, end - start, attempt)
 
 
+def seems_whole(path: Path) -> bool:
+    """Whether a map's output has its index. Damage elsewhere in it is found as it is read."""
+    try:
+        return bool(find_partition(path, 0))
+    except DamagedRun:
+        return False
+
+
 class SegmentFile:
     """Reads a segment. It holds no descriptor between reads, so any number can be merged."""
 

@@ -19,7 +19,7 @@ from asyncmr import errors
 from asyncmr.background import Background
 from asyncmr.protocol import Assignment, AttemptEnded, Launch
 from asyncmr.storage.block_store import BlockStore
-from asyncmr.tasks import Outcome, Progress, TaskFailure, TaskResult
+from asyncmr.tasks import CleanupWork, Outcome, Progress, PublishWork, TaskFailure, TaskResult
 from asyncmr.units import format_size
 from asyncmr.worker import logs, shuffle
 from asyncmr.worker.runners import RunnerHandle, RunnerPool
@@ -27,6 +27,8 @@ from asyncmr.worker.runners import RunnerHandle, RunnerPool
 log = logging.getLogger("asyncmr")
 _WATCH_INTERVAL_S = 0.2
 _SCRATCH_BYTES = 256 << 20
+# Publishing runs none of the user's code, and a store tells nothing until it has copied a part.
+_PUBLISH_TIMEOUT_S = 3600.0
 
 
 @dataclass
@@ -57,11 +59,19 @@ class Supervisor:
         self._background = Background()
 
     def load(self) -> None:
-        """Find what an earlier run of this worker left. Blocks, so it runs before serving."""
+        """Take over the map outputs of an earlier run. Blocks, so it runs before serving.
+
+        Nothing in a job's directory is synced, so a power cut may have emptied any of it. Only map
+        outputs have checksums. The job's code and side files are therefore fetched again.
+        """
         for disk in self._store.disks:
             for folder in disk.directory.path.glob("jobs/*"):
                 self.jobs.add(folder.name)
-                self.map_outputs |= {path.stem: path for path in folder.glob("*" + shuffle.SUFFIX)}
+                for path in list(folder.glob("*")):
+                    if path.suffix == shuffle.SUFFIX and shuffle.seems_whole(path):
+                        self.map_outputs[path.stem] = path
+                    else:
+                        _remove(path)
 
     def launch(self, launch: Launch) -> None:
         self.jobs.add(launch.job.id)
@@ -157,11 +167,15 @@ class Supervisor:
         self, attempt: Attempt, runner: RunnerHandle, log_path: Path
     ) -> TaskFailure | None:
         settings = attempt.launch.settings
-        if 0 < settings.task_timeout < time.monotonic() - attempt.progressed_at:
-            message = f"it hung: no progress for {settings.task_timeout:g} s (task_timeout)"
+        timeout_s = settings.task_timeout
+        if timeout_s and isinstance(attempt.launch.work, PublishWork | CleanupWork):
+            timeout_s = max(timeout_s, _PUBLISH_TIMEOUT_S)
+        if 0 < timeout_s < time.monotonic() - attempt.progressed_at:
+            message = f"it hung: no progress for {timeout_s:g} s (task_timeout)"
             return TaskFailure("user", "timeout", f"the task was killed because {message}")
         if settings.task_memory and runner.pid.done():
-            used = await asyncio.to_thread(_memory_of_family, runner.pid.result())
+            pid = runner.pid.result()
+            used = await asyncio.to_thread(_memory_of_family, pid, settings.task_memory)
             if used > settings.task_memory:
                 return TaskFailure(
                     "user",
@@ -190,16 +204,26 @@ def _death(code: int | None, log_tail: str) -> TaskFailure:
     return TaskFailure("user", "crashed", message + (log_tail and f"; its log ends:\n{log_tail}"))
 
 
-def _memory_of_family(pid: int) -> int:
+def _memory_of_family(pid: int, limit_bytes: int) -> int:
+    """Of a process and its descendants. Pages that they share, as after a fork, count once."""
     import psutil
 
-    used = 0
-    with suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        for process in parent, *parent.children(recursive=True):
-            with suppress(psutil.Error):
-                used += process.memory_info().rss
-    return used
+    def total(measure: Callable[[psutil.Process], int]) -> int:
+        used = 0
+        with suppress(psutil.Error):
+            parent = psutil.Process(pid)
+            for process in parent, *parent.children(recursive=True):
+                with suppress(psutil.Error):
+                    used += measure(process)
+        return used
+
+    def own_share(process: psutil.Process) -> int:
+        found = process.memory_full_info()
+        return int(getattr(found, "pss", found.uss))  # macOS has no PSS.
+
+    resident = total(lambda process: process.memory_info().rss)
+    # Shares are slow to measure. They are measured twice, since a fork in between inflates them.
+    return min(total(own_share), total(own_share)) if resident > limit_bytes else resident
 
 
 def _remove(path: Path) -> None:

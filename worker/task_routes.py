@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web as http
 
-from asyncmr import errors, limits, web
+from asyncmr import errors, limits, stalls, web
 from asyncmr.protocol import Allocate, Allocation, Located, ShuffleRequest
 from asyncmr.storage.block_store import BlockStore
 from asyncmr.storage.peers import Peers
@@ -63,7 +63,8 @@ class TaskRoutes:
 
         self._attempt(request)
         writer = Writer(self._peers, allocate, limits.DEFAULT_BLOCK_BYTES)
-        return web.reply(await writer.write(partial(web.read_up_to, request.content)))
+        request[stalls.MAY_PAUSE] = True  # The task computes between its writes.
+        return web.reply((await writer.write(partial(web.read_up_to, request.content))).blocks)
 
     async def _locate(self, request: http.Request) -> http.Response:
         route = "blocks?" + request.rel_url.raw_query_string

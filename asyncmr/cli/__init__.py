@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -68,6 +69,7 @@ def _dispatch(words: list[str]) -> None:
 def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Nor is a last collection worth waiting for.
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)  # Clean up as after Ctrl-C.

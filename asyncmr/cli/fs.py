@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from posixpath import basename, join
 from typing import TYPE_CHECKING, Annotated
@@ -63,7 +64,9 @@ def _expand(client: "Client", patterns: list[str]) -> list[str]:
     for pattern in patterns:
         if not (matches := client.glob(pattern)):
             raise NotFound(f"{paths.normalize(pattern)} does not exist")
-        found += matches
+        # With **, a directory and what is in it may both match. Commands go into directories.
+        named = set(matches)
+        found += [path for path in matches if named.isdisjoint(paths.ancestors(path))]
     return found
 
 
@@ -146,10 +149,8 @@ def getmerge(
 @app.command()
 def cat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
     """Print files, or directories as getmerge joins them."""
-    with connect(url, token_file) as client:
-        for path in _expand(client, patterns):
-            with client.open(path) as file:
-                shutil.copyfileobj(file, sys.stdout.buffer, 1 << 20)
+    with connect(url, token_file) as client, client.open(_expand(client, patterns)) as file:
+        shutil.copyfileobj(file, sys.stdout.buffer, 1 << 20)
     sys.stdout.flush()
 
 
@@ -157,10 +158,18 @@ def cat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> No
 def text(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
     """As cat, but compressed files are decompressed."""
     with connect(url, token_file) as client:
-        for path in (file for top in _expand(client, patterns) for file in _files(client, top)):
-            with client.open(path) as file:
-                shutil.copyfileobj(compression.inflated(file, path), sys.stdout.buffer, 1 << 20)
+        files = (file for top in _expand(client, patterns) for file in _files(client, top))
+        for _, group in groupby(files, _joined_with):
+            first, *rest = group
+            name = f"a part from {first} to {rest[-1]}" if rest else first
+            with client.open([first, *rest]) as file:
+                shutil.copyfileobj(compression.inflated(file, name), sys.stdout.buffer, 1 << 20)
     sys.stdout.flush()
+
+
+def _joined_with(path: str) -> object:
+    """A job's parts are joined before they are decompressed, so that one header is left."""
+    return (compression.codec_of(path),) if basename(path).startswith("part-") else path
 
 
 def _files(client: "Client", top: str) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -30,18 +30,20 @@ class Session:
 
     def follow(self, handle: "JobHandle", detach: bool = False) -> None:
         """Show progress until the job ends, then print its result if it has no output."""
-        if detach and not handle.status().error:
-            print(handle.id)
-            return
         try:
+            if detach and not handle.status().error:
+                print(handle.id)
+                return
             with progress.job() as show:
                 status = handle.wait(on_status=show)
         except KeyboardInterrupt:
-            with suppress(errors.Error):
+            try:
                 say(f"job {handle.id} {handle.cancel().state}")
+            except errors.Error as error:
+                say(f"job {handle.id} could not be cancelled: {error}")
             raise
         finally:
-            if self._logs_to:
+            if self._logs_to and not detach:
                 print(handle.logs(), end="", file=self._logs_to, flush=True)
         progress.report(status)
         if paths.is_within(status.output, paths.RESULTS):

@@ -44,6 +44,12 @@ RepairDelay = Annotated[
 Replication = Annotated[
     int, _setting("replication", "Copies of a block by default.", min=1, max=limits.REPLICATION)
 ]
+MinCopies = Annotated[
+    int, _setting("min-copies", "Refuse a write that would have fewer copies.", min=1)
+]
+ClientTimeout = Annotated[
+    float, _setting("client-timeout", "Stall after which a client is dropped.", min=1, metavar="S")
+]
 TrashTime = Annotated[
     float, _setting("trash-time", "How long deleted files stay.", min=0, metavar="S")
 ]
@@ -136,13 +142,17 @@ def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig,
     note = f"from {token_file or 'ASYNCMR_TOKEN'}"
     if not (token := tokens.given_token(token_file)):
         token, note = tokens.store_token_once(), f"in {tokens.stored_token_path()}"
+    if given["min_copies"] > given["replication"]:
+        raise typer.BadParameter("--min-copies cannot be more than --replication")
     config = CoordinatorConfig(
         token=token,
         data_directory=directory,
         listen=_address(given["listen"]),
         worker_timeout_s=given["worker_timeout"],
         repair_delay_s=given["repair_delay"],
+        client_timeout_s=given["client_timeout"],
         replication=given["replication"],
+        min_copies=given["min_copies"],
         trash_s=given["trash_time"],
         history_s=given["history_time"],
         queues=_weights(given["queues"]),
@@ -158,6 +168,8 @@ def coordinator(
     worker_timeout: WorkerTimeout = CoordinatorConfig.worker_timeout_s,
     repair_delay: RepairDelay = CoordinatorConfig.repair_delay_s,
     replication: Replication = CoordinatorConfig.replication,
+    min_copies: MinCopies = CoordinatorConfig.min_copies,
+    client_timeout: ClientTimeout = CoordinatorConfig.client_timeout_s,
     trash_time: TrashTime = CoordinatorConfig.trash_s,
     history_time: HistoryTime = CoordinatorConfig.history_s,
     queues: Queues = None,
@@ -191,6 +203,8 @@ def cluster(
     worker_timeout: WorkerTimeout = CoordinatorConfig.worker_timeout_s,
     repair_delay: RepairDelay = CoordinatorConfig.repair_delay_s,
     replication: Replication = CoordinatorConfig.replication,
+    min_copies: MinCopies = CoordinatorConfig.min_copies,
+    client_timeout: ClientTimeout = CoordinatorConfig.client_timeout_s,
     trash_time: TrashTime = CoordinatorConfig.trash_s,
     history_time: HistoryTime = CoordinatorConfig.history_s,
     queues: Queues = None,

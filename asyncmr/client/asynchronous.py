@@ -5,29 +5,43 @@ import io
 import json
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+import warnings
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from posixpath import join
 from typing import IO, Any, Self
 from urllib.parse import quote
 
-from asyncmr import api, errors, paths, tls, web
+import msgspec
+
+from asyncmr import api, durable, errors, paths, tls, web
 from asyncmr.client import transfers
-from asyncmr.client.connection import Connection, route
+from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.result import Result
+from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.submitting import Submission
-from asyncmr.client.transfers import OnBytes
 from asyncmr.units import parse_size
 
 PathLike = str | os.PathLike[str]
 _POLL_S = 0.2
-_LONG_POLL_S = 30.0
+_CANCELLING_S = 8.0
+_LONG_POLL_S = 10.0
+_LATE_S = 5.0  # How long past its timeout a wait still listens for the last status.
 
 
 def _unwatched(size: int) -> None:
     pass
+
+
+async def _undo(cancelling: Awaitable[object]) -> None:
+    """Cancel the job of a caller that has been interrupted, or say that it goes on."""
+    try:
+        await asyncio.wait_for(cancelling, _CANCELLING_S)
+    except (errors.Error, TimeoutError) as error:
+        message = f"the job may still run to its end: {errors.describe(error)}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 class AsyncJobHandle:
@@ -60,7 +74,11 @@ class AsyncJobHandle:
         while True:
             left_s = max(0.0, deadline - time.monotonic())
             poll_s = min(left_s, _POLL_S if on_status else _LONG_POLL_S)
-            status = await self._ask("GET", wait=True, timeout=f"{poll_s:.3f}")
+            try:
+                async with asyncio.timeout(None if timeout is None else left_s + _LATE_S):
+                    status = await self._ask("GET", wait=True, timeout=f"{poll_s:.3f}")
+            except TimeoutError:
+                raise TimeoutError(f"the coordinator does not answer about job {self.id}") from None
             if on_status:
                 on_status(status)
             if status.state == "succeeded":
@@ -77,10 +95,8 @@ class AsyncJobHandle:
         return listed.tasks
 
     async def logs(self, *, attempt: str | None = None) -> str:
-        async with self._connection.open(
-            "GET", self._route + "/logs", {"attempt": attempt}
-        ) as reply:
-            return await reply.text(errors="replace")
+        pieces = self._connection.stream(self._route + "/logs", attempt=attempt)
+        return b"".join([data async for data in pieces]).decode(errors="replace")
 
 
 class AsyncClient:
@@ -170,9 +186,16 @@ class AsyncClient:
         """A file's bytes, or a directory's files joined."""
         return b"".join([piece async for piece in self._pieces(path, start, size)])
 
-    def open(self, path: PathLike, *, start: int = 0) -> AsyncFile:
-        """The same bytes as `read`, as a stream."""
-        return AsyncFile(self._pieces(path, start))
+    def _joined(self, path: PathLike | list[str]) -> AsyncGenerator[bytes]:
+        return transfers.get_joined(self._connection, list(map(os.fspath, paths.listed(path))))
+
+    def open(self, path: PathLike | list[str], *, start: int = 0) -> AsyncFile:
+        """The same bytes as `read`, as a stream. Several paths are joined."""
+        if isinstance(path, list) and start:
+            raise errors.InvalidRequest("with start, open takes one path")
+        return AsyncFile(
+            self._joined(path) if isinstance(path, list) else self._pieces(path, start)
+        )
 
     async def download(
         self,
@@ -186,8 +209,7 @@ class AsyncClient:
         if isinstance(path, list) and not merge:
             raise errors.InvalidRequest("with merge=False, download takes one path")
         if merge or isinstance(path, list) or isinstance(await self.stat(path), api.FileStatus):
-            pieces = (piece for each in paths.listed(path) async for piece in self._pieces(each))
-            await transfers.save(pieces, Path(target), on_bytes)
+            await transfers.save(self._joined(path), Path(target), on_bytes)
             return
         Path(target).mkdir(parents=True, exist_ok=True)
         entries = await self.ls(path)
@@ -267,7 +289,7 @@ class AsyncClient:
         self, job: Any, input: Any, output: PathLike | None = None, **options: Any
     ) -> AsyncJobHandle:
         """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
-        return await self._start(Submission(job, input, output, options))
+        return await self._start(await Submission.of(job, input, output, options))
 
     async def execute(
         self,
@@ -282,13 +304,22 @@ class AsyncClient:
         if isinstance(command, str):
             raise errors.InvalidRequest("a command is a list: ['sh', '-c', '...']")
         what = {"command": list(map(os.fspath, command)), "copies": copies}
-        return await self._start(Submission(what, near, output, options))
+        return await self._start(await Submission.of(what, near, output, options))
 
     async def _start(self, submission: Submission) -> AsyncJobHandle:
         for path, file in submission.uploads():
             await transfers.put(self._connection, file, path, {}, _unwatched)
-        status = await self._call("POST", "/v1/jobs", api.JobStatus, submission.request)
-        return AsyncJobHandle(self._connection, status.id)
+        connection, headers = self._connection, idempotent()
+        body = msgspec.json.encode(submission.request)
+        try:
+            async with connection.open("POST", "/v1/jobs", {}, lambda: body, headers) as response:
+                status = await connection.decode(response, api.JobStatus)
+        except asyncio.CancelledError:
+            # The answer waits for the job's plan, so the job may exist although we have no id.
+            withdrawal = f"/internal/submissions/{headers['Idempotency-Key']}/withdraw"
+            await _undo(connection.call("POST", withdrawal, api.JobStatus | None))
+            raise
+        return AsyncJobHandle(connection, status.id)
 
     async def run(
         self, /, job: Any, input: Any, output: PathLike | None = None, **options: Any
@@ -300,8 +331,7 @@ class AsyncClient:
         try:
             result = Result(await handle.wait(), job)
         except asyncio.CancelledError:
-            with suppress(errors.Error, TimeoutError):
-                await asyncio.wait_for(handle.cancel(), 5)
+            await _undo(handle.cancel())
             raise
         if output is None:
             await self.download(result.status.output, result._make_spool())
@@ -337,10 +367,7 @@ class AsyncClient:
 
     async def backup(self, target: PathLike) -> None:
         """Save a copy of the coordinator's metadata."""
-
-        async def pieces() -> AsyncGenerator[bytes]:
-            async with self._connection.open("GET", "/v1/backup") as response:
-                async for data in response.content.iter_any():
-                    yield data
-
-        await transfers.save(pieces(), Path(target), _unwatched)
+        await transfers.save(self._connection.stream("/v1/backup"), Path(target), _unwatched)
+        if (saved := Path(target).resolve()).is_file():
+            for path in saved, saved.parent:
+                await asyncio.to_thread(durable.sync, path)

@@ -94,8 +94,8 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def open(self, path: PathLike, *, start: int = 0) -> IO[bytes]:
-        """The same bytes as `read`, as a stream."""
+    def open(self, path: PathLike | list[str], *, start: int = 0) -> IO[bytes]:
+        """The same bytes as `read`, as a stream. Several paths are joined."""
         return io.BufferedReader(_File(self, self._inner.open(path, start=start)), _READ_BYTES)
 
     def submit(

@@ -4,9 +4,9 @@ import asyncio
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -14,8 +14,12 @@ import msgspec
 from yarl import URL
 
 from asyncmr import errors, paths, tokens, web
+from asyncmr.background import cancel
 
+Value = TypeVar("Value")
 _FIRST_CONTACT_S = 2.0
+_QUIET_S = 1.0  # A request that waits this long has us ask whether the coordinator is there.
+_SILENCE_S = 10.0  # How long it may take to answer that.
 
 
 def checked_url(url: str) -> str:
@@ -39,16 +43,17 @@ def idempotent() -> dict[str, str]:
 class Patience:
     """Counts from the first failure in a row."""
 
-    def __init__(self, url: str, limit_s: float) -> None:
+    def __init__(self, url: str, limit_s: Callable[[], float]) -> None:
         self._url = url
         self._limit_s = limit_s
         self._since: float | None = None
 
     async def after(self, error: BaseException) -> None:
-        self._since = self._since or time.monotonic()
+        is_silence = isinstance(error, TimeoutError)
+        self._since = self._since or time.monotonic() - is_silence * _SILENCE_S
         waited_s = time.monotonic() - self._since
-        if waited_s >= self._limit_s or isinstance(error, aiohttp.ClientSSLError):
-            reason = errors.describe(error)
+        if waited_s >= self._limit_s() or isinstance(error, aiohttp.ClientSSLError):
+            reason = "it does not answer" if is_silence else errors.describe(error)
             raise errors.Unavailable(
                 f"cannot reach the coordinator at {self._url}: {reason}"
             ) from None
@@ -75,9 +80,37 @@ class Connection:
         return self._session
 
     def patience(self) -> Patience:
+        return Patience(self.url, self._patience_s)
+
+    def _patience_s(self) -> float:
         """A coordinator that has never answered is more likely a wrong address than a restart."""
-        limit_s = self._retry_s if self._has_answered else min(self._retry_s, _FIRST_CONTACT_S)
-        return Patience(self.url, limit_s)
+        return self._retry_s if self._has_answered else min(self._retry_s, _FIRST_CONTACT_S)
+
+    async def unless_silent(self, work: Awaitable[Value]) -> Value:
+        """Wait for any time, but raise a network error once the coordinator stops answering.
+
+        A host that freezes or loses power closes no connection, so only asking can tell.
+        """
+        task, quiet_s = asyncio.ensure_future(work), _QUIET_S
+        probe: asyncio.Future[Any] = task
+        try:
+            while not (await asyncio.wait([task], timeout=quiet_s))[0]:
+                probe = asyncio.ensure_future(web.identity_at(self.session, self.url, _SILENCE_S))
+                await asyncio.wait([task, probe], return_when=asyncio.FIRST_COMPLETED)
+                if not task.done():
+                    probe.result()
+                    self._has_answered, quiet_s = True, _SILENCE_S / 2
+            return task.result()
+        finally:
+            if not (task.done() and probe is task):
+                await cancel(task, probe)
+
+    async def pieces(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        """The response's body."""
+        body = response.content
+        while not body.at_eof():
+            if data := body.read_nowait() or await self.unless_silent(body.readany()):
+                yield data
 
     def url_of(self, path: str, query: dict[str, Any]) -> URL:
         texts = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items()}
@@ -96,11 +129,16 @@ class Connection:
         """The response, once it has begun. `body` is called afresh for each try."""
         headers = ({} if method == "GET" else idempotent()) | (headers or {})
         url, patience = self.url_of(path, query or {}), self.patience()
+
+        async def ask() -> aiohttp.ClientResponse:
+            response = await self.session.request(method, url, data=body(), headers=headers)
+            if response.content_type == "application/json":
+                await response.read()
+            return response
+
         while True:
             try:
-                response = await self.session.request(method, url, data=body(), headers=headers)
-                if response.content_type == "application/json":
-                    await response.read()
+                response = await self.unless_silent(ask())
                 break
             except web.NETWORK_ERRORS as error:
                 if isinstance(error.__cause__, errors.Error):  # The body could not be read.
@@ -111,17 +149,28 @@ class Connection:
             await web.raise_for_error(response)
             yield response
 
+    async def stream(self, path: str, **query: Any) -> AsyncGenerator[bytes]:
+        """A body that cannot be resumed."""
+        try:
+            async with self.open("GET", path, query) as response:
+                async for data in self.pieces(response):
+                    yield data
+        except web.NETWORK_ERRORS as error:
+            reason = errors.describe(error)
+            raise errors.Unavailable(f"the answer from {self.url} broke off: {reason}") from None
+
     async def call(
         self, method: str, path: str, kind: Any, message: object = None, /, **query: Any
     ) -> Any:
         data = None if message is None else msgspec.json.encode(message)
         async with self.open(method, path, query, lambda: data) as response:
-            try:
-                return msgspec.json.decode(await response.read(), type=kind)
-            except msgspec.DecodeError as error:
-                raise errors.Error(
-                    f"{self.url} does not answer as a coordinator: {error}"
-                ) from None
+            return await self.decode(response, kind)
+
+    async def decode(self, response: aiohttp.ClientResponse, kind: type[Value]) -> Value:
+        try:
+            return msgspec.json.decode(await response.read(), type=kind)
+        except msgspec.DecodeError as error:
+            raise errors.Error(f"{self.url} does not answer as a coordinator: {error}") from None
 
     async def close(self) -> None:
         if self._session:

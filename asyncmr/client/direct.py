@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
 import msgspec
 
-from asyncmr import errors, protocol, web
+from asyncmr import api, errors, protocol, web
+from asyncmr.background import Background
 from asyncmr.client.connection import Connection, route
-from asyncmr.protocol import Allocate, Allocation, Directions, Peer, Wrote
+from asyncmr.client.sources import UploadSource
+from asyncmr.protocol import Allocate, Allocation, Directions, Peer
 from asyncmr.storage.peers import Peers
 from asyncmr.storage.reader import Reader
-from asyncmr.storage.writer import Read, Writer
+from asyncmr.storage.writer import Writer
 from asyncmr.tasks import Block
 
 FAILURES = (*web.NETWORK_ERRORS, errors.Error, msgspec.DecodeError)
@@ -21,7 +23,8 @@ _REACH_S = 1.0
 
 
 class _Guide:
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    def __init__(self, connection: Connection, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self._connection = connection
         self._socket = socket
         self._turn = asyncio.Lock()
 
@@ -29,10 +32,14 @@ class _Guide:
         async with self._turn:
             if message is not None:
                 await self._socket.send_bytes(msgspec.msgpack.encode(message))
-            frame = await self._socket.receive()
+            frame = await self._connection.unless_silent(self._socket.receive())
         if frame.type != aiohttp.WSMsgType.BINARY:
             raise ConnectionError("the coordinator has ended the transfer")
         return msgspec.msgpack.decode(frame.data, type=kind)
+
+    async def ping(self) -> None:
+        with suppress(ConnectionError):  # The next question will find out.
+            await self._socket.pong()
 
 
 @asynccontextmanager
@@ -41,13 +48,20 @@ async def _guided(
 ) -> AsyncIterator[tuple[_Guide, Directions, Peers]]:
     url = connection.url_of(route(kind, path, "internal"), query)
     headers = headers | {protocol.VERSION_HEADER: str(protocol.VERSION)}
-    async with connection.session.ws_connect(url, headers=headers, max_msg_size=0) as socket:
-        guide = _Guide(socket)
+    closing = aiohttp.ClientWSTimeout(ws_close=0.5)
+    opening = connection.session.ws_connect(url, headers=headers, max_msg_size=0, timeout=closing)
+    async with await connection.unless_silent(opening) as socket:
+        guide = _Guide(connection, socket)
         directions: Directions = await guide.ask(None, Directions)
         if not await _reaches(connection, directions.workers):
             connection.may_go_direct = False
             raise ConnectionError("some workers cannot be reached from here")
-        yield guide, directions, Peers(connection.session, directions.stall_s)
+        background = Background()
+        background.every(directions.ping_s, guide.ping)
+        try:
+            yield guide, directions, Peers(connection.session, directions.stall_s)
+        finally:
+            await background.close()
 
 
 async def _reaches(connection: Connection, workers: dict[str, str]) -> bool:
@@ -66,20 +80,22 @@ async def put(
     path: str,
     query: dict[str, Any],
     headers: dict[str, str],
-    read: Read,
-    size: int,
-) -> None:
+    source: UploadSource,
+) -> api.Uploaded:
     async def allocate(wanted: Allocate) -> Allocation:
         allocation: Allocation = await guide.ask(wanted, Allocation)
         return allocation
 
     async with _guided(connection, "uploads", path, query, headers) as (guide, directions, peers):
         writer = Writer(peers, allocate, directions.block_size)
-        await guide.ask(Wrote(await writer.write(read, size), writer.holders), bool)
+        wrote = await writer.write(source.reader(), source.size)
+        wrote.source_checksum = source.checksum.result()
+        uploaded: api.Uploaded = await guide.ask(wrote, api.Uploaded)
+        return uploaded
 
 
 async def get(
-    connection: Connection, path: str, etag: str, start: int, end: int
+    connection: Connection, path: str, headers: dict[str, str], start: int, end: int
 ) -> AsyncGenerator[bytes]:
     located: dict[Block, list[Peer]] = {}
 
@@ -88,9 +104,9 @@ async def get(
             located[block] = await guide.ask(block, list[Peer])
         return located[block]
 
-    async with _guided(connection, "downloads", path, {}, {}) as (guide, directions, peers):
-        if directions.etag != etag:
+    async with _guided(connection, "downloads", path, {}, headers) as (guide, directions, peers):
+        if directions.etag != headers["If-Match"]:
             raise errors.Conflict(f"{path} has been replaced")
-        async with aclosing(Reader(peers, locate).read(directions.files, start, end)) as chunks:
+        async with aclosing(Reader(peers, locate).read(directions.spans, start, end)) as chunks:
             async for data in chunks:
                 yield data

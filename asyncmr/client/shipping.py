@@ -1,10 +1,10 @@
 """Packing a job's code into a bundle."""
 
-import ast
 import dis
 import functools
 import io
 import linecache
+import logging
 import marshal
 import os
 import pickle
@@ -13,7 +13,7 @@ import sysconfig
 import threading
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -21,65 +21,18 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from asyncmr import bundle, limits, typed
-from asyncmr.errors import InvalidRequest, TooLarge
+from asyncmr import bundle, generators, typed
+from asyncmr.client.code_files import CodeFiles
+from asyncmr.errors import InvalidRequest
 from asyncmr.pipeline import parts_of
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 _CACHED = type(functools.cache(len))
+_COPIED_GENERATOR = (
+    "the job carries a random generator that was made before it was submitted, so its tasks draw "
+    "the same numbers; make the generator in setup()"
+)
 _by_value = threading.Lock()
-
-
-class Modules:
-    """The user's own modules that some code imports, by their paths in the bundle."""
-
-    def __init__(self, roots: Iterable[Path]) -> None:
-        self.files: dict[str, bytes] = {}
-        self._roots = list(roots)
-        self._package_roots: dict[str, Path] = {}
-
-    def add_root(self, root: Path, package: str) -> None:
-        """Look in `root` too, but only for one package."""
-        self._package_roots[package] = root
-
-    def add(self, name: str) -> None:
-        """Add a module, its parents and what they import, if they are under a root."""
-        parts = name.split(".")
-        if parts[0] == "asyncmr" or parts[0] in sys.builtin_module_names:
-            return
-        roots = [*filter(None, [self._package_roots.get(parts[0])]), *self._roots]
-        for length in range(1, len(parts) + 1):
-            stem = "/".join(parts[:length])
-            candidates = [(root, stem + end) for root in roots for end in ("/__init__.py", ".py")]
-            if found := next(((r, path) for r, path in candidates if (r / path).is_file()), None):
-                self.add_file(*found)
-
-    def add_file(self, root: Path, path: str) -> None:
-        if path in self.files:
-            return
-        if len(self.files) >= limits.CODE_FILES:
-            raise TooLarge(f"a job may ship at most {limits.CODE_FILES:,} modules")
-        self.files[path] = source = (root / path).read_bytes()
-        with suppress(SyntaxError, ValueError):  # The worker reports it, as it would for REST.
-            for name in _imported(ast.parse(source), path.split("/")[:-1]):
-                self.add(name)
-
-
-def modules_of(job_file: Path) -> dict[str, bytes]:
-    """A job file and the modules beside it that it imports."""
-    modules = Modules([job_file.parent])
-    modules.add_file(job_file.parent, job_file.name)
-    return modules.files
-
-
-def _imported(tree: ast.AST, package: list[str]) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) - node.level + 1] if node.level else []
-            base = [*base, *filter(None, [node.module])]
-            yield from (".".join([*base, alias.name]) for alias in node.names)
 
 
 class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
@@ -87,17 +40,23 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=5)
-        self.classes: list[type] = []
+        self.by_value: list[Any] = []  # Classes and functions.
+        self.has_generator = False
+        self._shared_generators = generators.shared()
         self.modules: set[str] = set()
         self.filenames: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name from tracebacks.
             return marshal.loads, (marshal.dumps(obj),)
+        if id(obj) in self._shared_generators:
+            return generators.of_module, (self._shared_generators[id(obj)],)
+        self.has_generator |= generators.is_own(obj)
         if isinstance(obj, functools.cached_property):  # It holds a lock.
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if isinstance(obj, _CACHED):  # It is always pickled by name, even from a script.
             if obj.__module__ in {"__main__", *cloudpickle.list_registry_pickle_by_value()}:
+                self.by_value.append(obj)
                 return bundle.cached, (obj.__wrapped__, obj.cache_parameters())
             self.modules.add(obj.__module__)
         reduced = super().reducer_override(obj)
@@ -106,11 +65,43 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         elif isinstance(obj, type | FunctionType) and reduced is NotImplemented:
             self.modules.add(obj.__module__ or "")
         elif isinstance(obj, type) and obj.__module__ != "builtins":
-            self.classes.append(obj)
+            self.by_value.append(obj)
         elif isinstance(obj, FunctionType):
+            self.by_value.append(obj)
             self.filenames.add(obj.__code__.co_filename)
             self.modules.update(_imported_by_code(obj.__code__, obj.__globals__.get("__package__")))
         return reduced
+
+
+class _Relocator(_Recorder):
+    """Code that is pickled by value finds its package's data by paths on this machine.
+
+    Each such path is replaced by its place in the bundle, and the worker completes it.
+    """
+
+    def __init__(self, file: io.BytesIO, places: dict[str, str]) -> None:
+        super().__init__(file)
+        self._places = places
+
+    def persistent_id(self, obj: Any) -> tuple[str, bool] | None:
+        if isinstance(obj, str | Path) and (place := self._places.get(os.fspath(obj))):
+            return place, isinstance(obj, Path)
+        return None
+
+
+def _places_in(code: CodeFiles, packages: set[str]) -> dict[str, str]:
+    """The files and directories of those of these packages that have data, by their local paths."""
+    tops = {name: name.partition("/")[0] for name in code.files}
+    with_data = packages & {top for name, top in tops.items() if not name.endswith(".py")}
+    return {
+        str(spelling): str(place)
+        for name, path in code.files.items()
+        if tops[name] in with_data
+        for local, place in zip(
+            (path, *path.parents), (Path(name), *Path(name).parents[:-1]), strict=False
+        )
+        for spelling in (local, local.resolve())
+    }
 
 
 def _imported_by_code(code: CodeType, package: str | None) -> Iterator[str]:
@@ -165,52 +156,92 @@ def _root_of(module: ModuleType) -> Path | None:
     ]
 
 
-def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> dict[str, bytes]:
+def _code_of(names: set[str], homes: list[ModuleType]) -> CodeFiles:
+    """The files for a pickle that refers to these modules. Its jobs were defined in `homes`."""
+    roots = [Path(entry).absolute() for entry in sys.path]
+    code = CodeFiles(root for root in roots if not _is_library(root))
+    own_packages = {home.__name__.partition(".")[0] for home in homes}
+    # A job's own package goes along for its data files, although the job is pickled by value.
+    packages = {name for name in own_packages if _is_package(sys.modules.get(name))}
+    for name in sorted(names | packages):
+        # A module may be installed, or found by some hook, and still be the user's own.
+        root = _root_of(sys.modules[name]) if name in sys.modules else None
+        if root and (not _is_library(root) or name.partition(".")[0] in own_packages):
+            code.add_root(root, name.partition(".")[0])
+        code.add_module(name)
+    code.complete_packages()
+    return code
+
+
+def _is_package(module: ModuleType | None) -> bool:
+    return os.path.basename(getattr(module, "__file__", None) or "") == "__init__.py"
+
+
+def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> CodeFiles:
     homes = _home_modules(parts_of(job))
     recorder, out = _Recorder(io.BytesIO()), io.BytesIO()
     try:
         with _pickled_by_value(homes):
             recorder.dump((job, overrides))
-            _Recorder(out).dump((job, overrides, recorder.classes))
+            code = _code_of(recorder.modules, homes)
+            places = _places_in(code, {home.__name__.partition(".")[0] for home in homes})
+            pickler = _Relocator(out, places) if places else _Recorder(out)
+            pickler.dump((job, overrides, recorder.by_value))
     except (pickle.PicklingError, TypeError) as error:
         raise InvalidRequest(
             f"the job cannot be sent to the workers: {error}. "
             "Create such objects in setup(), not as globals or class attributes"
         ) from error
-    for cls in recorder.classes:
-        typed.register_class(cls)
+    typed.register_classes(recorder.by_value)
     manifest.pickled = out.getvalue()
-    if not (recorder.filenames or recorder.classes):
-        manifest.python = None
     manifest.sources = {name: linecache.getlines(name) for name in recorder.filenames}
+    if not recorder.by_value:
+        manifest.python = None
+    if homes or recorder.by_value:
+        code.add_neighbours()
+        manifest.logging = _log_settings()
+    code.warnings += [_COPIED_GENERATOR] * recorder.has_generator
+    return code
 
-    roots = [Path(entry).absolute() for entry in sys.path]
-    modules = Modules(root for root in roots if not _is_library(root))
-    own_packages = {home.__name__.partition(".")[0] for home in homes}
-    for name in sorted(recorder.modules):
-        # A module may be installed, or found by some hook, and still be the user's own.
-        root = _root_of(sys.modules[name]) if name in sys.modules else None
-        if root and (not _is_library(root) or name.partition(".")[0] in own_packages):
-            modules.add_root(root, name.partition(".")[0])
-        modules.add(name)
-    return modules.files
+
+def _log_settings() -> bundle.LogSettings | None:
+    """None if this process shows no more than warnings, as a task does anyway."""
+    loggers = {"": logging.root, **logging.root.manager.loggerDict}
+    levels = {name: level for name in loggers if (level := getattr(loggers[name], "level", 0))}
+    if min(levels.values(), default=logging.WARNING) >= logging.WARNING:
+        return None
+    formatter = next((h.formatter for h in logging.root.handlers if h.formatter), None)
+    is_plain = formatter and type(formatter._style) is logging.PercentStyle
+    layout = (formatter._fmt, formatter.datefmt) if formatter and is_plain else (None, None)
+    return bundle.LogSettings(levels, *layout)
+
+
+def _code_of_file(path: Path) -> CodeFiles:
+    code = CodeFiles([path.parent])
+    code.add_file(path.parent, path.name)
+    code.complete_packages()
+    code.add_neighbours()
+    return code
 
 
 def make_bundle(job: Any, overrides: dict[str, Any]) -> bytes:
     """`job` is a class or an instance, a local `file.py[:Name]`, or a built-in's name."""
-    manifest, files = bundle.Manifest(), {}
+    manifest, found = bundle.Manifest(), []
     if not isinstance(job, str) or overrides:
-        files = _pickle(None if isinstance(job, str) else job, overrides, manifest)
+        found.append(_pickle(None if isinstance(job, str) else job, overrides, manifest))
     if isinstance(job, str):
         reference, name = bundle.split_reference(job)
         manifest.job = job
         if reference.endswith(".py"):
             path = Path(reference).resolve()
-            files |= modules_of(path)
+            found.append(_code_of_file(path))
             manifest.job = path.name + (f":{name}" if name else "")
+    manifest.libraries = [root for code in found for root in code.libraries]
+    manifest.warnings = [warning for code in found for warning in code.warnings]
+    files = {name: path for code in found for name, path in code.files.items()}
     out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(bundle.MANIFEST, msgspec.msgpack.encode(manifest))
-        for path_in_bundle, source in files.items():
-            archive.writestr(path_in_bundle, source)
+        for name, path in files.items():
+            archive.writestr(name, path.read_bytes())
     return out.getvalue()

@@ -1,12 +1,10 @@
 """Turning what a caller passed into a request, and staging the local files that it names."""
 
-import ast
 import io
 import os
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,28 +12,43 @@ from asyncmr import bundle, paths
 from asyncmr.api import JobRequest
 from asyncmr.builtin_jobs import BUILTIN_JOBS
 from asyncmr.client import shipping
+from asyncmr.client.declared_files import declared_files
 from asyncmr.errors import InvalidRequest, NotFound
 from asyncmr.job import is_job, name_of
-from asyncmr.job_files import load_locally
+from asyncmr.job_files import files_declared_by
 from asyncmr.options import check_names, checked
-from asyncmr.pipeline import declared, parts_of
+from asyncmr.pipeline import parts_of
+
+# A side file's local path, or else its path as the cluster knows it, and its name in a task.
+SideFile = tuple[Path | str, str]
 
 
 class Submission:
     """`what` is a job, or the fields of a request that say what to run."""
 
-    def __init__(
-        self, what: Any, inputs: Any, output: Any, options: dict[str, Any], staging: str = ""
-    ) -> None:
+    @classmethod
+    async def of(cls, what: Any, inputs: Any, output: Any, options: dict[str, Any]) -> "Submission":
         check_names(options)
+        job = None if isinstance(what, dict) else checked_job(what)
+        found = await side_files(job, options.get("files"))
+        return cls(job or what, inputs, output, options | {"files": None}, found)
+
+    def __init__(
+        self,
+        what: Any,
+        inputs: Any,
+        output: Any,
+        options: dict[str, Any],
+        side_files: list[SideFile] | None,
+    ) -> None:
         options = {name: value for name, value in options.items() if value is not None}
         if not isinstance(options.get("params", {}), dict):
             raise InvalidRequest("`params` must be a dict of names and values")
-        job = None if isinstance(what, dict) else checked_job(what)
-        self._staging = staging or f"{paths.STAGING}/{uuid.uuid4().hex}"
+        job = None if isinstance(what, dict) else what
+        self._staging = f"{paths.STAGING}/{uuid.uuid4().hex}"
         self._uploads: dict[str, Path | bytes] = {}
 
-        files = [self._stage(*found) for found in side_files(job, options.pop("files", None))]
+        files = None if side_files is None else [self._stage(*found) for found in side_files]
         fields = {name: value for name, value in options.items() if _is_plain(name, value)}
         pickled = {name: value for name, value in options.items() if name not in fields}
         if job is None:
@@ -91,23 +104,20 @@ def checked_job(job: Any) -> Any:
     return job
 
 
-def side_files(job: Any, given: Any) -> list[tuple[Path | str, str]]:
-    """Each one's local path, or else its path as the cluster knows it, and its name in a task.
+async def side_files(job: Any, given: Any) -> list[SideFile] | None:
+    """None if the job's file cannot be loaded here to tell.
 
     Those that a class names are looked for beside its file, then in the current directory.
     """
     if given is not None:
-        return list(dict.fromkeys(_find(wanted, Path()) for wanted in paths.listed(given)))
-    home = None
-    if isinstance(job, str):
-        path, name = bundle.split_reference(job)
-        has_some = job not in BUILTIN_JOBS and _mentions_files(Path(path).resolve())
-        home, job = Path(path).parent, load_locally(Path(path), name) if has_some else None
-    found = [
-        _find(wanted, home or _folder_of(part))
-        for part in parts_of(job)
-        for wanted in paths.listed(declared(part, "files") or [])
-    ]
+        found = [_find(wanted, Path()) for wanted in paths.listed(given)]
+    elif isinstance(job, str) and job not in BUILTIN_JOBS:
+        if (names := await declared_files(job)) is None:
+            return None
+        found = [_find(wanted, Path(bundle.split_reference(job)[0]).parent) for wanted in names]
+    else:
+        parts = parts_of(job)
+        found = [_find(wanted, _folder_of(p)) for p in parts for wanted in files_declared_by(p)]
     return list(dict.fromkeys(found))
 
 
@@ -115,7 +125,7 @@ def _folder_of(job: Any) -> Path:
     return Path(getattr(sys.modules.get(job.__module__), "__file__", None) or "job.py").parent
 
 
-def _find(wanted: Any, home: Path) -> tuple[Path | str, str]:
+def _find(wanted: Any, home: Path) -> SideFile:
     reference = os.fspath(wanted)
     is_literal = any((folder / reference).is_file() for folder in (home, Path()))
     path, name = bundle.side_file_name(reference, is_literal)
@@ -125,20 +135,3 @@ def _find(wanted: Any, home: Path) -> tuple[Path | str, str]:
         if (folder / path).is_file():
             return folder / path, name
     raise NotFound(f"the side file {path} does not exist, or is a directory")
-
-
-def _mentions_files(path: Path) -> bool:
-    """Only then is the file run here: its imports may exist only on the workers."""
-    for name, source in shipping.modules_of(path).items():
-        with suppress(SyntaxError, ValueError):
-            for node in ast.walk(ast.parse(source)):
-                is_keyword = isinstance(node, ast.keyword) and node.arg == "files"
-                if "files" in _class_attributes(node) or (is_keyword and name == path.name):
-                    return True
-    return False
-
-
-def _class_attributes(node: ast.AST) -> list[str | None]:
-    body = node.body if isinstance(node, ast.ClassDef) else []
-    targets = [t for s in body for t in getattr(s, "targets", [getattr(s, "target", None)])]
-    return [getattr(target, "id", None) for target in targets]

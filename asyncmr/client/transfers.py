@@ -1,70 +1,66 @@
 """Moving files between this machine and a cluster."""
 
 import asyncio
-import io
 import os
 import shutil
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
+import warnings
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from asyncmr import errors, protocol, web
+from asyncmr import api, errors, protocol, web
 from asyncmr.background import cancel
 from asyncmr.client import direct
 from asyncmr.client.connection import Connection, idempotent, route
+from asyncmr.client.sources import OnBytes, UploadSource
 
-OnBytes = Callable[[int], None]
-_READ_BYTES = 1 << 20
 _PARALLEL_FILES = 32
 
 
 async def put(
     connection: Connection, file: IO[bytes], path: str, query: dict[str, Any], on_bytes: OnBytes
 ) -> None:
-    start = file.tell() if file.seekable() else None
-    sent, headers = 0, idempotent()
+    source, headers = UploadSource(file, path, on_bytes), idempotent()
+    uploaded = None
+    if (source.size or 0) >= protocol.DIRECT_BYTES and connection.may_go_direct:
+        with suppress(*direct.FAILURES):
+            uploaded = await direct.put(connection, path, query, headers, source)
+    if not uploaded:
+        target, framed = route("files", path), query | {"framed": True}
+        async with connection.open("PUT", target, framed, source.frames, headers) as response:
+            uploaded = await connection.decode(response, api.Uploaded)
+    for warning in uploaded.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=1)
 
-    async def read(size: int) -> bytes:
-        nonlocal sent
-        try:
-            data = await asyncio.to_thread(file.read, size)
-            sent += len(data)
-            on_bytes(len(data))
-        except Exception as error:  # It would pass for a network error, and be tried again.
-            raise errors.Error(f"cannot read the data for {path}: {error}") from error
-        return data
 
-    async def pieces() -> AsyncIterator[bytes]:
-        nonlocal sent
-        if sent and start is None:
-            raise errors.Unavailable(
-                f"the upload of {path} broke off, and a pipe cannot be read again"
-            )
-        if sent and start is not None:
-            file.seek(start)
-            on_bytes(-sent)
-            sent = 0
-        while data := await read(_READ_BYTES):
-            yield data
+@dataclass
+class _Stream:
+    """What the paths that were joined so far end in, in the coordinator's words."""
 
-    # Only these are sure to seek cheaply, and to fill every read but the last.
-    if start is not None and isinstance(file, io.BufferedReader | io.BytesIO):
-        size = file.seek(0, os.SEEK_END) - file.seek(start)
-        if size >= protocol.DIRECT_BYTES and connection.may_go_direct:
-            with suppress(*direct.FAILURES):
-                await direct.put(connection, path, query, headers, read, size)
-                return
-    async with connection.open("PUT", route("files", path), query, pieces, headers):
-        pass
+    ending: str = ""
+
+
+async def get_joined(connection: Connection, paths: list[str]) -> AsyncGenerator[bytes]:
+    """Several paths as one stream, joined by the same rules as the files of a directory."""
+    stream = _Stream() if len(paths) > 1 else None
+    for path in paths:
+        async with aclosing(get(connection, path, stream=stream)) as pieces:
+            async for data in pieces:
+                yield data
 
 
 async def get(
-    connection: Connection, path: str, start: int = 0, size: int | None = None
+    connection: Connection,
+    path: str,
+    start: int = 0,
+    size: int | None = None,
+    stream: _Stream | None = None,
 ) -> AsyncGenerator[bytes]:
     """A path's bytes. A transfer that breaks off goes on from there, if nothing has changed."""
     position, last = start, "" if size is None else start + size - 1
-    headers: dict[str, str] = {}
+    headers = {protocol.JOIN_HEADER: stream.ending} if stream else {}
     patience = connection.patience()
     if connection.may_go_direct:
         headers[protocol.VERSION_HEADER] = str(protocol.VERSION)
@@ -74,7 +70,9 @@ async def get(
         try:
             async with connection.open("GET", route("files", path), headers=headers) as response:
                 headers["If-Match"] = response.headers["ETag"]
-                async for data in response.content.iter_any():
+                if stream:
+                    stream.ending = response.headers.get(protocol.JOIN_HEADER, "")
+                async for data in connection.pieces(response):
                     position += len(data)
                     patience = connection.patience()
                     yield data
@@ -83,9 +81,7 @@ async def get(
             del headers[protocol.VERSION_HEADER]
             end = 1 << 62 if size is None else start + size
             with suppress(*direct.FAILURES):
-                async with aclosing(
-                    direct.get(connection, path, headers["If-Match"], position, end)
-                ) as rest:
+                async with aclosing(direct.get(connection, path, headers, position, end)) as rest:
                     async for data in rest:
                         position += len(data)
                         yield data
@@ -93,11 +89,11 @@ async def get(
             patience = connection.patience()
         except web.NETWORK_ERRORS as error:
             await patience.after(error)
+        except errors.PreconditionFailed:
+            raise errors.Conflict(f"{path} was replaced while it was being read") from None
         except errors.Error as error:
             if error.code == "bad_range":
                 return
-            if error.code == "precondition_failed":
-                raise errors.Conflict(f"{path} was replaced while it was being read") from None
             raise
 
 

@@ -24,6 +24,10 @@ log = logging.getLogger("asyncmr")
 LEAST_COPIES = 2
 _LISTED_FILES = 1000
 _REPORT_LAG_S = 5
+ONE_COPY = (
+    "data is being stored with only one copy, since the other workers are dead. It is copied once "
+    "a worker joins; to refuse such writes, start the coordinator with --min-copies 2"
+)
 OLD_METADATA = (
     "the coordinator's metadata is older than what its workers have seen, so no block is being "
     "deleted. Start it on the newer data directory, or accept this one with "
@@ -46,6 +50,7 @@ class Blocks:
         self.repair = repair.Repair(replicas, config.repair_delay_s, self._random)
         self._database = database
         self._members = members
+        self._min_copies = config.min_copies
         self._runs: dict[str, int] = {}
         self._background = Background()
 
@@ -90,7 +95,7 @@ class Blocks:
             self.map.remove(node, message.gone)
             return
         node.free_bytes, node.capacity_bytes = message.free_bytes, message.capacity_bytes
-        member.send(protocol.Pulse(self.generation()))
+        member.pulse(protocol.Pulse(self.generation()))
         if self._members.has_settled():
             self._perform(self.repair.sweep(node, message.leftovers))
 
@@ -138,20 +143,33 @@ class Blocks:
         def accepting() -> list[Node]:
             return [node for node in self.map.nodes.values() if node.accepts]
 
-        await self._members.changed.until(
-            lambda: self._members.has_settled() or len(accepting()) >= replication
-        )
-        if not accepting():
+        def is_decided() -> bool:
+            """A worker that is only away is waited for, if the write needs it."""
+            if len(accepting()) >= (needed if self._members.has_settled() else replication):
+                return True
+            members = self._members.by_name.values()
+            return all(m.connection or m.is_dead or m.draining for m in members)
+
+        required = min(self._min_copies, replication)
+        needed = max(required, min(LEAST_COPIES, replication))
+        block = wanted.block or await self._database.run(ledger.allocate, owner, replication)
+        await self._members.changed.until(is_decided)
+        live = len(accepting())
+        if not live:
             raise errors.Unavailable(
                 "no live worker can store data; start one with `asyncmr worker`"
             )
-        block = wanted.block or await self._database.run(ledger.allocate, owner, replication)
+        if live < required:
+            raise errors.Unavailable(
+                f"a write needs {required} copies (--min-copies), but the number of live workers "
+                f"that can store data is {live}"
+            )
         candidates = [node for node in accepting() if node.name not in wanted.exclude]
         targets = placement.choose_targets(
             candidates, [], replication, wanted.size_hint, self._random, writer
         )
-        least = max(1, min(LEAST_COPIES, replication, len(accepting())))
-        return Allocation(block, self._peers_of(targets), replication, least)
+        warning = ONE_COPY if live < min(needed, self.map.enrolled_nodes) else None
+        return Allocation(block, self._peers_of(targets), replication, min(needed, live), warning)
 
     def _peers_of(self, nodes: list[Node]) -> list[Peer]:
         return [self._members.by_name[node.name].peer for node in nodes]
@@ -179,17 +197,20 @@ class Blocks:
 
     def warnings(self) -> list[str]:
         old = [] if self.repair.may_delete else [OLD_METADATA]
-        return old + list(self._members.refusals.values())
+        members = self._members.by_name.values()
+        alive = sum(not (member.is_dead or member.draining) for member in members)
+        is_alone = self._min_copies == alive == 1 < self.map.enrolled_nodes
+        return old + [ONE_COPY] * is_alone + list(self._members.refusals.values())
 
     async def health(self) -> Health:
         await self._members.changed.until(self._members.has_settled, _REPORT_LAG_S)
         self.repair.assess()
         missing, files = await self._database.run(_damaged_files, list(self.repair.missing))
         return Health(
-            healthy=not missing and not self.repair.short,
+            healthy=not missing and not self.repair.under_replicated,
             blocks=len(self.map.blocks),
             missing_blocks=missing,
-            under_replicated_blocks=len(self.repair.short),
+            under_replicated_blocks=len(self.repair.under_replicated),
             surplus_blocks=len(self.repair.surplus),
             unknown_blocks=len(
                 set[str]().union(*(node.unknown for node in self.map.nodes.values()))

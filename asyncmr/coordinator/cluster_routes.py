@@ -72,7 +72,8 @@ async def show_metrics(call: Call) -> http.Response:
     page.gauge("used_bytes", "Size of replicas.", {w.name: w.used_bytes for w in workers}, "worker")
     page.gauge("blocks", "Blocks, those in the trash too.", len(coordinator.blocks.map.blocks))
     page.gauge("missing_blocks", "Blocks with no live replica.", len(repair.missing))
-    page.gauge("under_replicated_blocks", "Blocks with too few replicas.", len(repair.short))
+    short = len(repair.under_replicated)
+    page.gauge("under_replicated_blocks", "Blocks with too few replicas.", short)
     return page.response()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asyncmr import tokens
+from asyncmr import limits, tokens
 from asyncmr.options import DEFAULT_QUEUE
 from asyncmr.tls import Tls
 
@@ -17,7 +17,9 @@ class CoordinatorConfig:
     listen: tuple[str, int] = ("127.0.0.1", tokens.DEFAULT_PORT)
     worker_timeout_s: float = 10
     repair_delay_s: float = 60
+    client_timeout_s: float = limits.CLIENT_STALL_S
     replication: int = 3
+    min_copies: int = 1
     trash_s: float = DAY_S
     history_s: float = 7 * DAY_S
     tls: Tls = field(default_factory=Tls)

@@ -5,7 +5,7 @@ from posixpath import join
 
 import aiohttp
 
-from asyncmr import __version__, errors, paths, protocol
+from asyncmr import __version__, clock, errors, paths, protocol
 from asyncmr.api import ClusterStatus, WorkerState, WorkerStatus
 from asyncmr.background import Background
 from asyncmr.coordinator import idempotency, job_store
@@ -45,12 +45,14 @@ class Coordinator:
 
     async def stop(self) -> None:
         await self._background.close()
+        await self.members.close()
         await self.blocks.close()
         await self.jobs.close()
 
     def _committed(self, tx: Transaction) -> None:
         for block, size, replication in tx.blocks:
             self._replicas.set_block(block, size, replication)
+        self._replicas.pin(tx.pinned)
         for block in tx.buried:
             self._replicas.bury(block, time.monotonic())
 
@@ -89,9 +91,12 @@ class Coordinator:
         if not isinstance(message, Replicas):
             self.jobs.heard(member, message)
 
-    def left(self, member: Member) -> None:
+    def disconnected(self, member: Member) -> None:
         self.blocks.left(member)
-        self.jobs.left(member)
+        self.jobs.scheduler.worker_away(member.name)
+
+    def lost(self, member: Member) -> None:
+        self.jobs.lost(member)
 
     async def drain(self, name: str, draining: bool) -> WorkerStatus:
         member = self.members.get(name)
@@ -101,6 +106,7 @@ class Coordinator:
         member.draining = draining
         self.blocks.node_of(member)
         self.jobs.scheduler.set_draining(name, draining)
+        self.members.changed.notify()
         await self.members.store(member)
         return self.worker_status(member)
 
@@ -108,6 +114,7 @@ class Coordinator:
         member = self.members.get(name)
         if member.connection:
             raise errors.Conflict(f"worker {name} is still connected; drain it and stop it first")
+        self.jobs.lost(member)
         self.blocks.map.forget(self.blocks.map.nodes[name])
         await self.members.forget(member)
 
@@ -117,7 +124,7 @@ class Coordinator:
             self.jobs.scheduler.workers.get(member.name),
         )
         state: WorkerState = "live"
-        if worker is None:
+        if worker is None or worker.is_away:
             state = "dead" if member.is_dead else "away"
         elif member.draining:
             is_idle = not worker.attempts and not self.jobs.scheduler.needs_outputs_of(member.name)
@@ -133,7 +140,7 @@ class Coordinator:
             blocks=len(node.blocks),
             used_bytes=node.used_bytes,
             free_bytes=node.free_bytes,
-            avoided=bool(worker and worker.avoided_until > time.time()),
+            avoided=bool(worker and worker.avoided_until > clock.now()),
             warnings=member.warnings,
         )
 

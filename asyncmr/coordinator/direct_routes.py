@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from aiohttp import web as http
 
-from asyncmr import errors, protocol
-from asyncmr.coordinator import downloads
+from asyncmr import api, errors, protocol
+from asyncmr.coordinator import downloads, joining
 from asyncmr.coordinator.file_routes import PutQuery, once_for_upload
 from asyncmr.coordinator.routing import Call, Routes
 from asyncmr.coordinator.uploads import Upload
@@ -21,18 +21,18 @@ from asyncmr.storage import namespace
 from asyncmr.tasks import Block
 
 routes = Routes()
-_SILENCE_S = 3600  # A client speaks once a block. One that is slower goes on by the public route.
 
 
 @asynccontextmanager
 async def _conversation(call: Call) -> AsyncIterator[tuple[http.WebSocketResponse, Directions]]:
     if call.request.headers.get(protocol.VERSION_HEADER) != str(protocol.VERSION):
         raise errors.Conflict("the client speaks another protocol")
-    socket = http.WebSocketResponse(max_msg_size=0, compress=False, receive_timeout=_SILENCE_S)
-    await socket.prepare(call.request)
     coordinator = call.coordinator
+    timeout_s, stall_s = coordinator.config.client_timeout_s, coordinator.blocks.peers.stall_s
+    socket = http.WebSocketResponse(max_msg_size=0, compress=False, receive_timeout=timeout_s)
+    await socket.prepare(call.request)
     with suppress(errors.Error, ConnectionError, TimeoutError):
-        yield socket, Directions(coordinator.members.identities(), coordinator.blocks.peers.stall_s)
+        yield socket, Directions(coordinator.members.identities(), stall_s, ping_s=timeout_s / 4)
 
 
 async def _exchange(socket: http.WebSocketResponse, message: object, kind: Any) -> Any:
@@ -45,15 +45,16 @@ async def _exchange(socket: http.WebSocketResponse, message: object, kind: Any) 
 
 @routes.add("GET", "/internal/downloads/{path}")
 async def download(call: Call) -> http.WebSocketResponse:
-    async with _conversation(call) as (socket, directions):
-        files = directions.files = await call.coordinator.database.run(
-            namespace.files_at, call.path
-        )
-        directions.etag = downloads.etag_of(files)
-        with downloads.pinned(call, files):
-            block = await _exchange(socket, directions, Block)
-            while True:
-                block = await _exchange(socket, await call.coordinator.blocks.locate(block), Block)
+    path, previous = call.path, call.request.headers.get(protocol.JOIN_HEADER)
+    async with (
+        _conversation(call) as (socket, directions),
+        downloads.pinned(call, lambda tx: namespace.files_at(tx, path)) as files,
+    ):
+        directions.spans, _ = await joining.join(downloads.reader_of(call), files, previous)
+        directions.etag = joining.etag_of(files)
+        block = await _exchange(socket, directions, Block)
+        while True:
+            block = await _exchange(socket, await call.coordinator.blocks.locate(block), Block)
     return socket
 
 
@@ -66,9 +67,9 @@ async def upload(call: Call, query: PutQuery) -> http.WebSocketResponse:
         assert isinstance(message, Wrote)
         return message
 
-    stored = Upload(call.coordinator, query.replication, query.block_size)
+    stored = Upload(call, query.replication, query.block_size)
     async with _conversation(call) as (socket, directions):
         directions.block_size = stored.block_size
-        await stored.create(call.path, query.overwrite, write, once_for_upload(call))
-        await socket.send_bytes(msgspec.msgpack.encode(True))
+        await stored.create(query.overwrite, write, once_for_upload(call))
+        await socket.send_bytes(msgspec.msgpack.encode(api.Uploaded(call.path, stored.warnings)))
     return socket

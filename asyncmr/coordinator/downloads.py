@@ -1,8 +1,8 @@
 """Reading files through the coordinator."""
 
-import hashlib
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 from posixpath import basename
 from urllib.parse import quote
 
@@ -10,35 +10,51 @@ from aiohttp import web as http
 
 from asyncmr import web
 from asyncmr.coordinator.routing import Call
+from asyncmr.protocol import Span
+from asyncmr.storage.database import Transaction
 from asyncmr.storage.reader import Reader
 from asyncmr.tasks import File
 
 
-def etag_of(files: list[File]) -> str:
-    ids = "".join(block.id for file in files for block in file.blocks)
-    return f'"{hashlib.sha256(ids.encode()).hexdigest()[:32]}"'
+@asynccontextmanager
+async def pinned(
+    call: Call, find: Callable[[Transaction], list[File]]
+) -> AsyncIterator[list[File]]:
+    """The files that `find` gives. Their blocks stay readable even if they are deleted.
 
+    The pins are part of the transaction that finds them, so no deletion can come between.
+    """
 
-@contextmanager
-def pinned(call: Call, files: list[File]) -> Iterator[None]:
-    blocks = [block.id for file in files for block in file.blocks]
-    call.coordinator.blocks.map.pin(blocks)
+    def find_and_pin(tx: Transaction) -> list[File]:
+        files = find(tx)
+        tx.pinned += _block_ids(files)
+        return files
+
+    def unpin(found: asyncio.Future[list[File]]) -> None:
+        if not found.exception():
+            call.coordinator.blocks.map.unpin(_block_ids(found.result()))
+
+    finding = call.coordinator.database.run(find_and_pin)
     try:
-        yield
+        yield await asyncio.shield(finding)
     finally:
-        call.coordinator.blocks.map.unpin(blocks)
+        finding.add_done_callback(unpin)
 
 
-async def pieces(call: Call, files: list[File], start: int, end: int) -> AsyncGenerator[bytes]:
-    blocks = call.coordinator.blocks
-    with pinned(call, files):
-        async with aclosing(Reader(blocks.peers, blocks.locate).read(files, start, end)) as chunks:
-            async for data in chunks:
-                yield data
+def _block_ids(files: list[File]) -> list[str]:
+    return [block.id for file in files for block in file.blocks]
+
+
+def reader_of(call: Call) -> Reader:
+    return Reader(call.coordinator.blocks.peers, call.coordinator.blocks.locate)
+
+
+def pieces(call: Call, spans: list[Span], start: int, end: int) -> aclosing[AsyncGenerator[bytes]]:
+    return aclosing(reader_of(call).read(spans, start, end))
 
 
 async def send(
-    call: Call, files: list[File], start: int, end: int, response: http.StreamResponse
+    call: Call, spans: list[Span], start: int, end: int, response: http.StreamResponse
 ) -> http.StreamResponse:
     # Never a type that a browser would render: this origin holds the status page's cookie.
     response.content_type, response.content_length = "application/octet-stream", end - start
@@ -47,7 +63,7 @@ async def send(
         f"attachment; filename*=UTF-8''{quote(basename(call.path))}"
     )
     if call.request.method != "HEAD":
-        async with aclosing(pieces(call, files, start, end)) as chunks:
+        async with pieces(call, spans, start, end) as chunks:
             async for data in chunks:  # Started late, so that a bad first chunk gets a status.
                 await web.start_stream(call.request, response)
                 await response.write(data)

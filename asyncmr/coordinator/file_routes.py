@@ -6,14 +6,14 @@ from typing import Annotated
 from aiohttp import web as http
 from msgspec import Meta
 
-from asyncmr import api, errors, limits, paths, protocol, web
-from asyncmr.coordinator import downloads
+from asyncmr import api, errors, globs, limits, paths, protocol, web
+from asyncmr.coordinator import downloads, joining, preconditions
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.routing import BYTES, Call, Routes
 from asyncmr.coordinator.uploads import Upload
 from asyncmr.storage import namespace, trash
 from asyncmr.storage.database import Transaction
-from asyncmr.tasks import Block
+from asyncmr.tasks import Block, File
 
 routes = Routes()
 
@@ -22,6 +22,7 @@ class PutQuery(api.Request):
     replication: api.Replication | None = None
     block_size: Annotated[int, Meta(ge=limits.MIN_BLOCK_BYTES, le=limits.BLOCK_BYTES)] | None = None
     overwrite: bool = False
+    framed: bool = False
 
 
 class DeleteQuery(api.Request):
@@ -40,26 +41,36 @@ def once_for_upload(call: Call) -> Once:
 
 
 @routes.add("PUT", "/v1/files/{path}", 201, raw=BYTES)
-async def put_file(call: Call, query: PutQuery) -> api.Done:
+async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
     """Store the raw body as a file, making its parent directories."""
     if call.request.path.endswith("/") and call.path != "/":
         raise errors.InvalidRequest(f"{call.path}/ names a directory; add the file's name")
-    upload = Upload(call.coordinator, query.replication, query.block_size)
-    write = partial(upload.write_body, call.request)
-    await upload.create(call.path, query.overwrite, write, once_for_upload(call))
-    return api.Done(call.path)
+    upload = Upload(call, query.replication, query.block_size)
+    write = partial(upload.write_body, query.framed)
+    await upload.create(query.overwrite, write, once_for_upload(call))
+    return api.Uploaded(call.path, upload.warnings)
 
 
 @routes.add("GET", "/v1/files/{path}", raw=BYTES)
 async def get_file(call: Call) -> http.StreamResponse:
     """A file's bytes, or a directory's files joined. Takes a `Range` header."""
-    request = call.request
-    files = await call.coordinator.database.run(namespace.files_at, call.path)
-    size = sum(file.size for file in files)
-    etag = downloads.etag_of(files)
-    if request.headers.get("If-Match", etag) not in (etag, "*"):
-        raise http.HTTPPreconditionFailed
-    response = http.StreamResponse(headers={"Accept-Ranges": "bytes", "ETag": etag})
+    path = call.path
+
+    def find(tx: Transaction) -> list[File]:
+        preconditions.check(tx, call.request, path)
+        return namespace.files_at(tx, path)
+
+    async with downloads.pinned(call, find) as files:
+        return await _send_joined(call, files)
+
+
+async def _send_joined(call: Call, files: list[File]) -> http.StreamResponse:
+    request, etag = call.request, joining.etag_of(files)
+    previous = request.headers.get(protocol.JOIN_HEADER)
+    spans, ending = await joining.join(downloads.reader_of(call), files, previous)
+    size = sum(span.size for span in spans)
+    headers = {"ETag": etag} | ({} if previous is None else {protocol.JOIN_HEADER: ending})
+    response = http.StreamResponse(headers={"Accept-Ranges": "bytes"} | headers)
     start, end = 0, size
     if request.headers.get("If-Range", etag) == etag and (wanted := _range(request)):
         start, end, _ = wanted.indices(size)
@@ -72,8 +83,8 @@ async def get_file(call: Call) -> http.StreamResponse:
         response.headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     can_go_direct = request.headers.get(protocol.VERSION_HEADER) == str(protocol.VERSION)
     if can_go_direct and end - start >= protocol.DIRECT_BYTES:
-        return http.Response(status=204, headers={"ETag": etag})
-    return await downloads.send(call, files, start, end, response)
+        return http.Response(status=204, headers=headers)
+    return await downloads.send(call, spans, start, end, response)
 
 
 def _range(request: http.Request) -> slice | None:
@@ -124,7 +135,7 @@ async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectorySt
 async def glob(call: Call) -> api.Matches:
     """The paths that a pattern names."""
     pattern = call.path
-    nodes = await call.coordinator.database.run(lambda tx: paths.glob(namespace.Tree(tx), pattern))
+    nodes = await call.coordinator.database.run(lambda tx: globs.glob(namespace.Tree(tx), pattern))
     return api.Matches([node.path for node in nodes])
 
 

@@ -32,5 +32,11 @@ class Once:
         return answer
 
 
+def withdraw(tx: Transaction, key: str) -> str:
+    """The answer that a key has had. If it has had none, it is used up, and the answer is empty."""
+    tx.rows("INSERT OR IGNORE INTO requests VALUES (?, 'withdrawn', '', ?)", key, time.time())
+    return str(tx.value("SELECT answer FROM requests WHERE key = ?", key))
+
+
 def expire(tx: Transaction, before: float) -> None:
     tx.rows("DELETE FROM requests WHERE at < ?", before)

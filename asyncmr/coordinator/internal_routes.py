@@ -1,11 +1,11 @@
-"""The routes that workers use. They may change in any release."""
+"""The routes that only workers and the SDK use. They may change in any release."""
 
 from itertools import islice
 
 from aiohttp import web as http
 
 from asyncmr import api, errors
-from asyncmr.coordinator import launches
+from asyncmr.coordinator import idempotency, launches
 from asyncmr.coordinator.routing import Call, Routes
 from asyncmr.protocol import Allocate, Allocation, Located
 from asyncmr.scheduler.model import Attempt
@@ -25,6 +25,14 @@ async def control(call: Call) -> http.WebSocketResponse:
     return await call.coordinator.members.serve(call.request, call.coordinator)
 
 
+@routes.add("POST", "/internal/submissions/{key}/withdraw")
+async def withdraw(call: Call) -> api.JobStatus | None:
+    """Cancel the job of an Idempotency-Key. If its request has not arrived, it will be refused."""
+    key, jobs = call.request.match_info["key"], call.coordinator.jobs
+    job_id = await call.coordinator.database.run(idempotency.withdraw, key)
+    return await jobs.cancel(job_id) if job_id else None
+
+
 async def _attempt(call: Call) -> Attempt:
     """After a restart, a worker's request may arrive before its hello."""
     jobs, name = call.coordinator.jobs, call.request.match_info["attempt"]
@@ -39,7 +47,10 @@ async def allocate(call: Call, body: Allocate) -> Allocation:
     attempt = await _attempt(call)
     job = attempt.task.stage.job
     replication = call.coordinator.jobs.replication_of(job)
-    return await call.coordinator.blocks.allocate(body, job.id, replication, attempt.worker.name)
+    found = await call.coordinator.blocks.allocate(body, job.id, replication, attempt.worker.name)
+    if found.warning:
+        job.warnings[found.warning] = None
+    return found
 
 
 @routes.add("GET", "/internal/attempts/{attempt}/blocks")

@@ -62,9 +62,7 @@ async def get_job(call: Call, query: WaitQuery) -> api.JobStatus:
 @routes.add("POST", "/v1/jobs/{id}/cancel")
 async def cancel(call: Call) -> api.JobStatus:
     """Stop a job. One that has already ended stays as it is."""
-    job_id = call.request.match_info["id"]
-    call.coordinator.jobs.cancel(job_id)
-    return await _status(call, job_id, WaitQuery(wait=True, timeout=30))
+    return await call.coordinator.jobs.cancel(call.request.match_info["id"])
 
 
 @routes.add("GET", "/v1/jobs/{id}/tasks")

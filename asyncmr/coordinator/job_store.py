@@ -71,7 +71,8 @@ def publish(tx: Transaction, output: str, files: list[Written], replication: int
     for name, pieces in by_name([*files, Written(paths.SUCCESS, 0)]).items():
         path = paths.normalize(join(output, name))
         blocks = [block for piece in pieces for block in piece.blocks]
-        namespace.create_file(tx, path, blocks, replication, limits.DEFAULT_BLOCK_BYTES)
+        block_size, header = limits.DEFAULT_BLOCK_BYTES, pieces[0].header
+        namespace.create_file(tx, path, blocks, replication, block_size, header)
 
 
 def end(tx: Transaction, status: JobStatus, tasks: TaskList) -> None:

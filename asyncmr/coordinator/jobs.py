@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import time
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from random import Random
 
-from asyncmr import errors, protocol, web
+from asyncmr import clock, errors, protocol, web
 from asyncmr.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
 from asyncmr.background import Background, Signal
 from asyncmr.coordinator import job_store, launches, submission
@@ -22,12 +22,13 @@ from asyncmr.scheduler.actions import Finish, Start, Stop, Store, StoreCommit, S
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job, Worker
 from asyncmr.storage.database import Database, Transaction
-from asyncmr.tasks import Outcome, Plan, TaskFailure, TaskResult
+from asyncmr.tasks import Outcome, TaskFailure, TaskResult
 from asyncmr.units import format_size
 
 log = logging.getLogger("asyncmr")
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
 _PLANNING_S = 10.0
+_CANCELLING_S = 30.0
 _PATH_ERRORS = errors.NotFound.code, errors.AlreadyExists.code, errors.Conflict.code
 
 
@@ -43,6 +44,7 @@ class Jobs:
         self._members = members
         self._blocks = blocks
         self._changed = Signal()
+        self._unstored_ends: dict[str, str] = {}  # Jobs whose end cannot be stored yet, and why.
         self._stages_stored = database.flush()
         self._background = Background()
 
@@ -53,8 +55,12 @@ class Jobs:
         self._background.start(self._resume())
 
     async def _resume(self) -> None:
-        await self._members.changed.until(self._members.has_settled, _REJOIN_S)
-        self.scheduler.resume(time.time())
+        # A task that must not run twice at once may be running on a worker that has not reported.
+        may_hurry = all(job.stages[-1].settings.speculative for job in self.active.values())
+        await self._members.changed.until(
+            self._members.has_settled, _REJOIN_S if may_hurry else None
+        )
+        self.scheduler.resume(clock.now())
         self.act()
 
     def _take_up(self, stored: job_store.StoredJob) -> None:
@@ -108,10 +114,19 @@ class Jobs:
         if job.error and not job.plan and job.error.code in _PATH_ERRORS:
             raise errors.from_code(job.error.code, job.error.message)
 
-    def cancel(self, job_id: str) -> None:
+    async def cancel(self, job_id: str) -> JobStatus:
         if job := self.scheduler.jobs.get(job_id):
-            self.scheduler.cancel(job, time.time())
+            self.scheduler.cancel(job, clock.now())
             self.act()
+        await self.wait(job_id, _CANCELLING_S)
+        return await self.status(job_id)
+
+    async def wind_up(self) -> None:
+        """Leave no job half done, in a cluster that will never be started again."""
+        for job_id in list(self.active):
+            with suppress(errors.Conflict):  # It is publishing its output, and may finish that.
+                await self.cancel(job_id)
+            await self.wait(job_id, _CANCELLING_S)
 
     async def wait(self, job_id: str, timeout_s: float | None = None) -> None:
         await self._changed.until(lambda: job_id not in self.active, timeout_s)
@@ -122,7 +137,14 @@ class Jobs:
             found = status.job_status(job, self.scheduler.workers.values())
             await self._database.flush()
             return found
-        await self.wait(job_id)
+        await self._changed.until(
+            lambda: job_id not in self.active or job_id in self._unstored_ends
+        )
+        if job := self.active.get(job_id):
+            found = status.job_status(job, ())
+            found.state, found.ended, found.error = "running", None, None
+            found.waiting_for = f"its end to be stored: {self._unstored_ends[job_id]}"
+            return found
         return await self._database.run(job_store.final_status, job_id)
 
     async def tasks(self, job_id: str) -> TaskList:
@@ -152,12 +174,13 @@ class Jobs:
         worker = Worker(
             member.name, member.rack, member.slots, member.memory_bytes, member.draining
         )
-        self.scheduler.worker_joined(worker, hello.attempts, hello.map_outputs, time.time())
+        self.scheduler.worker_joined(worker, hello.attempts, hello.map_outputs, clock.now())
         self.act()
 
-    def left(self, member: Member) -> None:
-        self.scheduler.worker_left(member.name, time.time())
-        self.act()
+    def lost(self, member: Member) -> None:
+        if member.name in self.scheduler.workers:
+            self.scheduler.worker_left(member.name, clock.now())
+            self.act()
 
     def heard(self, member: Member, message: Heartbeat | AttemptEnded) -> None:
         if isinstance(message, Heartbeat):
@@ -166,36 +189,38 @@ class Jobs:
             return
         attempt, outcome = self.scheduler.running(member.name, message.attempt), message.outcome
         if attempt and isinstance(outcome, TaskResult) and outcome.plan:
-            self._background.start(self._complete_plan(member, attempt, outcome.plan))
+            self._background.start(self._complete_plan(member, attempt, outcome))
         else:
             self._ended(member, message.attempt, outcome)
 
-    async def _complete_plan(self, member: Member, attempt: Attempt, plan: Plan) -> None:
-        job = attempt.task.stage.job
-        outcome: Outcome
+    async def _complete_plan(self, member: Member, attempt: Attempt, result: TaskResult) -> None:
+        job, plan = attempt.task.stage.job, result.plan
+        assert plan, "only the result of a plan is completed"
+        outcome: Outcome = result
         try:
             for step in plan.steps:
                 self._check_resources(step.settings)
-            plan = await self._database.run(submission.complete_plan, job.spec, job.inputs, plan)
-            outcome = TaskResult(plan=plan)
-        except errors.Error as error:
-            outcome = TaskFailure("job", error.code, str(error))
+            complete = submission.complete_plan
+            result.plan = await self._database.run(complete, job.spec, job.inputs, plan)
+        except Exception as error:  # Unreported, the plan would seem to run for ever.
+            known = _as_ours(error)
+            outcome = TaskFailure("job", known.code, str(known))
         self._ended(member, attempt.status.id, outcome)
 
     def _ended(self, member: Member, name: str, outcome: Outcome) -> None:
         if isinstance(outcome, TaskFailure):
             log.warning("attempt %s failed on %s: %s", name, member.name, outcome.code)
-        self.scheduler.attempt_ended(member.name, name, outcome, time.time())
+        self.scheduler.attempt_ended(member.name, name, outcome, clock.now())
         self.act()
         self._database.flush().add_done_callback(lambda _: member.send(protocol.Acknowledge(name)))
         self._changed.notify()
 
     def tick(self) -> None:
-        self.scheduler.tick(time.time())
+        self.scheduler.tick(clock.now())
         self.act()
 
     def act(self) -> None:
-        actions = self.scheduler.actions(time.time())
+        actions = self.scheduler.actions(clock.now())
         if changes := [action for action in actions if isinstance(action, Store)]:
             stored = self._database.run(job_store.apply, changes)
             stored.add_done_callback(partial(self._check_stored, changes))
@@ -222,7 +247,7 @@ class Jobs:
             for change in changes:
                 job = (change.task.stage if isinstance(change, StoreCommit) else change.stage).job
                 if job.ended is None:
-                    self.scheduler.fail(job, failure, time.time())
+                    self.scheduler.fail(job, failure, clock.now())
             self.act()
 
     async def _finish(self, job: Job) -> None:
@@ -231,10 +256,14 @@ class Jobs:
                 await self._database.run(self._store_end, job)
                 del self.active[job.id]
             except Exception as error:
-                if job.error:
-                    await asyncio.sleep(1)  # Even the failure cannot be stored yet.
-                known = error if isinstance(error, errors.Error) else errors.Error(repr(error))
-                job.error = job.error or web.info(known)
+                # An output that is refused fails the job. A bad disk only delays its end.
+                if job.error or isinstance(error, errors.NoSpace | errors.Unavailable):
+                    self._unstored_ends[job.id] = str(error)
+                    self._changed.notify()
+                    await asyncio.sleep(1)
+                else:
+                    job.error = web.info(_as_ours(error))
+        self._unstored_ends.pop(job.id, None)
         log.info("job %s %s", job.id, f"ended: {job.error.code}" if job.error else "succeeded")
         self.ended[status.state_of(job)] += 1
         self._changed.notify()
@@ -252,3 +281,7 @@ class Jobs:
     async def close(self) -> None:
         self.scheduler.is_paused = True
         await self._background.close()
+
+
+def _as_ours(error: Exception) -> errors.Error:
+    return error if isinstance(error, errors.Error) else errors.Error(repr(error))

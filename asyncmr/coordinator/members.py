@@ -3,10 +3,12 @@
     live -> away (its connection closed) -> dead (after the timeout)
     live -> dead (silent for the timeout)
 
-Any of them is live again with its next hello.
+Any of them is live again with its next hello. A worker that is away may only have lost its link,
+so its tasks count as running until it is dead, or until its process is known to have exited.
 """
 
 import asyncio
+import errno
 import logging
 import time
 from dataclasses import dataclass, field
@@ -17,15 +19,17 @@ import msgspec
 from aiohttp import web as http
 
 from asyncmr import errors, protocol, web
-from asyncmr.background import Signal, cancel
+from asyncmr.background import Background, Signal, cancel
 from asyncmr.coordinator.config import CoordinatorConfig
-from asyncmr.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Peer
+from asyncmr.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Peer, Pulse
 from asyncmr.storage.database import Database, Transaction
 
 log = logging.getLogger("asyncmr")
 _DECODER: msgspec.msgpack.Decoder[FromWorker] = msgspec.msgpack.Decoder(FromWorker)
 _STALL_S = 0.5
 _REACH_S = 5
+_PROBE_INTERVAL_S = 0.1
+Outbox = asyncio.Queue[FromCoordinator | asyncio.Future[None]]
 
 
 @dataclass(eq=False)
@@ -33,9 +37,9 @@ class Connection:
     request: http.Request
     disks: list[str]
     # A future holds back all that follows it until it is done.
-    outbox: asyncio.Queue[FromCoordinator | asyncio.Future[None]] = field(
-        default_factory=asyncio.Queue
-    )
+    outbox: Outbox = field(default_factory=Outbox)
+    # These never wait for the metadata, or the worker would take a slow disk for a dead link.
+    pulses: Outbox = field(default_factory=Outbox)
 
 
 @dataclass(eq=False)
@@ -45,6 +49,7 @@ class Member:
     rack: str
     draining: bool = False
     is_dead: bool = False
+    identity: str = ""  # Of the process that last said hello.
     slots: int = 0
     memory_bytes: int = 0
     connection: Connection | None = None
@@ -60,13 +65,20 @@ class Member:
         if self.connection:
             self.connection.outbox.put_nowait(message)
 
+    def pulse(self, message: Pulse) -> None:
+        if self.connection:
+            self.connection.pulses.put_nowait(message)
+
 
 class Listener(Protocol):
     def welcome(self, member: Member, hello: Hello) -> None: ...
 
     def heard(self, member: Member, message: FromWorker) -> None: ...
 
-    def left(self, member: Member) -> None: ...
+    def disconnected(self, member: Member) -> None: ...
+
+    def lost(self, member: Member) -> None:
+        """Its process has exited, or it has been silent for the timeout."""
 
 
 class Members:
@@ -81,6 +93,7 @@ class Members:
         self._session = session
         self._ticked_at = time.monotonic()
         self._has_settled = False
+        self._background = Background()
 
     async def load(self) -> None:
         for name in self._config.expected_workers:
@@ -96,7 +109,7 @@ class Members:
         return self._has_settled
 
     def identities(self) -> dict[str, str]:
-        return {m.url: m.connection.disks[0] for m in self.by_name.values() if m.connection}
+        return {m.url: m.identity for m in self.by_name.values() if m.connection}
 
     def get(self, name: str) -> Member:
         if name not in self.by_name:
@@ -113,6 +126,7 @@ class Members:
 
     async def forget(self, member: Member) -> None:
         del self.by_name[member.name]
+        self.changed.notify()
         await self._database.run(
             lambda tx: tx.rows("DELETE FROM workers WHERE name = ?", member.name)
         )
@@ -127,6 +141,7 @@ class Members:
                 log.warning("worker %s is dead: not heard for %g s", member.name, timeout_s)
                 member.is_dead = True
                 self._disconnect(member, listener)
+                listener.lost(member)
                 self.store(member)
                 self.changed.notify()
 
@@ -135,8 +150,28 @@ class Members:
             member.connection = None
             if connection.request.transport:
                 connection.request.transport.abort()
-            listener.left(member)
+            listener.disconnected(member)
             self.changed.notify()
+
+    async def _watch_for_exit(self, member: Member, listener: Listener) -> None:
+        """Ask for a worker that is away at its own address, where a killed one is refused."""
+
+        def is_away() -> bool:
+            is_known = self.by_name.get(member.name) is member
+            return is_known and not (member.connection or member.is_dead)
+
+        while is_away():
+            try:
+                await web.is_at(self._session, member.url, member.identity, _REACH_S)
+            except web.NETWORK_ERRORS as error:
+                is_refused = getattr(error, "errno", None) == errno.ECONNREFUSED
+                if (is_refused or isinstance(error, web.AnotherServer)) and is_away():
+                    listener.lost(member)
+                    return
+            await asyncio.sleep(_PROBE_INTERVAL_S)
+
+    async def close(self) -> None:
+        await self._background.close()
 
     def stop_listening(self) -> None:
         """From now on, a connection that closes is no worker's failure."""
@@ -160,10 +195,11 @@ class Members:
         member.connection = connection = Connection(request, hello.disks)
         member.url, member.rack, member.slots = hello.url, hello.rack, hello.slots
         member.memory_bytes, member.heard_at = hello.memory_bytes, time.monotonic()
-        member.is_dead, member.has_reported = False, True
+        member.identity, member.is_dead, member.has_reported = hello.identity, False, True
         log.info("worker %s joined from %s, with %d slots", member.name, member.url, member.slots)
         self.store(member)
-        writer = asyncio.create_task(_write(socket, connection))
+        outboxes = connection.outbox, connection.pulses
+        writers = [asyncio.create_task(_write(socket, outbox)) for outbox in outboxes]
         try:
             listener.welcome(member, hello)
             self._hear(member, hello.heartbeat, listener)
@@ -174,7 +210,8 @@ class Members:
             if member.connection is connection:
                 log.warning("worker %s went away", member.name)
                 self._disconnect(member, listener)
-            await cancel(writer)
+                self._background.start(self._watch_for_exit(member, listener))
+            await cancel(*writers)
         return socket
 
     def _hear(self, member: Member, message: FromWorker, listener: Listener) -> None:
@@ -216,7 +253,7 @@ class Members:
                 f"the cluster uses TLS, but worker {hello.name} does not; give it --tls-cert"
             )
         try:
-            await web.is_at(self._session, hello.url, hello.disks[0], _REACH_S)
+            await web.is_at(self._session, hello.url, hello.identity, _REACH_S)
         except web.NETWORK_ERRORS as error:
             raise errors.Unavailable(
                 f"the coordinator cannot reach worker {hello.name} at {hello.url} "
@@ -224,15 +261,25 @@ class Members:
                 "give it with --advertise"
             ) from None
         known = self.by_name.get(hello.name)
-        if known and known.connection and set(known.connection.disks).isdisjoint(hello.disks):
+        if not (known and known.connection) or known.identity == hello.identity:
+            return
+        if set(known.connection.disks).isdisjoint(hello.disks):
             raise errors.Conflict(
                 f"a live worker is already named {hello.name}; give another --name"
             )
+        try:  # The same directory: it is either a restart that we have not noticed yet, or a copy.
+            await web.is_at(self._session, known.url, known.identity, _REACH_S)
+        except web.NETWORK_ERRORS:
+            return
+        raise errors.Conflict(
+            f"worker {hello.name} is already live at {known.url}, so the data directory of the one "
+            f"at {hello.url} is a copy; give that one an empty --data-dir"
+        )
 
 
-async def _write(socket: http.WebSocketResponse, connection: Connection) -> None:
+async def _write(socket: http.WebSocketResponse, outbox: Outbox) -> None:
     while True:
-        message = await connection.outbox.get()
+        message = await outbox.get()
         if not isinstance(message, asyncio.Future):
             await socket.send_bytes(msgspec.msgpack.encode(message))
         elif not message.done():

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from asyncmr import errors, paths, web
 from asyncmr.api import Request
+from asyncmr.coordinator import preconditions
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.storage.database import Transaction
@@ -47,7 +48,15 @@ class Call:
         return Once(key or None, hashlib.sha256(said).hexdigest()[:32])
 
     async def change(self, change: Callable[[Transaction], str]) -> str:
-        return await self.coordinator.database.run(self.once.apply, change)
+        """Make it once, and only if the request's `If-` headers hold for its path."""
+        path = self.path if "path" in self.request.match_info else None
+
+        def checked_change(tx: Transaction) -> str:
+            if path:
+                preconditions.check(tx, self.request, path)
+            return change(tx)
+
+        return await self.coordinator.database.run(self.once.apply, checked_change)
 
 
 @dataclass

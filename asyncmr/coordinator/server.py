@@ -55,7 +55,7 @@ def application(coordinator: Coordinator) -> http.Application:
     async def speak_webhdfs(request: http.Request) -> http.StreamResponse:
         return await webhdfs.handle(Call(coordinator, request))
 
-    app = web.application(guard, coordinator.database.cluster)
+    app = web.application(guard, coordinator.database.cluster, coordinator.config.client_timeout_s)
     for module in *_PUBLIC, page_routes, direct_routes, internal_routes:
         module.routes.install(app, coordinator)
     app.router.add_get("/openapi.json", describe)

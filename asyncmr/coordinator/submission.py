@@ -2,13 +2,14 @@
 
 import secrets
 import time
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate
 from posixpath import basename, dirname, join, relpath
 
 import msgspec
 
-from asyncmr import bundle, limits, paths
+from asyncmr import bundle, clock, globs, limits, paths
 from asyncmr.api import JobRequest
 from asyncmr.builtin_jobs import BUILTIN_JOBS
 from asyncmr.coordinator import job_store
@@ -16,7 +17,7 @@ from asyncmr.errors import InvalidRequest, NotFound, TooLarge
 from asyncmr.storage import ledger, trash
 from asyncmr.storage.database import Transaction
 from asyncmr.storage.namespace import Tree
-from asyncmr.tasks import File, JobSpec, Plan, Shipped
+from asyncmr.tasks import File, Hidden, JobSpec, Plan, Shipped
 
 
 def _normalize(path: str) -> str:
@@ -30,18 +31,21 @@ def new_job_id() -> str:
 def submit(tx: Transaction, request: JobRequest) -> str:
     job_id = new_job_id()
     tree = Tree(tx)
+    hidden: list[str] = []
     inputs = {
-        pattern: [tree.snapshot(node) for node in paths.input_files(tree, _normalize(pattern))]
+        pattern: list(map(tree.snapshot, globs.input_files(tree, _normalize(pattern), hidden)))
         for pattern in request.inputs()
         if not paths.is_external(pattern)
     }
     spec = JobSpec(
         id=job_id,
-        request=request,
+        request=msgspec.structs.replace(request, params=None),
         output=_normalize(request.output or join(paths.RESULTS, job_id)),
         code=_code(tree, request.job),
         side_files=_side_files(tree, request.files or [], "/"),
-        submitted=time.time(),
+        submitted=clock.now(),
+        params=msgspec.json.encode(request.params),
+        hidden=Hidden.of(hidden),
     )
     if spec.output in ("/", paths.SYSTEM):
         raise InvalidRequest(f"the output cannot be {spec.output}")
@@ -66,6 +70,11 @@ def complete_plan(
         return plan
     names = list(dict.fromkeys(name for step in plan.steps for name in step.settings.files))
     home = dirname(spec.code[0].file.path) if spec.code else "/"
+    if _staging_folder(home) and (local := [n for n in names if not paths.is_external(n)]):
+        raise NotFound(
+            f"the job's side file {local[0]} was not sent, since the job's file could not be "
+            "loaded where it was submitted; name it there with --file or files=[...]"
+        )
     side_files = _side_files(Tree(tx), names, home)
     _hold(tx, spec.id, [item.file for item in side_files])
     return msgspec.structs.replace(plan, side_files=side_files)
@@ -103,22 +112,26 @@ def _code(tree: Tree, job: str | None) -> list[Shipped]:
     if node is None or node.is_directory:
         raise NotFound(f"the job file {path} does not exist")
     home = dirname(path)
-    beside = _modules(tree, home) if path.endswith(".py") else iter(())
-    nodes = [node, *islice((other for other in beside if other != node), limits.CODE_FILES)]
+    beside = list(_importable(tree, home)) if path.endswith(".py") else []
+    nodes = [node, *(other for other in beside if other != node and other.path.endswith(".py"))]
     if len(nodes) > limits.CODE_FILES:
         raise TooLarge(
             f"{home} has over {limits.CODE_FILES:,} modules; give the job its own directory"
         )
+    # A package's data files go along, the smallest first, as far as the limits allow.
+    data = sorted((n for n in beside if not n.path.endswith(".py")), key=lambda n: n.size)
+    fitting = bisect_right(list(accumulate(n.size for n in data)), limits.PACKAGE_BYTES)
+    nodes += data[: min(fitting, limits.CODE_FILES - len(nodes))]
     return [Shipped(relpath(node.path, home), tree.snapshot(node)) for node in nodes]
 
 
-def _modules(tree: Tree, folder: str) -> Iterator[paths.Node]:
+def _importable(tree: Tree, folder: str) -> Iterator[paths.Node]:
+    """The modules in a directory, and all files of the packages in it."""
     for node in tree.children(folder):
-        if not node.is_directory:
-            if node.path.endswith(".py"):
-                yield node
-        elif tree.stat(join(node.path, "__init__.py")):
-            yield from _modules(tree, node.path)
+        if node.is_directory and tree.stat(join(node.path, "__init__.py")):
+            yield from paths.files_under(tree, node)
+        elif not node.is_directory and node.path.endswith(".py"):
+            yield node
 
 
 def _is_there(tree: Tree, path: str) -> bool:

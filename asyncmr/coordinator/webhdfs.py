@@ -2,8 +2,7 @@
 
 import zlib
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
-from functools import partial
+from contextlib import AbstractAsyncContextManager
 from posixpath import dirname
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -16,6 +15,7 @@ from asyncmr import api, errors, limits, paths, web
 from asyncmr.coordinator import downloads
 from asyncmr.coordinator.routing import Call
 from asyncmr.coordinator.uploads import Upload
+from asyncmr.protocol import Span
 from asyncmr.storage import namespace, trash
 from asyncmr.storage.database import Transaction
 from asyncmr.storage.namespace import Inode
@@ -100,6 +100,11 @@ def _file(tx: Transaction, path: str) -> tuple[Inode, File]:
     return inode, File(path, inode.size, namespace.blocks_of(tx, inode))
 
 
+def _pinned_file(call: Call) -> AbstractAsyncContextManager[list[File]]:
+    path = call.path
+    return downloads.pinned(call, lambda tx: [_file(tx, path)[1]])
+
+
 def _status(inode: Inode, suffix: str = "") -> dict[str, Any]:
     return {
         "accessTime": round(1000 * inode.accessed),
@@ -143,9 +148,11 @@ async def _get_content_summary(call: Call, query: Query) -> Any:
 
 async def _get_file_checksum(call: Call, query: Query) -> Any:
     """Of Hadoop's algorithms, this one does not depend on the size of blocks."""
-    _, file = await call.coordinator.database.run(_file, call.path)
     checksum = 0
-    async with aclosing(downloads.pieces(call, [file], 0, file.size)) as pieces:
+    async with (
+        _pinned_file(call) as [file],
+        downloads.pieces(call, [Span(file)], 0, file.size) as pieces,
+    ):
         async for data in pieces:
             checksum = zlib.crc32(data, checksum)
     return {
@@ -154,13 +161,13 @@ async def _get_file_checksum(call: Call, query: Query) -> Any:
 
 
 async def _open(call: Call, query: Query) -> Any:
-    _, file = await call.coordinator.database.run(_file, call.path)
-    if query.offset > file.size:
-        raise errors.Error(f"Offset={query.offset} out of the range [0, {file.size}); {file.path}")
-    if query.noredirect:
-        return _redirect(call, query)
-    end = min(file.size, query.offset + query.length)
-    return await downloads.send(call, [file], query.offset, end, http.StreamResponse())
+    async with _pinned_file(call) as [file]:
+        start, end = query.offset, min(file.size, query.offset + query.length)
+        if start > file.size:
+            raise errors.Error(f"Offset={start} out of the range [0, {file.size}); {file.path}")
+        if query.noredirect:
+            return _redirect(call, query)
+        return await downloads.send(call, [Span(file)], start, end, http.StreamResponse())
 
 
 def _own_url(request: http.Request) -> URL:
@@ -186,10 +193,8 @@ async def _create(call: Call, query: Query) -> Any:
         await call.coordinator.database.run(namespace.check_writable, call.path, query.overwrite)
         return _redirect(call, query)
     location = _own_url(call.request).with_scheme("webhdfs").with_path(call.path)
-    upload = Upload(call.coordinator, query.replication, query.blocksize)
-    await upload.create(
-        call.path, query.overwrite, partial(upload.write_body, call.request), call.once
-    )
+    upload = Upload(call, query.replication, query.blocksize)
+    await upload.create(query.overwrite, upload.write_body, call.once)
     return http.Response(status=201, headers={"Location": str(location)})
 
 
@@ -197,8 +202,8 @@ async def _append(call: Call, query: Query) -> Any:
     inode, _ = await call.coordinator.database.run(_file, call.path)
     if not query.data:
         return _redirect(call, query)
-    upload = Upload(call.coordinator, inode.replication, inode.block_size)
-    await upload.append(call.path, inode, partial(upload.write_body, call.request), call.once)
+    upload = Upload(call, inode.replication, inode.block_size)
+    await upload.append(inode, upload.write_body, call.once)
     return http.Response()
 
 

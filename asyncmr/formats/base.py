@@ -1,5 +1,6 @@
 """The interface of a format."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import IO, Any, get_args
@@ -8,6 +9,8 @@ from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.tasks import Splitting
 
 Pair = tuple[Any, Any]
+# The bytes that each part of a table starts with, and a function that writes the rest of a part.
+Part = tuple[bytes, Callable[[IO[bytes]], None]]
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Source:
     end: int | None = None
     encoding: str = "utf-8"
     _set_aside: Callable[[str, Any, str, Any], None] | None = None
+    _warn: Callable[[str], None] = warnings.warn
 
     def reject(self, offset: int, error: str, record: Any = None) -> None:
         """Report a bad record. This raises `BadInput`, unless `max_bad_records` allows it."""
@@ -41,6 +45,9 @@ class Format:
     """
 
     splitting: Splitting = "never"
+    # A format for tables leaves here the columns of the part that it wrote last. If they differ
+    # between the parts of an output, `_unify` and `_conform` give them all the same.
+    _written_schema = b""
 
     def _finest_splitting(self, encoding: str) -> Splitting:
         return "anywhere"
@@ -54,6 +61,21 @@ class Format:
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         raise InvalidRequest(f"{type(self).__name__} is not an output format")
+
+    def _needs_rows(self) -> bool:
+        """Whether a part without rows would have no columns, so that other tools refuse it."""
+        return False
+
+    def _unify(self, schemas: list[bytes]) -> bytes:
+        """The schema that can hold the rows of all these."""
+        raise NotImplementedError
+
+    def _conform(self, source: Source, schema: bytes) -> Part:
+        """A part that was written earlier, with that schema."""
+        raise NotImplementedError
+
+    def _part(self, pairs: Iterator[Pair]) -> Part:
+        return b"", lambda file: self.write(file, pairs)
 
 
 def splitting_of(format_: Format, encoding: str) -> Splitting:

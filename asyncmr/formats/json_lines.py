@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from datetime import date, timedelta
 from typing import IO, Any
 
 import msgspec
 
+from asyncmr import python_values
 from asyncmr.formats.base import Format, Pair, Source
 from asyncmr.formats.text import Text
 from asyncmr.tasks import Splitting
@@ -43,7 +45,17 @@ class JsonLines(Format):
             file.write(to_json(value if key is None else {"key": key, "value": value}) + b"\n")
 
 
-def _from_numpy(value: Any) -> Any:
+def _from_other_libraries(value: Any) -> Any:
+    if python_values.is_missing(value):
+        return None
+    if (items := python_values.items_of(value)) is not None:
+        return items
+    if (own := python_values.scalar(value)) is not value:
+        return own
+    if isinstance(value, date | timedelta) and hasattr(value, "isoformat"):
+        return value.isoformat().replace("+00:00", "Z")  # pandas' own, with nanoseconds.
+    if python_values.numpy_kind(value) in ("M", "m"):
+        return str(value)
     if not hasattr(value, "tolist"):
         raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
     return value.tolist()
@@ -51,7 +63,7 @@ def _from_numpy(value: Any) -> Any:
 
 def to_json(value: Any) -> bytes:
     try:
-        return msgspec.json.encode(value, enc_hook=_from_numpy)
+        return msgspec.json.encode(value, enc_hook=_from_other_libraries)
     except UnicodeEncodeError:  # Half of a surrogate pair, as cut tweets have, needs an escape.
-        plain = msgspec.to_builtins(value, enc_hook=_from_numpy)
+        plain = msgspec.to_builtins(value, enc_hook=_from_other_libraries)
         return json.dumps(plain, separators=(",", ":")).encode()

@@ -13,11 +13,22 @@ from asyncmr.formats.base import Source
 READ_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
 _BINARY_MARKS = {
-    b"PAR1\x15": "is Parquet; give the option input_format",
-    b"\x1f\x8b\x08": "is gzip; end its name in .gz",
-    b"\x28\xb5\x2f\xfd": "is zstd; end its name in .zst",
-    b"\xfd7zXZ\x00": "is xz; end its name in .xz",
+    rb"PAR1\x15": "is Parquet; give the option input_format",
+    rb"\x1f\x8b\x08": "is gzip; end its name in .gz, or unpack it if it is an archive",
+    rb"\x28\xb5\x2f\xfd": "is zstd; end its name in .zst",
+    rb"\xfd7zXZ\x00": "is xz; end its name in .xz",
+    rb"BZh[1-9]1AY&SY": "is bz2; end its name in .bz2",
+    rb"\x04\x22\x4d\x18": "is lz4, which cannot be read; decompress it first",
+    rb"Obj\x01": "is Avro, which cannot be read; convert it to Parquet or JSON Lines",
+    rb"SEQ[\x01-\x06]": "is a SequenceFile, which cannot be read; convert it to text",
 }
+_ARCHIVE_MARKS = {
+    rb"PK\x03\x04|PK\x05\x06": "zip",
+    rb"(?s:.{257})ustar(\x00|  \x00)": "tar",
+    rb"7z\xbc\xaf\x27\x1c": "7z",
+    rb"Rar!\x1a\x07": "rar",
+}
+_MARK_BYTES = 512
 _WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 
@@ -39,17 +50,30 @@ def too_long(path: str, offset: int) -> BadInput:
 
 
 def undecodable(source: Source, offset: int) -> str:
+    """Raises a better reason, if a task that reads the middle of a file finds one at its start."""
+    if source.start and source.file.seekable():
+        position = source.file.tell()
+        source.file.seek(0)
+        check_is_text(source, source.file.read(_MARK_BYTES))
+        source.file.seek(position)
     return (
         f"byte {offset:,} is not valid {source.encoding}; name the file's "
         "encoding with the encoding option, for example --encoding latin-1"
     )
 
 
+def check_not_archive(source: Source, first_bytes: bytes) -> None:
+    for mark, kind in _ARCHIVE_MARKS.items():
+        if re.match(mark, first_bytes):
+            raise BadInput(f"{source.path} is a {kind} archive; unpack it, and give its files")
+
+
 def check_is_text(source: Source, first_bytes: bytes) -> None:
     """Such files may decode without an error, and give garbage."""
+    check_not_archive(source, first_bytes)
     head = first_bytes[:64]
     for mark, advice in _BINARY_MARKS.items():
-        if head.startswith(mark):
+        if re.match(mark, head):
             raise BadInput(f"{source.path} {advice}")
     zeros = head[0::2].count(0), head[1::2].count(0)
     if head.startswith(_WIDE_MARKS) or (
@@ -81,6 +105,8 @@ def line_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
 def marked_chunks(source: Source) -> Iterator[tuple[int, int, bytes]]:
     """As `line_chunks`, but (offset, size of the BOM dropped from this chunk, whole lines)."""
     for offset, chunk in _raw_chunks(source):
+        if offset == 0:
+            check_not_archive(source, chunk)
         if offset == 0 and chunk.startswith(codecs.BOM_UTF8):
             # The first line goes alone, so that the offsets of the others stay true.
             found = _LINE_END.search(chunk)

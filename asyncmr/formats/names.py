@@ -6,11 +6,13 @@ from typing import Any
 from asyncmr import formats
 from asyncmr.errors import InvalidRequest
 from asyncmr.formats import Format
+from asyncmr.formats.tables import SparkCsv
 
 BY_NAME: dict[str, type[Format]] = {
     "text": formats.Text,
     "csv": formats.Csv,
     "tsv": formats.Tsv,
+    "spark-csv": SparkCsv,
     "jsonl": formats.JsonLines,
     "msgpack": formats.Msgpack,
     "parquet": formats.Parquet,

@@ -1,22 +1,28 @@
 """Parquet, through pyarrow."""
 
 import pickle
+import re
+import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
 from typing import IO, Any
+from urllib.parse import unquote
 
 from asyncmr.errors import BadInput, InvalidRequest
-from asyncmr.formats.base import Format, Pair, Source
-from asyncmr.formats.rows import as_row
+from asyncmr.formats.base import Format, Pair, Part, Source
+from asyncmr.formats.rows import MapItems, as_row
 from asyncmr.tasks import Splitting
 from asyncmr.worker import kernel
 
 _BATCH_ROWS = 2048
 _GROUP_ROWS = 65_536
 _GROUP_BYTES = 16 << 20
+_PARTITION = re.compile(r"(?<=/)([^/=?]+)=([^/]*)(?=/)")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _arrow() -> Any:
@@ -33,7 +39,8 @@ def _arrow() -> Any:
 class Parquet(Format):
     """In: (row number, {column: value}), of `columns` only if given. Out: a row for each pair.
 
-    Without a pyarrow `schema`, each part file takes its types from its own rows.
+    A directory above an input such as `region=eu` gives its rows that column. Without a pyarrow
+    `schema`, an output takes the narrowest types that hold all of its rows.
     """
 
     columns: Sequence[str] | None = None
@@ -45,10 +52,10 @@ class Parquet(Format):
         _arrow()
         return "scan"
 
-    def _open(self, source: Source) -> Any:
+    def _open(self, source: Source, file: IO[bytes] | None = None) -> Any:
         arrow = _arrow()
         try:
-            return arrow.parquet.ParquetFile(source.file)
+            return arrow.parquet.ParquetFile(file or source.file)
         except (arrow.ArrowException, OSError) as error:
             raise BadInput(f"{source.path} is cut short or is not Parquet: {error}") from None
 
@@ -69,51 +76,107 @@ class Parquet(Format):
     def read(self, source: Source) -> Iterator[Pair]:
         if not source.file.peek(1):  # type: ignore[attr-defined]
             return
-        file = self._open(source)
-        if absent := set(self.columns or ()) - set(file.schema_arrow.names):
+        with ExitStack() as stack:
+            seekable = source.file
+            if not seekable.seekable():  # It is being decompressed, and its index is at its end.
+                seekable = stack.enter_context(tempfile.TemporaryFile(dir="."))
+                shutil.copyfileobj(source.file, seekable)
+            yield from self._rows(source, self._open(source, seekable))
+
+    def _rows(self, source: Source, file: Any) -> Iterator[Pair]:
+        stored = file.schema_arrow.names
+        partitions = {k: v for k, v in _partitions(source.path).items() if k not in stored}
+        if absent := set(self.columns or ()) - {*stored, *partitions}:
             raise BadInput(f"{source.path} has no column {min(absent)!r}")
+        columns = self.columns and [name for name in self.columns if name in stored]
+        if self.columns is not None:
+            partitions = {k: v for k, v in partitions.items() if k in self.columns}
         for index, (offset, row) in enumerate(self._groups(file)):
             if source.end is None or source.start <= offset < source.end:
-                for batch in file.iter_batches(
-                    _BATCH_ROWS, [index], self.columns, use_threads=False
-                ):
-                    yield from enumerate(batch.to_pylist(), row)
+                for batch in file.iter_batches(_BATCH_ROWS, [index], columns, use_threads=False):
+                    rows = _in_python(source, batch)
+                    yield from enumerate(
+                        [r | partitions for r in rows] if partitions else rows, row
+                    )
                     row += batch.num_rows
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         """Row groups wait on disk, since a later row may widen a column or bring a new one."""
-        arrow = _arrow()
+        _arrow()
+        from asyncmr.formats import arrow_columns
+
         with tempfile.TemporaryFile(dir=".") as spool:
             schemas = []
             for rows in _row_groups(pairs):
-                table = self._table(rows)
+                table = arrow_columns.table_of(rows, self.schema)
                 schemas.append(table.schema)
                 pickle.dump(table, spool)
-            schema = self.schema or arrow.unify_schemas(schemas, promote_options="permissive")
+            schema = arrow_columns.unified(schemas) if self.schema is None else self.schema
             spool.seek(0)
-            with arrow.parquet.ParquetWriter(file, schema, compression=self.codec) as writer:
-                for _ in schemas:
-                    tables = [schema.empty_table(), pickle.load(spool)]
-                    table = arrow.concat_tables(tables, promote_options="permissive")
-                    writer.write_table(table.cast(schema))
+            self._write_tables(file, schema, (pickle.load(spool) for _ in schemas))
+        self._written_schema = schema.serialize().to_pybytes() if self.schema is None else b""
 
-    def _table(self, rows: list[Any]) -> Any:
-        arrow = _arrow()
-        if not self.schema:
-            return arrow.Table.from_struct_array(arrow.array(rows))
-        if extra := {name for row in rows for name in row} - set(self.schema.names):
-            raise ValueError(f"a row has the column {min(extra)!r}, which the schema lacks")
-        columns = [_column([row.get(f.name) for row in rows], f.type) for f in self.schema]
-        return arrow.Table.from_arrays(columns, schema=self.schema)
+    def _write_tables(self, file: IO[bytes], schema: Any, tables: Iterable[Any]) -> None:
+        from asyncmr.formats import arrow_columns
+
+        with _arrow().parquet.ParquetWriter(file, schema, compression=self.codec) as writer:
+            for table in tables:
+                writer.write_table(arrow_columns.conformed(table, schema))
+
+    def _needs_rows(self) -> bool:
+        return self.schema is None
+
+    def _unify(self, schemas: list[bytes]) -> bytes:
+        from asyncmr.formats import arrow_columns
+
+        return bytes(arrow_columns.unified(list(map(_schema_in, schemas))).serialize())
+
+    def _conform(self, source: Source, schema: bytes) -> Part:
+        part = self._open(source)
+        groups = (part.read_row_group(i, use_threads=False) for i in range(part.num_row_groups))
+        return b"", lambda file: self._write_tables(file, _schema_in(schema), groups)
 
 
-def _column(values: list[Any], kind: Any) -> Any:
-    """A cast comes first, since it refuses to make 1 of 1.5. Some types cannot be inferred."""
+def _schema_in(serialized: bytes) -> Any:
     arrow = _arrow()
+    return arrow.ipc.read_schema(arrow.py_buffer(serialized))
+
+
+def _partitions(path: str) -> dict[str, str | None]:
+    """The columns that its directories give a file, spelled as Hive spells them."""
+    found = _PARTITION.findall(path)
+    return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in found}
+
+
+def _in_python(source: Source, batch: Any) -> list[dict[str, Any]]:
+    """The rows of a batch. Nanoseconds need pandas' types, so without pandas they are refused."""
     try:
-        return arrow.array(values).cast(kind)
-    except (NotImplementedError, TypeError, OverflowError):
-        return arrow.array(values, kind)
+        for field, column in zip(batch.schema, batch.columns, strict=True):
+            if field.type == _arrow().time64("ns"):
+                column.cast(_arrow().time64("us"))  # It raises if `datetime.time` would cut them.
+        rows: list[dict[str, Any]] = batch.to_pylist()
+    except ValueError as error:
+        raise BadInput(f"{source.path} has a value that Python cannot hold: {error}") from None
+    for field in batch.schema:
+        if mark := _map_marker(field.type):
+            for row in rows:
+                row[field.name] = mark(row[field.name])
+    return rows
+
+
+def _map_marker(kind: Any) -> Callable[[Any], Any] | None:
+    """A function that makes `MapItems` of the maps in a value, if this type has any."""
+    types = _arrow().types
+    if types.is_map(kind):
+        inner = _map_marker(kind.item_type) or (lambda item: item)
+        return lambda value: None if value is None else MapItems((k, inner(v)) for k, v in value)
+    if types.is_struct(kind):
+        marks = {field.name: mark for field in kind if (mark := _map_marker(field.type))}
+        if marks:
+            return lambda value: value and value | {n: mark(value[n]) for n, mark in marks.items()}
+    elif types.is_nested(kind) and (mark_item := _map_marker(kind.value_type)):
+        return lambda value: value and list(map(mark_item, value))
+    return None
 
 
 def _row_groups(pairs: Iterator[Pair]) -> Iterator[list[Any]]:

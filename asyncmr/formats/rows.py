@@ -3,6 +3,13 @@
 from typing import Any
 
 
+class MapItems(list[tuple[Any, Any]]):
+    """The (key, value) pairs of a Parquet map. Its type tells the writer to make a map again.
+
+    Stored pickles name this class, so its name and home are part of the format.
+    """
+
+
 def as_row(key: Any, value: Any) -> dict[Any, Any]:
     """A dict value gives its own columns. Anything else is `key` or `value`, spread if a tuple."""
     cells = value if isinstance(value, dict) else _columns("value", value)

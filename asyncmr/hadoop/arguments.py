@@ -122,6 +122,7 @@ def translate(given: Given, is_embedded: bool, scratch: Path) -> Translation:
     job.variables = dict(_assignments([word for word in words if "=" in word[1:]]))
     job.phase_variables = {phase: _variables(properties, phase) for phase in ("map", "reduce")}
     job.is_lazy = "lazyOutput" in given
+    job.local_directory = os.getcwd() if is_embedded else None
     files = _ship(job, given, properties, is_embedded, scratch)
 
     options = _options(properties) | {"files": files}

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice, pairwise, starmap
 from posixpath import basename, normpath
 
-from asyncmr import limits, paths
+from asyncmr import globs, limits, paths
 from asyncmr.compression import codec_of
 from asyncmr.errors import BadInput, NotFound, TooLarge
 from asyncmr.formats import Source, delimited, lines
@@ -74,16 +74,17 @@ class Input:
         return (piece.start - 1, piece.size) if piece.start else (0, piece.size - 1)
 
     def _taken(self, pattern: str, files: list[File]) -> Iterator[File]:
-        named = [normpath("/" + paths.display(p).lstrip("/")) for p in paths.expand_braces(pattern)]
+        named = [normpath("/" + paths.display(p).lstrip("/")) for p in globs.expand_braces(pattern)]
         if all(paths.is_hidden(basename(path)) for path in named):
             raise NotFound(
                 f"the input {paths.display(pattern)} names nothing, since names that start with _ "
                 "or a dot are skipped"
             )
         deepest = max(path.count("/") for path in named) + 1
+        is_recursive = self._is_recursive or "**" in pattern.split("/")
         for file in files:
             path = normpath("/" + paths.display(file.path).lstrip("/"))
-            if self._is_recursive or path.count("/") <= deepest:
+            if is_recursive or path.count("/") <= deepest:
                 if not paths.is_hidden(basename(path)):
                     yield file
             elif not self._skips_subdirectories:

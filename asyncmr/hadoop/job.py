@@ -36,6 +36,7 @@ class HadoopJob(StreamingJob):
     shipped: dict[str, str]  # Each side file as it was given, and its name in a task.
     archives: dict[str, str]
     is_lazy: bool
+    local_directory: str | None = None  # Where an embedded run was started.
 
     def _dialect(self) -> Dialect:
         return HadoopDialect(self, Properties(self.properties))
@@ -66,6 +67,7 @@ class HadoopDialect(Dialect):
             if (kind := properties.text(f"stream.{side}", "text")).lower() != "text":
                 raise InvalidRequest(f"-io {kind} (stream.{side}) is not supported; use text")
 
+        self.links = {}
         self.mapper = self._filter(job.mapper, "IdentityMapper")
         self._input = Input(properties, has_mapper=bool(self.mapper))
         mapped, self.combined = self._cut("map"), self._cut("reduce")
@@ -95,7 +97,18 @@ class HadoopDialect(Dialect):
             raise InvalidRequest("a command cannot be empty")
         if basename(words[0]) == self._job.shipped.get(words[0]):
             words[0] = basename(words[0])
-        return Command(words, text, self._may_fail)
+        return Command(list(map(self._reachable, words)), text, self._may_fail)
+
+    def _reachable(self, word: str) -> str:
+        """Hadoop runs a local job in the current directory, so a command finds the files there."""
+        home, first = self._job.local_directory, os.path.normpath(word).partition("/")[0]
+        is_shipped = first in self._job.shipped.values()
+        if not (home and first) or is_shipped or not os.path.isfile(os.path.join(home, word)):
+            return word
+        if first == "..":
+            return os.path.join(home, word)
+        self.links[first] = os.path.join(home, first)
+        return word
 
     def _choose_reducer(self, job: HadoopJob) -> None:
         if (job.reducer or "").lower() == "aggregate":

@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise, permutations
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -77,3 +79,49 @@ def test_many_floats_stay_exact_in_a_small_state():
 def test_adding_up_text_suggests_converting_it():
     with pytest.raises(TypeError, match=r"int\(\) or float\(\)"):
         result("sum", ["1", "2"])
+
+
+def in_parts(declared, *values):
+    """Each value folded by itself, and all of them at once, give the same."""
+    apart = declared.finish(declared.merge(declared.fold(iter([value])) for value in values))
+    together = declared.finish(declared.merge(iter([declared.fold(iter(values))])))
+    assert repr(apart) == repr(together)
+    return apart
+
+
+@pytest.mark.parametrize(
+    ("values", "total"),
+    [
+        ([np.True_] * 5, 5),
+        ([np.uint8(150)] * 3, 450),
+        ([np.int32(1_500_000_000)] * 2, 3_000_000_000),
+        ([np.int64(2**62)] * 4 + [1], 2**64 + 1),
+        ([np.float16(60_000)] * 2, 120_000.0),
+        ([np.float32(2**24), np.float32(1)], 2.0**24 + 1),
+    ],
+)
+def test_numpy_scalars_add_up_as_python_numbers(values, total):
+    assert repr(in_parts(aggregate.sum, *values)) == repr(total)
+    assert in_parts(aggregate.mean, *values) == total / len(values)
+
+
+@pytest.mark.parametrize(
+    ("item", "kind"), [(True, bool), (150, "uint8"), (2**62, "int64"), (-(2**62), "int64")]
+)
+def test_arrays_of_integers_do_not_wrap_around(item, kind):
+    assert in_parts(aggregate.sum, *[np.array([item, 0], kind)] * 3).tolist() == [3 * item, 0]
+
+
+def test_decimals_are_not_rounded():
+    assert in_parts(aggregate.sum, Decimal("1E+30"), Decimal("0.5"), Decimal("-1E+30")) == 0.5
+
+
+def test_the_repeated_hour_of_a_zone_is_told_apart():
+    first = datetime(2022, 10, 30, 2, 10, tzinfo=ZoneInfo("Europe/Berlin"))
+    second, between = first.replace(fold=1), first.replace(minute=30)
+
+    assert in_parts(aggregate.count_distinct, first, second, first.astimezone(UTC)) == 2
+    assert in_parts(aggregate.count_distinct, (first, 1), (second, 1)) == 2
+    assert in_parts(aggregate.max, between, second).fold == 1
+    assert in_parts(aggregate.min, (second, 1), (between, 2))[1] == 2
+    assert [moment.fold for moment in in_parts(aggregate.top(2), first, second, between)] == [1, 0]

@@ -5,7 +5,7 @@ from posixpath import dirname
 import pytest
 from hypothesis import given
 
-from asyncmr import limits, paths
+from asyncmr import globs, limits, paths
 from asyncmr.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
 from support.strategies import strings_of
 
@@ -46,21 +46,53 @@ LOGS = Tree("/l/a1", "/l/a2", "/l/b/x", "/l/b/_tmp/y", "/l/.dot", "/l/_SUCCESS",
         ("/l/.*", "/l/.dot"),
         ("/m[1]", "/m[1]/x"),
         ("/m[1]/*", "/m[1]/x"),
+        ("/l/**/[ax]*", "/l/a1 /l/a2 /l/b/x"),
+        ("/**/x", "/l/b/x /m1/x /m[1]/x"),
+        ("/l/**", "/l/a1 /l/a2 /l/b/x"),
+        ("/l/**/**/*", "/l/a1 /l/a2 /l/b/x"),
+        ("/l/*{1,x}" + "{,z}" * 7, "/l/a1"),
+        ("/l/{b/?,a2}" + "{,z}" * 7, "/l/b/x /l/a2"),
+        ("/?/{_SUCCESS,a1}" + "{,z}" * 7, "/l/_SUCCESS /l/a1"),
     ],
 )
 def test_an_input_names_its_visible_files_once_and_in_order(pattern, files):
-    assert [node.path for node in paths.input_files(LOGS, pattern)] == files.split()
+    assert [node.path for node in globs.input_files(LOGS, pattern, [])] == files.split()
 
 
 @pytest.mark.parametrize("pattern", ["/none", "/l/z*", "/l/a1/*", "/L/*", "/l/{a1"])
 def test_an_input_that_names_nothing_is_not_found(pattern):
     with pytest.raises(NotFound, match="does not exist"):
-        paths.input_files(LOGS, pattern)
+        globs.input_files(LOGS, pattern, [])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "skipped"),
+    [
+        ("/l", "/l/.dot /l/_SUCCESS /l/b/_tmp"),
+        ("/l/*[t1]", "/l/.dot"),
+        ("/l/**/x", "/l/b/_tmp"),
+        ("/l/{*,.dot}", "/l/_SUCCESS /l/b/_tmp"),
+    ],
+)
+def test_hidden_names_that_are_left_out_are_listed(pattern, skipped):
+    globs.input_files(LOGS, pattern, hidden := [])
+
+    assert sorted(hidden) == skipped.split()
+
+
+@pytest.mark.parametrize("group", ["{a,b}", "*{a,b}"])
+def test_many_alternatives_list_a_directory_once(group):
+    tree, listed = Tree(*(f"/d/{n:013b}".translate({48: "a", 49: "b"}) for n in range(2000))), []
+    children = tree.children
+    tree.children = lambda path: listed.append(path) or children(path)
+
+    assert len(globs.glob(tree, f"/d/{group * 13}*")) == 2000
+    assert listed == ["/d"]
 
 
 def test_a_pattern_with_too_many_alternatives_is_refused():
     with pytest.raises(InvalidRequest, match="alternatives"):
-        paths.glob(LOGS, "/" + "{a,b}" * 40)
+        globs.glob(LOGS, "/" + "{a,b}" * 40)
 
 
 OUTPUTS = Tree(

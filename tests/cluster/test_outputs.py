@@ -59,12 +59,3 @@ def test_overwrite_spares_a_file_that_only_looks_like_a_part(client, tmp_path, n
     with pytest.raises(asyncmr.Error, match=f"no job wrote .*{name}"):
         client.run(*job, overwrite=True)
     assert (tmp_path / "out" / name).read_text() == "a"
-
-
-def test_tables_on_stdout_are_never_silently_joined(cluster, client, home):
-    client.write(f"{home}/f", "a b c d e f")
-    run = "run", "wordcount", "-i", home, "--output-format"
-
-    assert "give the job an output" in cluster.cli(*run, "parquet", status=1).stderr
-    assert "header repeats" in cluster.cli(*run, "csv", "-r", 2).stderr
-    assert "header repeats" not in cluster.cli(*run, "csv", "-r", 1).stderr

@@ -3,7 +3,6 @@
 import inspect
 import io
 import json
-import os
 import sys
 from decimal import Decimal
 
@@ -208,28 +207,3 @@ def test_the_limit_on_bad_records_is_for_all_tasks_together(client, home, split_
 
     with pytest.raises(asyncmr.JobFailed, match="more than 2 records are bad"):
         client.run(Halves, home, max_bad_records=2, split_size=split_size)
-
-
-def test_s3_is_read_and_written_in_place(tmp_path):
-    import s3fs
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    url = "http://{}:{}".format(*server.get_host_and_port())
-    env = {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
-    env |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "*", "AWS_CONFIG_FILE": os.devnull}
-    store = s3fs.S3FileSystem(key="a", secret="b", endpoint_url=url, use_listings_cache=False)
-    command = "run", "wordcount", "-i", "s3://data/in/*", "-o", "s3://data/out", "--split-size", 4
-    try:
-        store.mkdir("data")
-        store.pipe({"data/in/a": b"a b\na c\n", "data/in/b.gz": packed("gzip", b"a")})
-        commands.asyncmr(*command, "-r", 2, env=env)
-        refusal = commands.asyncmr(*command, env=env, status=1).stderr
-        commands.asyncmr(*command, "--overwrite", env=env)
-
-        assert "already exists" in refusal
-        assert store.cat("data/out/part-00000") == b"a\t3\nb\t1\nc\t1\n"
-        assert store.find("data")[2:] == ["data/out/_SUCCESS", "data/out/part-00000"]
-    finally:
-        server.stop()

@@ -41,7 +41,7 @@ async def test_a_worker_of_another_protocol_is_refused(cluster):
         await socket.send_bytes(b"a greeting of another shape")
         refusal = msgspec.msgpack.decode(await socket.receive_bytes(), type=protocol.Refusal)
 
-    assert "speaks protocol 0 and the coordinator 1" in refusal.error.message
+    assert f"speaks protocol 0 and the coordinator {protocol.VERSION}" in refusal.error.message
 
 
 def test_with_tls_every_link_is_https(own, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import asyncmr
-from asyncmr import compression, paths, web
+from asyncmr import compression, globs, paths, web
 from asyncmr.api import JobRequest
 from asyncmr.formats import Source
 from asyncmr.formats.names import BY_NAME
@@ -30,7 +30,7 @@ json_values = st.recursive(
 @given(strings_of("/", ".", "..", "a", "\0", "é", "\udc80", " ", "{", "}", ",", "*"))
 def test_a_path_is_refused_or_stays_under_the_root(path):
     with suppress(asyncmr.InvalidRequest):
-        for choice in map(paths.normalize, paths.expand_braces(path)):
+        for choice in map(paths.normalize, globs.expand_braces(path)):
             assert choice == os.path.normpath(choice) == paths.normalize(choice)
 
 
@@ -83,6 +83,6 @@ def test_a_deflate_stream_gives_its_own_bytes_or_is_damaged(data):
     packed = io.BytesIO()
     with compression.open_compressed(packed, "deflate", "wb") as file:
         file.write(b"abc" * 9)
-    harmed = io.BytesIO(data.draw(damaged(st.just(packed.getvalue() * 2))))
+    harmed = io.BufferedReader(io.BytesIO(data.draw(damaged(st.just(packed.getvalue() * 2)))))
     with suppress(asyncmr.BadInput):
         assert compression.inflated(harmed, "f.deflate").read() in (b"abc" * 9, b"abc" * 18)

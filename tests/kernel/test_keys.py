@@ -5,8 +5,12 @@ from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import IntEnum, StrEnum
+from fractions import Fraction
 from itertools import product
+from uuid import UUID
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +29,7 @@ def rank(key):
             return (0,)
         case float() if math.isnan(key):
             return (2,)
-        case int() | float():
+        case int() | float() | Decimal():
             return 1, key
         case str():
             return 3, key
@@ -35,7 +39,9 @@ def rank(key):
             return 7 if key.tzinfo else 6, key
         case date():
             return 5, key
-    return 8, [rank(item) for item in key]
+        case UUID():
+            return 8, key
+    return 9, [rank(item) for item in key]
 
 
 def assert_same_order(kernel, some_keys):
@@ -63,6 +69,48 @@ def test_keys_sort_and_group_as_they_compare(kernel, some_keys):
         groups.setdefault(kernel.encode_key(key), (key, []))[1].append(index)
     pairs = [(key, index) for index, key in enumerate(some_keys)]
     assert exactly(reduced(kernel, pairs)) == exactly(list(groups.values()))
+
+
+@given(st.lists(st.decimals(allow_nan=False) | st.uuids() | keys, min_size=2, max_size=6))
+def test_decimals_and_uuids_sort_among_the_other_keys(kernel, some_keys):
+    assert_same_order(kernel, [*some_keys, *((key, "a") for key in some_keys)])
+
+
+def test_decimals_fall_between_the_floats_around_them(kernel):
+    texts = "0.1 0.10 0.10000000000000000001 -0.1 1.0 -1E-400 1E-400 1E+400 9007199254740993.5 0.5"
+    numbers = [*map(Decimal, texts.split()), Decimal(0.1), 0.1, -0.1, 2**53 + 1, *EDGE_FLOATS]  # noqa: RUF032
+    assert_same_order(kernel, [*numbers, *((number, None) for number in numbers)])
+    pairs = [(Decimal("1.50"), 1), (1.5, 2), (UUID(int=7), 3)]
+    assert exactly(reduced(kernel, pairs)) == exactly(
+        [(Decimal("1.50"), [1, 2]), (UUID(int=7), [3])]
+    )
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        (np.int64(12), 12),
+        (np.uint64(2**63), 2**63),
+        (np.float32(0.5), 0.5),
+        (np.False_, False),
+        (np.datetime64("2024-01-02"), date(2024, 1, 2)),
+        (np.datetime64("2024-01-02T03:04:05", "ns"), datetime(2024, 1, 2, 3, 4, 5)),
+        (("a", np.int8(1), np.True_), ("a", 1, True)),
+    ],
+)
+def test_a_numpy_key_is_its_python_equal(kernel, theirs, ours):
+    assert exactly(reduced(kernel, [(theirs, 1), (ours, 2)])) == exactly([(ours, [1, 2])])
+
+
+@pytest.mark.parametrize("moment", [pd.Timestamp, lambda ns: np.datetime64(ns, "ns")])
+def test_nanoseconds_tell_keys_apart(kernel, moment):
+    pairs = [(moment(5008), 1), (moment(5007), 2), (pd.Timestamp(5007), 3), (moment(6000), 4)]
+    pairs += [(datetime(1970, 1, 1, microsecond=5), 5), (moment(-1), 6)]
+
+    found = reduced(kernel, pairs)
+
+    assert [values for _, values in found] == [[6], [5], [2, 3], [1], [4]]
+    assert found[2][0] == moment(5007)
 
 
 def test_floats_and_integers_interleave_at_every_width(kernel):
@@ -110,7 +158,8 @@ def test_equal_keys_are_one_group_under_the_key_first_emitted(kernel, equal):
         ({1: 2}, "dict"),
         (frozenset(), "frozenset"),
         (bytearray(), "bytearray"),
-        (Decimal(1), "decimal.Decimal"),
+        (Fraction(1, 3), "fractions.Fraction"),
+        (np.timedelta64(1, "ns"), "numpy.timedelta64"),
         (("a", (1j,)), "complex"),
     ],
 )

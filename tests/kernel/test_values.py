@@ -72,7 +72,7 @@ def test_a_class_shipped_with_the_job_is_named_and_not_copied(kernel):
         """A marker that only the definition holds."""
 
     assert b"marker" in kernel.pack_value(Shipped())
-    typed.register_class(Shipped)
+    typed.register_classes([Shipped])
     packed = kernel.pack_value(Shipped())
     assert b"marker" not in packed
     assert type(kernel.unpack_value(packed)) is Shipped

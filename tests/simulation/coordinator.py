@@ -92,7 +92,12 @@ class Coordinator(Process):
         if self.links.get(name) is link:
             del self.links[name]
             self.map.leave(self.map.nodes[name], self.clock.now)
-            self.scheduler.worker_left(name, self.clock.now)
+            self.scheduler.worker_away(name)
+            self.within(WORKER_TIMEOUT_S, self._give_up_on, self.scheduler.workers[name])
+
+    def _give_up_on(self, worker):
+        if self.scheduler.workers.get(worker.name) is worker:
+            self.scheduler.worker_left(worker.name, self.clock.now)
             self._act()
 
     def receive(self, link, kind, *content):

@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from importlib.resources import files
 from random import Random
 from unittest import mock
 
@@ -13,7 +12,7 @@ from simulation.worker import BLOCK_BYTES, Machine, Worker
 
 from asyncmr.api import JobRequest
 from asyncmr.scheduler import planning
-from asyncmr.storage import ledger, namespace, trash
+from asyncmr.storage import database, ledger, namespace, trash
 from asyncmr.tasks import Block
 
 STORM_S, CALM_S = 30, 400
@@ -25,7 +24,7 @@ class World:
         self.random, self.clock = Random(seed), Clock()
         self.history = []
         self.metadata = sqlite3.connect(":memory:", isolation_level=None)
-        self.metadata.executescript(files("asyncmr.storage").joinpath("schema.sql").read_text())
+        self.metadata.executescript(database.migrations_from(0))
         self.files, self.running_jobs, self.outputs = {}, {}, []  # All acknowledged, as blocks.
         self.jobs_ended = 0
         racks = self.random.randint(1, 3)

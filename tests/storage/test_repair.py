@@ -1,6 +1,8 @@
 from random import Random
 
-from asyncmr.storage.repair import TRANSFERS_PER_NODE, Repair
+import pytest
+
+from asyncmr.storage.repair import TRANSFERS_PER_NODE, Remove, Repair
 from asyncmr.storage.replicas import ReplicaMap
 
 
@@ -17,3 +19,21 @@ def test_the_most_endangered_blocks_are_copied_first():
     copies = Repair(replicas, delay_s=0, random=Random(0)).tick(now=1)
 
     assert [copy.block for copy in copies[: len(once)]] == once
+
+
+def test_the_tombstones_of_a_dead_worker_are_not_gone_through_until_it_returns():
+    class Watched(set):
+        def __iter__(self):
+            pytest.fail("an idle tick looked at every tombstone")
+
+    replicas = ReplicaMap()
+    repair, node = Repair(replicas, delay_s=0, random=Random(0)), replicas.know("a", "", "", now=0)
+    replicas.set_block("block", 1, 1)
+    replicas.join(node, ["block"])
+    replicas.leave(node, now=0)
+    replicas.bury("block", now=0)
+    node.buried = Watched({"block"})
+
+    assert (repair.tick(now=1), repair.spent_tombstones(now=10**6)) == ([], [])
+    replicas.join(node, ["block"])
+    assert repair.tick(now=2) == [Remove(node, ["block"])]

@@ -27,3 +27,4 @@ def test_a_stored_cluster_opens_and_goes_on(own, version):
     assert client.read("/running") == b"a\t1\t400.0\nbb\t2\t200.0\n"
     assert client.read("/queued") == b"bb\t\n"
     assert client.fsck().healthy
+    assert (own.folder / f"coordinator/before-upgrade-from-{version}.sqlite").exists()

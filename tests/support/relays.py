@@ -37,6 +37,7 @@ class Relay:
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.is_whole = threading.Event()  # While it is clear, bytes wait, as with a pulled cable.
         self.is_whole.set()
+        self._connections = []
         _in_background(self._accept)
 
     def _accept(self):
@@ -45,6 +46,7 @@ class Relay:
 
     def _serve(self, near):
         with near, socket.create_connection(self._target) as far:
+            self._connections.append(near)
             _in_background(self._pump, far, near)
             self._pump(near, far)
 
@@ -59,6 +61,11 @@ class Relay:
         finally:
             self.is_whole.wait()
             sink.shutdown(socket.SHUT_RDWR)
+
+    def hang_up(self):
+        for connection in self._connections:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def close(self):
         self.is_whole.set()
@@ -91,6 +98,10 @@ class RelayedCluster:
     def hold_at(self, pattern):
         self._holds.append(Hold(pattern))
         return self._holds[-1]
+
+    def drop_link(self, name):
+        """Close a worker's connections to the coordinator. It may make new ones at once."""
+        self._relays[name][1].hang_up()
 
     def harm(self, name, how):
         if how == "cut":

@@ -7,9 +7,11 @@ from support.cluster import TOKEN
 
 
 class SlowUpload:
-    def __init__(self, cluster, target):
+    def __init__(self, cluster, target, headers=None, method="PUT", route="/v1/files"):
         self._connection = http.client.HTTPConnection(cluster.url.partition("//")[2], timeout=60)
-        self._connection.putrequest("PUT", f"/v1/files{target}")
+        self._connection.putrequest(method, route + target)
+        for name, value in (headers or {}).items():
+            self._connection.putheader(name, value)
         self._connection.putheader("Authorization", f"Bearer {TOKEN}")
         self._connection.putheader("Transfer-Encoding", "chunked")
         self._connection.endheaders()
@@ -20,7 +22,7 @@ class SlowUpload:
     def finish(self):
         self.send(b"")
         response = self._connection.getresponse()
-        return response.status, json.load(response)
+        return response.status, json.loads(response.read() or "null")
 
     def hang_up(self):
         self._connection.close()

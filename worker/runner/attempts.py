@@ -6,6 +6,7 @@ import msgspec
 
 from asyncmr.tasks import (
     CleanupWork,
+    ConformWork,
     DivideWork,
     MapWork,
     Outcome,
@@ -15,8 +16,9 @@ from asyncmr.tasks import (
     SampleWork,
     ScanWork,
     TaskResult,
+    UnifyWork,
 )
-from asyncmr.worker.runner import external, failures, loading, phases, shipped
+from asyncmr.worker.runner import external, failures, loading, parts, phases, shipped
 from asyncmr.worker.runner.step import Step
 from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import Segment
@@ -34,7 +36,7 @@ class Attempts:
             task.enter()
             result = self._perform(task, fetch)
             result.counters, result.files = task.counters(), task.written
-            result.warnings = list(map(failures.printable, task.warnings))
+            result.warnings = list(map(failures.printable, dict.fromkeys(task.warnings)))
             msgspec.msgpack.encode(result)  # A counter that cannot be sent is the task's failure.
             return result
         except BaseException as error:
@@ -46,15 +48,17 @@ class Attempts:
         launch = task.launch
         match launch.work:
             case PublishWork(files, overwrite):
-                external.destination(launch.job).publish(files, overwrite)
+                external.destination(launch.job, task.beat).publish(files, overwrite)
                 return TaskResult()
             case CleanupWork():
-                external.destination(launch.job).discard()
+                external.destination(launch.job, task.beat).discard()
                 return TaskResult()
         shipped.link_side_files(task)
         name, steps = self._loaded = self._loaded or loading.load(task)
         step = steps[launch.step]
         shipped.unpack_archives(task, step.archives)
+        for link, target in step.links.items():
+            (task.directory / link).symlink_to(target)
         match launch.work:
             case PlanWork():
                 return phases.plan(task, name, steps)
@@ -68,3 +72,8 @@ class Attempts:
                 return phases.run_map(task, step, slices)
             case ReduceWork():
                 return phases.run_reduce(task, step, fetch)
+            case UnifyWork(schemas):
+                return TaskResult(schema=parts.unify(step.output_format, schemas))
+            case ConformWork() as work:
+                parts.conform(task, step.output_format, work)
+                return TaskResult()

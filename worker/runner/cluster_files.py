@@ -100,6 +100,7 @@ class BlockWriter(io.RawIOBase):
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._connection: Any = None
+        self._size = 0
 
     def writable(self) -> bool:
         return True
@@ -112,6 +113,7 @@ class BlockWriter(io.RawIOBase):
             self._connection.endheaders()
         if size := len(data):
             self._send(b"%x\r\n" % size, data, b"\r\n")
+        self._size += size
         return size
 
     def _send(self, *pieces: bytes) -> None:
@@ -128,6 +130,9 @@ class BlockWriter(io.RawIOBase):
             return []
         try:
             self._send(b"0\r\n\r\n")
-            return msgspec.json.decode(calls.answer(self._connection).read(), type=list[Block])
+            blocks = msgspec.json.decode(calls.answer(self._connection).read(), type=list[Block])
         finally:
             self._connection.close()
+        if (stored := sum(block.size for block in blocks)) != self._size:
+            raise errors.Unavailable(f"the worker stored {stored:,} of {self._size:,} bytes")
+        return blocks

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import asyncmr
-from asyncmr import errors, storage, worker
+from asyncmr import errors, paths, storage, worker
 from asyncmr.errors import NoSpace
 from asyncmr.tasks import PlanWork, TaskFailure
 from asyncmr.worker.runner.fetch import FetchFailed
@@ -43,7 +43,7 @@ def shown(value: Any) -> str:
 
 def explain(error: BaseException, task: Task) -> TaskFailure:
     failure = _classify(error, task)
-    message = printable(failure.message)
+    message = paths.without_passwords(printable(failure.message))
     if len(message) > _MESSAGE_CHARACTERS:
         half = _MESSAGE_CHARACTERS // 2
         message = f"{message[:half]}\n[...]\n{message[-half:]}"

@@ -1,14 +1,15 @@
 """A task's input and output files, wherever they are."""
 
+import hashlib
 import io
 import posixpath
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any, cast
 
 from asyncmr import compression, paths
 from asyncmr.formats import Source
-from asyncmr.tasks import Slice, Written
+from asyncmr.tasks import Header, Slice, Written
 from asyncmr.worker.runner import external
 from asyncmr.worker.runner.cluster_files import BlockReader, BlockWriter
 from asyncmr.worker.runner.task import Task
@@ -36,7 +37,8 @@ class _Metered(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
+        self._file.seek(offset, whence)
+        return self._file.tell()  # An SFTP file's `seek` returns nothing.
 
     def readinto(self, buffer: Any) -> int:
         size = self._file.readinto(buffer) or 0
@@ -45,14 +47,16 @@ class _Metered(io.RawIOBase):
 
 
 @contextmanager
-def open_source(task: Task, piece: Slice) -> Iterator[Source]:
-    path, done_after = paths.display(piece.path), task.done_bytes + piece.size
+def open_source(task: Task, piece: Slice, name: str = "") -> Iterator[Source]:
+    """`name` stands in for the path of a staged file, which says nothing of its codec."""
+    path, done_after = name or paths.display(piece.path), task.done_bytes + piece.size
     with open_raw(task, piece.path, piece.file_size) as raw:
         file: IO[bytes] = io.BufferedReader(_Metered(raw, task), _BUFFER_BYTES)
         is_whole = piece.size == piece.file_size
         file = compression.inflated(file, path) if piece.file_size else file
         end = None if is_whole else piece.end
-        yield Source(path, file, start=piece.start, end=end, encoding=task.settings.encoding)
+        encoding, warn = task.settings.encoding, task.warnings.append
+        yield Source(path, file, start=piece.start, end=end, encoding=encoding, _warn=warn)
     task.done_bytes = done_after
 
 
@@ -77,16 +81,29 @@ def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
     written.size = sum(block.size for block in written.blocks)
 
 
+def part_name(task: Task, folder: str = "") -> str:
+    suffix = compression.SUFFIXES.get(task.settings.compression, "")
+    return posixpath.join(folder, f"part-{task.launch.index:05d}{suffix}")
+
+
+def _compressing(file: IO[bytes], codec: str) -> AbstractContextManager[IO[bytes]]:
+    return nullcontext(file) if codec == "none" else compression.open_compressed(file, codec, "wb")
+
+
 @contextmanager
-def create_part(task: Task, folder: str = "") -> Iterator[IO[bytes]]:
-    """This task's `part-NNNNN`, compressed if the job asks for that."""
-    codec = task.settings.compression
-    name = f"part-{task.launch.index:05d}{compression.SUFFIXES.get(codec, '')}"
-    written = Written(posixpath.join(folder, name), 0)
-    with ExitStack() as stack:
-        file = stack.enter_context(create_output(task, written))
-        if codec != "none":
-            file = stack.enter_context(compression.open_compressed(file, codec, "wb"))
-        yield file
+def create_part(task: Task, name: str = "", header: bytes = b"") -> Iterator[IO[bytes]]:
+    """A part of the output, by default this task's own, compressed if the job asks for that.
+
+    A header is compressed by itself, so that it can be left out when parts are joined.
+    """
+    codec, written = task.settings.compression, Written(name or part_name(task), 0)
+    with create_output(task, written) as file:
+        if header:
+            with _compressing(packed := io.BytesIO(), codec) as opened:
+                opened.write(header)
+            digest = hashlib.sha256(packed.getvalue()).hexdigest()[:32]
+            written.header = Header(file.write(packed.getvalue()), digest)
+        with _compressing(file, codec) as opened:
+            yield opened
     task.written.append(written)
     task.count("output_bytes" if task.launch.is_last_step else "intermediate_bytes", written.size)

@@ -22,7 +22,7 @@ class LineStep(Step):
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         super().__init__(job, overrides)
         self._dialect: Dialect = (job() if isinstance(job, type) else job)._dialect()
-        self.archives = self._dialect.archives
+        self.archives, self.links = self._dialect.archives, self._dialect.links
 
     def has_reducer(self) -> bool:
         return self._dialect.reducer is not None

@@ -1,20 +1,18 @@
 """Finding the job that a request names: a built-in, commands, a class in a file, or a pickle."""
 
-import linecache
-import pickle
 import sys
 from typing import Any
 
 import msgspec
 
-from asyncmr import bundle, typed
+from asyncmr import bundle
 from asyncmr.builtin_jobs import BUILTIN_JOBS
-from asyncmr.errors import InvalidRequest
 from asyncmr.job import Job
 from asyncmr.job_files import job_in_file
 from asyncmr.pipeline import Pipeline
 from asyncmr.streaming import StreamingJob
-from asyncmr.worker.runner import shipped
+from asyncmr.tasks import PlanWork
+from asyncmr.worker.runner import shipped, unpickling
 from asyncmr.worker.runner.program_step import ProgramStep
 from asyncmr.worker.runner.step import Step
 from asyncmr.worker.runner.steps import steps_of
@@ -23,7 +21,9 @@ from asyncmr.worker.runner.task import Task
 
 def load(task: Task) -> tuple[str, list[Step]]:
     """The job's name, and its steps."""
-    request = task.launch.job.request
+    spec = task.launch.job
+    params = msgspec.json.decode(spec.params) or spec.request.params
+    request = msgspec.structs.replace(spec.request, params=params)
     if request.command:
         steps: list[Step] = [ProgramStep(request)]
         return steps[0].settings.name, steps
@@ -47,25 +47,12 @@ def _find(task: Task) -> tuple[Any, dict[str, Any]]:
     if not request.job.endswith(".zip"):
         return job_in_file(folder / spec.code[0].name, bundle.split_reference(request.job)[1]), {}
 
-    manifest = msgspec.msgpack.decode((folder / bundle.MANIFEST).read_bytes(), type=bundle.Manifest)
-    job, overrides = _unpickle(manifest)
+    manifest = unpickling.manifest_in(folder)
+    sys.path += manifest.libraries
+    if isinstance(task.launch.work, PlanWork):
+        task.warnings += manifest.warnings
+    job, overrides = unpickling.job_in(folder) if manifest.pickled else (None, {})
     if manifest.job:
         path, name = bundle.split_reference(manifest.job)
         job = BUILTIN_JOBS.get(manifest.job) or job_in_file(folder / path, name)
-    return job, overrides
-
-
-def _unpickle(manifest: bundle.Manifest) -> tuple[Any, dict[str, Any]]:
-    if manifest.pickled is None:
-        return None, {}
-    if manifest.python not in (None, bundle.PYTHON):
-        raise InvalidRequest(
-            f"the job was pickled by Python {manifest.python}, but this worker runs Python "
-            f"{bundle.PYTHON}; use the same minor version, or submit the job as a file"
-        )
-    for name, lines in manifest.sources.items():
-        linecache.cache[name] = sum(map(len, lines)), None, lines, name
-    job, overrides, classes = pickle.loads(manifest.pickled)
-    for cls in classes:
-        typed.register_class(cls)
     return job, overrides

@@ -5,12 +5,12 @@ import fcntl
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from asyncmr import durable, paths
+from asyncmr import durable, globs, paths
 from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.tasks import File, JobSpec, Written, by_name, sizes_by_name
 
@@ -52,9 +52,9 @@ def _users_fault(path: str) -> Iterator[None]:
         raise BadInput(f"{error.filename or paths.display(path)}: {error.strerror}") from None
 
 
-def list_input(pattern: str) -> list[File]:
+def list_input(pattern: str, hidden: list[str]) -> list[File]:
     with _users_fault(pattern):
-        nodes = paths.input_files(_Tree(), _local(pattern))
+        nodes = globs.input_files(_Tree(), _local(pattern), hidden)
     for node in nodes:
         if not os.path.isfile(node.path):
             raise BadInput(f"the input {node.path} is not a regular file; save it to one first")
@@ -75,7 +75,8 @@ def open_input(path: str, size: int) -> IO[bytes]:
 class Destination:
     """Attempts write in a hidden directory beside the output, which one rename then publishes."""
 
-    def __init__(self, job: JobSpec) -> None:
+    def __init__(self, job: JobSpec, on_progress: Callable[[], None]) -> None:
+        self._on_progress = on_progress
         self._output = Path(os.path.realpath(_local(job.output)))
         self._staging = self._output.parent / f".asyncmr-{job.id}"
         self._ready, self._replaced = self._staging / "ready", self._staging / "replaced"
@@ -84,7 +85,7 @@ class Destination:
         local_inputs = [os.path.realpath(p) for p in map(paths.local_path, inputs) if p]
         with _users_fault(str(self._output)):
             paths.check_output(_Tree(), str(self._output), overwrite, local_inputs)
-            self._staging.mkdir(parents=True, exist_ok=True)
+            durable.make_directories(self._staging)
 
     @contextmanager
     def create(self, attempt: str, written: Written) -> Iterator[IO[bytes]]:
@@ -93,7 +94,8 @@ class Destination:
         with path.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            durable.sync_descriptor(file.fileno())
+            durable.sync(self._staging)
             written.size, written.staged = file.tell(), f"file:{path}"
 
     def publish(self, files: list[Written], overwrite: bool) -> None:
@@ -121,6 +123,7 @@ class Destination:
             target.parent.mkdir(parents=True, exist_ok=True)
             if not target.exists():
                 (staged[0] if len(staged) == 1 else self._joined(staged)).rename(target)
+            self._on_progress()
         (self._ready / paths.SUCCESS).touch()
         for folder, _, _ in os.walk(self._ready):
             durable.sync(folder)

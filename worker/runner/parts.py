@@ -5,7 +5,9 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from asyncmr import limits, paths
-from asyncmr.formats import Csv, Format, Parquet
+from asyncmr.errors import InvalidRequest
+from asyncmr.formats import Format
+from asyncmr.tasks import ConformWork
 from asyncmr.worker import kernel
 from asyncmr.worker.runner import files
 from asyncmr.worker.runner.sorter import Sorter
@@ -21,16 +23,31 @@ def unless_empty(items: Iterator[Item]) -> Iterator[Item] | None:
 
 
 def write(task: Task, format_: Format, pairs: PairStream, folder: str = "") -> None:
-    # An empty part would have no columns, and readers take a directory's from its first file.
-    if isinstance(format_, Parquet) and format_.schema is None:
+    if format_._needs_rows():
         if (found := unless_empty(pairs)) is None:
             return
         pairs = found
-    is_joined = paths.is_within(task.launch.job.output, paths.RESULTS)
-    if isinstance(format_, Csv) and is_joined and task.launch.index:
-        task.warnings.append("the header repeats in each part; for one table, use one reducer")
-    with files.create_part(task, folder) as file:
-        format_.write(file, pairs)
+    header, write_rest = format_._part(pairs)
+    with files.create_part(task, files.part_name(task, folder), header) as file:
+        write_rest(file)
+    task.written[-1].schema = format_._written_schema
+
+
+def unify(format_: Format, schemas: list[bytes]) -> bytes:
+    try:
+        return format_._unify(schemas)
+    except ValueError as error:
+        raise InvalidRequest(f"the parts of the output cannot be one table: {error}") from None
+
+
+def conform(task: Task, format_: Format, work: ConformWork) -> None:
+    task.total_bytes = sum(piece.size for piece in work.slices)
+    task.count("output_bytes", -task.total_bytes)  # The first versions are dropped.
+    for piece, name in zip(work.slices, work.names, strict=True):
+        with files.open_source(task, piece, name) as source:
+            header, write_rest = format_._conform(source, work.schema)
+            with files.create_part(task, name, header) as file:
+                write_rest(file)
 
 
 def write_subdirectories(

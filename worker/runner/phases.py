@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from asyncmr import paths
 from asyncmr.errors import InvalidRequest
 from asyncmr.formats import Parquet
-from asyncmr.tasks import Plan, Slice, TaskResult
+from asyncmr.tasks import Hidden, Plan, Slice, TaskResult
 from asyncmr.worker import shuffle
 from asyncmr.worker.kernel.plain.records import read_frame
 from asyncmr.worker.runner import external, failures, files, sorter
@@ -26,12 +26,25 @@ def plan(task: Task, name: str, steps: list[Step]) -> TaskResult:
         raise InvalidRequest("Parquet's part files cannot be joined; give the job an output")
     plans = [step.plan() for step in steps]
     patterns = filter(paths.is_external, job.request.inputs())
-    inputs = {pattern: external.list_input(pattern) for pattern in patterns}
+    skipped: list[str] = []
+    inputs = {pattern: external.list_input(pattern, skipped) for pattern in patterns}
+    for hidden in job.hidden, Hidden.of(skipped):
+        _report_hidden(task, hidden)
     if job.has_external_output:
         read = [file.path for files in inputs.values() for file in files]
         read += [*inputs, *(shipped.file.path for shipped in job.side_files)]
         external.destination(job).prepare(steps[-1].settings.overwrite, read)
     return TaskResult(plan=Plan(plans, inputs, name=name))
+
+
+def _report_hidden(task: Task, hidden: Hidden) -> None:
+    if hidden.count:
+        task.count("hidden_files_skipped", hidden.count)
+    if hidden.example:
+        task.warnings.append(
+            f"{hidden.example} is not read, nor is any other name that starts with _ or a dot; "
+            "to read such a file, give its own path as an input"
+        )
 
 
 def scan(task: Task, step: Step, whole: Slice, split_bytes: int) -> TaskResult:

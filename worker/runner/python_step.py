@@ -1,6 +1,5 @@
 """Running an `asyncmr.Job`."""
 
-import copy
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from asyncmr import aggregate
 from asyncmr.aggregate import Aggregate
 from asyncmr.errors import InvalidRequest
 from asyncmr.formats.packed import Batches
+from asyncmr.generators import deep_copy
 from asyncmr.job import Context, Job
 from asyncmr.tasks import Slice
 from asyncmr.worker import kernel
@@ -75,12 +75,12 @@ class PythonStep(Step):
     def instantiate(self, context: Context) -> Job:
         """A fresh job for each task. Its `__init__` can already read `params` and `context`."""
         is_class = isinstance(self.job, type)
-        job: Job = self.job.__new__(self.job) if is_class else copy.deepcopy(self.job)
+        job: Job = self.job.__new__(self.job) if is_class else deep_copy(self.job)
         # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
         for name, value in _class_attributes(type(job)).items():
             if isinstance(value, _MUTABLE) and not name.startswith("__") and name not in vars(job):
-                setattr(job, name, copy.deepcopy(value))
-        job.params, job.context = copy.deepcopy(self.params), context
+                setattr(job, name, deep_copy(value))
+        job.params, job.context = deep_copy(self.params), context
         if is_class:
             self.job.__init__(job)
         return job

@@ -43,7 +43,8 @@ def _download(task: Task, shipped: Shipped, folder: Path) -> Path:
 def fetch_code(task: Task) -> Path:
     def fill(folder: Path) -> None:
         for shipped in task.launch.job.code:
-            if (path := _download(task, shipped, folder)).suffix == ".zip":
+            path = _download(task, shipped, folder)
+            if shipped is task.launch.job.code[0] and path.suffix == ".zip":
                 shutil.unpack_archive(path, folder)
 
     return _once(task, "code", fill)

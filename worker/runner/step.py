@@ -35,6 +35,7 @@ class Step(ABC):
         self.loop: LoopPlan | None = None
         self.keeps_keys = False  # Its parts must line up with those of another step.
         self.archives: dict[str, str] = {}
+        self.links: dict[str, str] = {}
 
         named = inputs if isinstance(inputs, dict) else {"": inputs}
         self.input_formats = {name: names.format_of(chosen) for name, chosen in named.items()}

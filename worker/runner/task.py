@@ -60,6 +60,9 @@ class Task:
         folder.mkdir(exist_ok=True)
         return folder / str(next(self._scratch_numbers))
 
+    def beat(self) -> None:
+        self.heartbeats += 1
+
     def count(self, name: str, amount: int) -> None:
         self._own_counters[name] = self._own_counters.get(name, 0) + amount
 

@@ -1,8 +1,10 @@
 """Lines in and out."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
+from asyncmr.python_values import as_text
 from asyncmr.typed import check_not_iterator
 
 from .applied import Pair
@@ -73,7 +75,5 @@ def format_field(field: Any) -> bytes:
         return bytes(field)
     check_not_iterator(field)
     if type(field) is int and field.bit_length() > _PRINTABLE_BITS:
-        from decimal import Decimal
-
         field = Decimal(field)
-    return str(field).encode("utf-8", "surrogateescape")
+    return as_text(field).encode("utf-8", "surrogateescape")

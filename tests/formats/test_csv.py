@@ -2,26 +2,20 @@
 
 import gzip
 import io
+import re
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 import asyncmr
-from asyncmr.formats import Csv, JsonLines, Parquet, Source, Text, Tsv
+from asyncmr.formats import Csv, JsonLines, Source, Text, Tsv
+from asyncmr.formats.names import format_of
+from support.formats import rows_of, written
 
 CLEAN = [{"name": "a", "price": "1,5"}, {"name": "b", "price": "2"}]
-
-
-def rows_of(data, format_, encoding="utf-8"):
-    file = io.BufferedReader(io.BytesIO(data.encode(encoding) if isinstance(data, str) else data))
-    return [row for _, row in format_.read(Source("f.csv", file, encoding=encoding))]
-
-
-def written(format_, *pairs):
-    format_.write(file := io.BytesIO(), iter(pairs))
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -92,17 +86,6 @@ def test_json_takes_numpys_numbers_and_joined_files():
     assert rows_of("\ufeff1\n\ufeff2\n", JsonLines()) == [1, 2]
 
 
-def test_a_parquet_schema_fixes_the_types_and_loses_nothing(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    fixed = Parquet(schema=pa.schema({"n": pa.uint64(), "m": pa.map_(pa.string(), pa.int8())}))
-
-    data = written(fixed, (None, {"n": 2**63, "m": {"a": 1}}))
-    assert rows_of(data, Parquet()) == [{"n": 2**63, "m": [("a", 1)]}]
-    for row, named in ({"n": 1.5}, "truncated"), ({"other": 1}, "schema lacks"):
-        with pytest.raises(ValueError, match=named):
-            written(fixed, (None, row))
-
-
 def test_a_key_is_never_dropped():
     assert written(Csv(), (("a", 1), {"n": [2]})) == b"key_1,key_2,n\r\na,1,[2]\r\n"
     assert written(Tsv(), ("k", "a\tb")) == b'key\tvalue\r\nk\t"a\tb"\r\n'
@@ -121,12 +104,73 @@ def test_formulas_stay_text_on_request_and_numbers_stay_numbers():
     )
 
 
-def test_parquet_widens_its_columns_for_later_rows(monkeypatch, tmp_path):
-    monkeypatch.setattr("asyncmr.formats.parquet._GROUP_ROWS", 1)
-    monkeypatch.chdir(tmp_path)
-    data = written(Parquet(), (None, {"a": None, "b": 1}), (None, {"a": "x", "b": 0.5, "c": [1]}))
+SPARKS = [
+    ('"a 12\\" pipe",1', 'a 12" pipe'),
+    ('"size 12\\"",1', 'size 12"'),
+    ('"say \\"hi\\", \\\\\nok",1', 'say "hi", \\\nok'),
+]
 
-    assert rows_of(data, Parquet()) == [
-        {"a": None, "b": 1, "c": None},
-        {"a": "x", "b": 0.5, "c": [1]},
+
+@pytest.mark.parametrize(("row", "cell"), SPARKS)
+def test_sparks_escapes_are_refused_with_the_setting_that_reads_them(row, cell):
+    text = f'a,b\n{row}\n"x",2\nC:\\dir\\,3\n'
+
+    with pytest.raises(asyncmr.BadInput, match="use the format spark-csv"):
+        rows_of(text, Csv())
+    assert [r["a"] for r in rows_of(text, format_of("spark-csv"))] == [cell, "x", "C:\\dir\\"]
+
+
+def test_a_standard_cell_may_end_in_a_backslash():
+    rows = [{"a": "C:\\a,b\\", "b": 'x\\"y'}, {"a": "1", "b": ",\\"}]
+
+    assert rows_of(pd.DataFrame(rows).to_csv(index=False), Csv()) == rows
+
+
+def test_a_quoted_empty_cell_is_a_row():
+    assert [row["city"] for row in rows_of('city\nRome\n""\n\nBonn\n', Csv())] == [
+        "Rome",
+        "",
+        "Bonn",
     ]
+    assert rows_of('""\na,b\n""\n1,2\n', Csv()) == [{"a": "1", "b": "2"}]
+
+
+@pytest.mark.parametrize("row", [{"a": ""}, {"a": " "}, {"a": "", "b": ""}])
+def test_a_row_without_text_is_read_back(row):
+    assert rows_of(written(Csv(), (None, row), (None, row)), Csv()) == [row, row]
+
+
+@pytest.mark.parametrize(
+    ("text", "format_", "named", "delimiter"),
+    [
+        ("p,q\n8,9\n", Tsv(), "one column.*if ',' separates.*option delimiter", ","),
+        ('p, q\n8, "9"\n', Csv(), "columns like ' q'.*option delimiter to ', '", ", "),
+    ],
+)
+def test_a_doubtful_delimiter_is_named_with_the_setting_that_mends_it(
+    text, format_, named, delimiter
+):
+    with pytest.warns(UserWarning, match=named):
+        rows_of(text, format_)
+
+    assert rows_of(text, type(format_)(delimiter=delimiter)) == [{"p": "8", "q": "9"}]
+
+
+@pytest.mark.parametrize("format_", [Csv(), Text(), JsonLines()])
+@pytest.mark.parametrize(
+    "make", [np.array, pd.Series, pa.array, lambda items: [{"a": np.array(items)}]]
+)
+def test_every_item_of_an_array_is_written_on_one_line(format_, make):
+    items = [number + 1 / 3 for number in range(1001)]
+
+    last_line = written(format_, (None, make(items))).splitlines()[-1]
+
+    assert list(map(float, re.findall(rb"[0-9.]+", last_line))) == items
+
+
+@pytest.mark.parametrize("format_", [Csv(), Text(), JsonLines()])
+@pytest.mark.parametrize(
+    "value", [pd.Timestamp(5007), np.datetime64(5007, "ns"), np.array([5007], "datetime64[ns]")]
+)
+def test_nanoseconds_are_written(format_, value):
+    assert b"00:00:00.000005007" in written(format_, (None, value))

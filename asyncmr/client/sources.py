@@ -1,0 +1,90 @@
+"""The local side of an upload: a file or a pipe that each try reads from its start."""
+
+import asyncio
+import io
+import os
+import threading
+from collections.abc import AsyncIterator, Callable
+from typing import IO
+
+from asyncmr import errors, limits
+from asyncmr.storage import checksums
+from asyncmr.storage.checksums import Read, RunningChecksum
+from asyncmr.units import format_size
+
+OnBytes = Callable[[int], None]
+_FRAME_BYTES = limits.MIB
+_IDLE_S = 0.5  # While a pipe is silent, an empty frame tells the server that we are still here.
+
+
+class UploadSource:
+    """A read that an abandoned try began still ends in its thread, and takes bytes from the file.
+
+    So every read names its position, a pipe's first bytes are kept for a later try, and
+    `checksum` is fed by the same call that takes the bytes.
+    """
+
+    def __init__(self, file: IO[bytes], path: str, on_bytes: OnBytes) -> None:
+        self.checksum = RunningChecksum()
+        self._file = file
+        self._path = path
+        self._on_bytes = on_bytes
+        self._start = file.tell() if file.seekable() else None
+        self._kept = bytearray()
+        self._reported = 0
+        self._turn = threading.Lock()
+        # Only these are sure to seek cheaply, and to fill every read but the last.
+        is_plain = self._start is not None and isinstance(file, io.BufferedReader | io.BytesIO)
+        self.size = file.seek(0, os.SEEK_END) - file.seek(self._start or 0) if is_plain else None
+
+    def _read_at(self, position: int, size: int) -> bytes:
+        with self._turn:
+            if position < len(self._kept):
+                return bytes(self._kept[position : position + size])
+            if self._start is None and position != self.checksum.size:
+                raise errors.Unavailable(
+                    f"the upload of {self._path} broke off, and a pipe cannot be read again "
+                    f"beyond its first {format_size(limits.PIPE_REPLAY_BYTES)}"
+                )
+            if self._start is not None and self._file.tell() != self._start + position:
+                self._file.seek(self._start + position)
+            data = self._file.read(size)
+            self.checksum.add(data[self.checksum.size - position :])
+            if self._start is None and position < limits.PIPE_REPLAY_BYTES:
+                self._kept += data
+            return data
+
+    def reader(self) -> Read:
+        """For one try."""
+        position = 0
+
+        async def read(size: int) -> bytes:
+            nonlocal position
+            try:
+                data = await asyncio.to_thread(self._read_at, position, size)
+                position += len(data)
+                if position > self._reported:
+                    self._on_bytes(position - self._reported)
+                    self._reported = position
+            except errors.Error:
+                raise
+            except Exception as error:  # It would pass for a network error, and be tried again.
+                raise errors.Error(f"cannot read the data for {self._path}: {error}") from error
+            return data
+
+        return read
+
+    async def frames(self) -> AsyncIterator[bytes]:
+        """The body of one try."""
+        read = self.reader()
+        while True:
+            reading = asyncio.ensure_future(read(_FRAME_BYTES))
+            try:
+                while not (await asyncio.wait([reading], timeout=_IDLE_S))[0]:
+                    yield checksums.frame(b"")
+            finally:
+                reading.cancel()
+            if not (data := reading.result()):
+                yield checksums.last_frame(self.checksum.result())
+                return
+            yield checksums.frame(data)

@@ -1,0 +1,229 @@
+"""Python values as Arrow columns, with nothing lost on the way.
+
+Left to itself, pyarrow takes a column's type from its first value and bends later ones to fit: it
+drops a time zone, a time of day, nanoseconds or a field. Here a type is widened to hold every
+value, or the column is refused by name. Importing this module needs pyarrow.
+"""
+
+from datetime import datetime, time, timedelta
+from functools import reduce
+from itertools import accumulate, chain
+from typing import Any
+
+import pyarrow as pa
+
+from asyncmr import python_values
+from asyncmr.formats.rows import MapItems
+
+_IS = pa.types
+_PLAIN = {bool, int, float, str, bytes}
+_EMPTY_LISTS = pa.list_(pa.null())  # Also stands for empty maps, whose keys have no type yet.
+
+
+class ColumnError(ValueError):
+    def __init__(self, name: str, problem: object) -> None:
+        super().__init__(f"the column {name!r} {problem}")
+
+
+def table_of(rows: list[dict[Any, Any]], schema: pa.Schema | None) -> pa.Table:
+    columns = _fields(rows, "", None if schema is None else list(schema))
+    return pa.table(columns, schema=schema)
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table under a schema that `unified` made of its own and others."""
+
+    def column(field: pa.Field) -> Any:
+        if field.name not in table.schema.names:
+            return pa.nulls(len(table), field.type)
+        own = table[field.name]
+        if own.type != field.type and _IS.is_nested(field.type):
+            return _array(own.to_pylist(), field.name, field.type)
+        return _cast(own, field.name, field.type)
+
+    return pa.table([column(field) for field in schema], schema=schema)
+
+
+def unified(schemas: list[pa.Schema]) -> pa.Schema:
+    return pa.schema(_wider_fields([field for schema in schemas for field in schema], ""))
+
+
+def _wider_fields(fields: list[pa.Field], prefix: str) -> dict[str, pa.DataType]:
+    found: dict[str, pa.DataType] = {}
+    for field in fields:
+        found[field.name] = _wider(
+            found.get(field.name, pa.null()), field.type, prefix + field.name
+        )
+    return found
+
+
+def _wider(one: Any, other: Any, name: str) -> Any:
+    """The type that holds the values of both."""
+    both = one, other
+    if one == other or pa.null() in both:
+        return other if one == pa.null() else one
+    if _EMPTY_LISTS in both and any(map(_IS.is_map, both)):
+        return other if one == _EMPTY_LISTS else one
+    if all(map(_IS.is_struct, both)):
+        return pa.struct(_wider_fields([*one, *other], f"{name}."))
+    if all(map(_IS.is_list, both)):
+        return pa.list_(_wider(one.value_type, other.value_type, name))
+    if all(map(_IS.is_map, both)):
+        keys = _wider(one.key_type, other.key_type, name)
+        return pa.map_(keys, _wider(one.item_type, other.item_type, name))
+    if all(map(_IS.is_timestamp, both)) and bool(one.tz) == bool(other.tz):
+        unit = "ns" if "ns" in (one.unit, other.unit) else "us"
+        return pa.timestamp(unit, one.tz if one.tz == other.tz else "UTC")
+    if pa.uint64() in both and all(map(_IS.is_integer, both)):
+        return pa.uint64()  # A negative value is refused when it is cast.
+    is_lossy = any(map(_IS.is_decimal, both)) and any(map(_IS.is_floating, both))
+    if not is_lossy:
+        try:
+            schemas = [pa.schema({name: each}) for each in both]
+            return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        except pa.ArrowException:
+            pass
+    raise ColumnError(name, f"has both {_described(one)} and {_described(other)}; convert one")
+
+
+def _described(kind: Any) -> str:
+    if _IS.is_timestamp(kind):
+        return f"datetimes {'with' if kind.tz else 'without'} a time zone"
+    return "dates" if _IS.is_date(kind) else f"values of type {kind}"
+
+
+def _array(values: list[Any], name: str, wanted: Any = None) -> Any:
+    """A column of the wanted type, or else of the narrowest that holds its values."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if _is_uniform(values, kinds):
+            array = _leaves(values)
+            if wanted is None or not _IS.is_nested(array.type):
+                return _cast(array, name, wanted)
+        values = list(map(_in_python, values))
+        present = [value for value in values if value is not None]
+        if not present:
+            return pa.nulls(len(values), wanted)
+        if all(isinstance(value, dict | list | tuple | set) for value in present):
+            return _nested(values, present, name, wanted)
+        return _cast(_mixed_leaves(values, present, name), name, wanted)
+    except (pa.ArrowException, OverflowError) as error:
+        raise ColumnError(name, f"cannot be written: {error}") from None
+
+
+def _is_uniform(values: list[Any], kinds: set[type]) -> bool:
+    """Whether all are of one plain type, or are numpy's numbers or vectors of one type."""
+    if len(kinds) != 1 or kinds <= _PLAIN:
+        return len(kinds) == 1
+    if next(iter(kinds)).__module__ != "numpy":
+        return False
+    shapes = {(value.dtype, value.ndim) for value in values if value is not None}
+    dtype, dimensions = shapes.pop()
+    return not shapes and dtype.kind in "biuf" and dimensions <= 1
+
+
+def _in_python(value: Any) -> Any:
+    if value is None or type(value) in _PLAIN or isinstance(value, dict | list | tuple):
+        return value
+    if python_values.is_missing(value):
+        return None
+    items = python_values.items_of(value)
+    return python_values.scalar(value) if items is None else items
+
+
+def _leaves(values: list[Any]) -> Any:
+    """Of values that are all of one kind."""
+    try:
+        return pa.array(values)
+    except OverflowError:
+        return pa.array(values, pa.uint64())
+
+
+def _kind_of(value: Any) -> object:
+    """Equal for values that Arrow can put in one column without a loss."""
+    if isinstance(value, datetime):
+        return type(value), value.tzinfo and str(value.tzinfo)
+    return type(value), getattr(value, "dtype", None)
+
+
+def _mixed_leaves(values: list[Any], present: list[Any], name: str) -> Any:
+    """Each kind of value becomes an array of its own, and they are joined under the widest type."""
+    if any(isinstance(value, time) and value.tzinfo for value in present):
+        raise ColumnError(name, "has a time of day with a time zone, which Parquet cannot hold")
+    places: dict[object, list[int]] = {}
+    for index, value in enumerate(values):
+        places.setdefault(_kind_of(value), []).append(index)
+    arrays = [_of_one_kind([values[index] for index in group]) for group in places.values()]
+    kind = reduce(lambda one, other: _wider(one, other, name), (array.type for array in arrays))
+    order = list(chain(*places.values()))
+    joined = pa.concat_arrays([_cast(array, name, kind) for array in arrays])
+    return joined.take(sorted(range(len(order)), key=order.__getitem__))
+
+
+def _of_one_kind(values: list[Any]) -> Any:
+    array = _leaves(values)
+    if isinstance(values[0], datetime) and any(getattr(v, "nanosecond", 0) for v in values):
+        return pa.array(values, pa.timestamp("ns", array.type.tz))
+    if isinstance(values[0], timedelta) and any(getattr(v, "nanoseconds", 0) for v in values):
+        return pa.array(values, pa.duration("ns"))
+    return array
+
+
+def _cast(array: Any, name: str, wanted: Any) -> Any:
+    """Arrow's safe cast refuses to make 1 of 1.5, but lets these other losses through."""
+    own = array.type
+    if wanted is None or own == wanted:
+        return array
+    is_lossy = _IS.is_boolean(wanted) and not (_IS.is_string(own) or _IS.is_null(own))
+    try:
+        if _IS.is_integer(own) and _IS.is_decimal(wanted):  # A cast wants room for any integer.
+            return pa.array(array.to_pylist(), wanted)
+        cast = array.cast(wanted)
+    except pa.ArrowNotImplementedError:  # Such as to a dictionary's or an extension's type.
+        return pa.array(array.to_pylist(), wanted)
+    except pa.ArrowException as error:
+        raise ColumnError(name, f"cannot be written as {wanted}: {error}") from None
+    is_lossy = is_lossy and not cast.cast(own).equals(array)
+    if _IS.is_timestamp(own) and _IS.is_temporal(wanted):
+        is_lossy = not _IS.is_timestamp(wanted) or bool(own.tz) != bool(wanted.tz)
+    if is_lossy:
+        raise ColumnError(name, f"has {_described(own)}, which {wanted} cannot hold")
+    return cast
+
+
+def _fields(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict[str, Any]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    kinds = names if wanted is None else {field.name: field.type for field in wanted}
+    for name in names:
+        if not isinstance(name, str):
+            raise ColumnError(f"{prefix}{name}", "needs a name that is text, or a map's type")
+        if name not in kinds:
+            raise ColumnError(prefix + name, "is in a row, but the schema lacks it")
+    return {n: _array([row.get(n) for row in rows], prefix + n, kinds[n]) for n in kinds}
+
+
+def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> Any:
+    nulls = pa.array([value is None for value in values])
+    dicts = sum(isinstance(value, dict) for value in present)
+    is_map = _IS.is_map(wanted) if wanted else any(type(value) is MapItems for value in present)
+    if wanted and _IS.is_struct(wanted) and not dicts:  # A tuple has the fields in order.
+        names = [field.name for field in wanted]
+        values = [value and dict(zip(names, value, strict=True)) for value in values]
+        dicts = len(present)
+    if dicts and not is_map:
+        if dicts < len(present) or (wanted and not _IS.is_struct(wanted)):
+            raise ColumnError(name, f"has dicts beside {_described(wanted or 'list')}")
+        fields = _fields([value or {} for value in values], f"{name}.", wanted and list(wanted))
+        if not fields:
+            return pa.array(values)
+        struct = pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=nulls)
+        return _cast(struct, name, wanted)
+
+    offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
+    items = [item for v in present for item in (v.items() if isinstance(v, dict) else v)]
+    if is_map and (items or wanted):
+        keys = _array([key for key, _ in items], name, wanted and wanted.key_type)
+        mapped = _array([item for _, item in items], name, wanted and wanted.item_type)
+        return _cast(pa.MapArray.from_arrays(offsets, keys, mapped, mask=nulls), name, wanted)
+    inner = _array(items, name, getattr(wanted, "value_type", None))
+    return _cast(pa.ListArray.from_arrays(offsets, inner, mask=nulls), name, wanted)
