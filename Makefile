@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
 
-.PHONY: install demo test faults heavy deployment spark simulate chaos lint types asan bench scale clean
+.PHONY: install demo test faults heavy deployment spark simulate chaos floors lint types asan \
+	bench scale clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -47,6 +48,16 @@ simulate: install
 # Uploads and jobs on real processes, under FAULTS random faults.
 chaos: install
 	FAULTS=$(FAULTS) $(BIN)/pytest --quiet --timeout 3000 -rP tests/chaos
+
+# A short suite with the oldest release of each dependency that pyproject.toml allows. To try an
+# old SQLite too, give SQLITE=the path of its libsqlite3.
+floors: install
+	rm -rf build/floors && $(BIN)/python -m venv build/floors
+	$(BIN)/python tests/support/floors.py > build/floors/requirements.txt
+	build/floors/bin/python -m pip install --quiet --requirement build/floors/requirements.txt .
+	LD_PRELOAD="$(SQLITE)" build/floors/bin/pytest --numprocesses 3 --quiet \
+		tests/formats tests/stored tests/cluster/test_cli.py tests/cluster/test_files.py \
+		tests/cluster/test_jobs.py tests/cluster/test_tables.py tests/cluster/test_uploads.py
 
 lint: install types
 	$(BIN)/ruff check

@@ -203,7 +203,6 @@ def _fields(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict
 
 
 def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> Any:
-    nulls = pa.array([value is None for value in values])
     dicts = sum(isinstance(value, dict) for value in present)
     is_map = _IS.is_map(wanted) if wanted else any(type(value) is MapItems for value in present)
     if wanted and _IS.is_struct(wanted) and not dicts:  # A tuple has the fields in order.
@@ -216,14 +215,17 @@ def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> An
         fields = _fields([value or {} for value in values], f"{name}.", wanted and list(wanted))
         if not fields:
             return pa.array(values)
+        nulls = pa.array([value is None for value in values])
         struct = pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=nulls)
         return _cast(struct, name, wanted)
 
-    offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
+    *starts, end = accumulate((len(value or ()) for value in values), initial=0)
+    marked = (None if value is None else start for value, start in zip(values, starts, strict=True))
+    offsets = pa.array([*marked, end], pa.int32())  # A null offset makes a null list.
     items = [item for v in present for item in (v.items() if isinstance(v, dict) else v)]
     if is_map and (items or wanted):
         keys = _array([key for key, _ in items], name, wanted and wanted.key_type)
         mapped = _array([item for _, item in items], name, wanted and wanted.item_type)
-        return _cast(pa.MapArray.from_arrays(offsets, keys, mapped, mask=nulls), name, wanted)
+        return _cast(pa.MapArray.from_arrays(offsets, keys, mapped), name, wanted)
     inner = _array(items, name, getattr(wanted, "value_type", None))
-    return _cast(pa.ListArray.from_arrays(offsets, inner, mask=nulls), name, wanted)
+    return _cast(pa.ListArray.from_arrays(offsets, inner), name, wanted)

@@ -84,6 +84,7 @@ def test_a_column_is_widened_to_hold_every_value(values, expected):
 def test_numpys_types_are_kept():
     assert column_of([np.float32(1)]).type == pa.float32()
     assert column_of([np.ones(2, "float32")]).type == pa.list_(pa.float32())
+    assert column_of([np.ones(2)], pa.list_(pa.float32(), 2)).to_pylist() == [[1, 1]]
 
 
 @pytest.mark.usefixtures("_row_groups")
@@ -117,7 +118,6 @@ def test_a_value_that_would_lose_something_is_refused_by_name(values, kind, name
     [
         (date(2024, 1, 2), pa.timestamp("ms"), datetime(2024, 1, 2)),
         ("a", pa.dictionary(pa.int32(), pa.string()), "a"),
-        (np.ones(2), pa.list_(pa.float32(), 2), [1, 1]),
         ([1], pa.large_list(pa.int8()), [1]),
         ((1, "x"), pa.struct({"a": pa.int8(), "b": pa.string()}), {"a": 1, "b": "x"}),
         ([(1, "x")], pa.map_(pa.int8(), pa.string()), [(1, "x")]),

@@ -1,0 +1,13 @@
+"""Prints requirements that pin each dependency to its floor, with the tools that tests need."""
+
+import re
+import tomllib
+from pathlib import Path
+
+TOOLS = "duckdb", "hypothesis", "pandas", "pytest"
+
+project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+extras = project["optional-dependencies"]
+for requirement in project["dependencies"] + extras["parquet"]:
+    print(re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement))
+print(*(pinned for pinned in extras["dev"] if pinned.startswith(TOOLS)), sep="\n")
