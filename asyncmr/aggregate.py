@@ -39,6 +39,7 @@ class Aggregate(ABC):
 
 _BATCH_VALUES = 4096
 _FEW_TERMS = 16  # Fewer floats cost less to pass on than to add exactly.
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _are_floats = {float}.issuperset
 
 
@@ -130,35 +131,14 @@ class _Sum(Aggregate):
 def _condensed(terms: list[Any]) -> list[Any]:
     if _are_floats(map(type, terms)):
         return _exact_terms(terms)
-    terms = list(map(_widened, terms))
+    terms = list(map(python_values.widened, terms))
     floats = [term for term in terms if isinstance(term, float)]
     others = [term for term in terms if not isinstance(term, float)] if floats else terms
     if others and isinstance(others[0], str | bytes):
         raise TypeError(f"cannot add up {others[0]!r:.80}: convert it with int() or float()")
     with localcontext(prec=MAX_PREC):  # Decimals would be rounded to 28 digits at each step.
-        total = [reduce(_add, others)] if others else []
+        total = [reduce(python_values.add, others)] if others else []
     return total + _exact_terms(floats) if floats else total
-
-
-def _kind_of(value: Any) -> str:
-    return getattr(getattr(value, "dtype", None), "kind", "")
-
-
-def _widened(term: Any) -> Any:
-    """numpy adds booleans as `or`, and lets its integers wrap around."""
-    term = python_values.scalar(term)
-    is_narrow = _kind_of(term) == "b" or (_kind_of(term) in ("i", "u") and term.dtype.itemsize < 8)
-    return term.astype("int64") if is_narrow else term
-
-
-def _add(total: Any, term: Any) -> Any:
-    """Arrays of 64-bit integers go on as Python's integers where they would wrap around."""
-    result = total + term
-    if _kind_of(result) in ("i", "u") and ((result < total) != (term < 0)).any():
-        return (total.astype(object) if _kind_of(total) else total) + (
-            term.astype(object) if _kind_of(term) else term
-        )
-    return result
 
 
 def _state_of(terms: list[Any]) -> Any:
@@ -183,11 +163,11 @@ def _holds_aware_time(value: Any) -> bool:
     return isinstance(value, datetime) and value.tzinfo is not None
 
 
-def _in_utc(value: Any) -> Any:
+def _by_instant(value: Any) -> Any:
     """Python compares two times of one zone by their clocks, which repeat an hour each autumn."""
     if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(map(_in_utc, value))
-    return value.astimezone(UTC) if _holds_aware_time(value) else value
+        return (list if isinstance(value, list) else tuple)(map(_by_instant, value))
+    return value - _EPOCH if _holds_aware_time(value) else value
 
 
 class _Extreme(Aggregate):
@@ -199,7 +179,7 @@ class _Extreme(Aggregate):
     def fold(self, values: Iterator[Any]) -> Any:
         best, beats = next(values), self._beats
         if _holds_aware_time(best):
-            beats = lambda value, other: self._beats(_in_utc(value), _in_utc(other))  # noqa: E731
+            beats = lambda value, other: self._beats(_by_instant(value), _by_instant(other))  # noqa: E731
         for value in values:
             if beats(value, best) or value != value:
                 best = value
@@ -233,7 +213,7 @@ class _Top(Aggregate):
     def fold(self, values: Iterator[Any]) -> list[Any]:
         first, own = list(islice(values, 1)), self._key or (lambda value: value)
         is_aware = any(_holds_aware_time(own(value)) for value in first)
-        key = (lambda value: _in_utc(own(value))) if is_aware else self._key
+        key = (lambda value: _by_instant(own(value))) if is_aware else self._key
         return heapq.nlargest(self._size, chain(first, values), key=key)
 
     def merge(self, states: Iterator[list[Any]]) -> list[Any]:

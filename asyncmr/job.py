@@ -34,6 +34,10 @@ class Context:
         """In a loop, what the last round wrote."""
         return dict(self._carried)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A job goes to another process with its context, as in `pool.map(self.method, ...)`."""
+        return {"previous": self.previous} | vars(self) | {"_carried": ()}
+
     def _increment(self, group: str, name: str, amount: int) -> None:
         if not isinstance(amount, int):
             raise TypeError(f"a counter's amount is an integer, not {amount!r:.80}")

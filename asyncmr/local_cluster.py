@@ -89,7 +89,9 @@ class LocalCluster:
             config = CoordinatorConfig(self.token, folder / "coordinator", ("127.0.0.1", 0))
             loop = stack.enter_context(closing(LoopThread()))
             servers = running(config, folder, workers, slots, quiet=True)
-            self.url = stack.enter_context(loop.entered(servers)).url
+            coordinator = stack.enter_context(loop.entered(servers))
+            stack.callback(lambda: loop.run(coordinator.jobs.wind_up()))
+            self.url = coordinator.url
             self._stack = stack.pop_all()
 
     def client(self) -> Client:

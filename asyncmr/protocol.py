@@ -183,7 +183,6 @@ class Directions(Struct):
     ping_s: float  # How often the client must show that it is still there.
     block_size: int = 0  # For an upload, unless it has been made already.
     spans: list[Span] = []  # For a download.
-    etag: str = ""
 
 
 class Wrote(Struct, tag=True):

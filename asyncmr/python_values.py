@@ -1,11 +1,14 @@
 """Values from numpy, pandas and Arrow as Python's own. None of those libraries is imported here."""
 
+import operator
 import sys
+from collections import deque
 from contextlib import nullcontext
 from datetime import date, datetime
 from typing import Any
 
 _BUILT_IN = {type(None), bool, int, float, str, bytes}
+_ARRAY_LIBRARIES = {"jaxlib", "numpy", "pandas", "polars", "pyarrow", "torch"}
 _DAYS_OR_LONGER = "Y", "M", "W", "D"
 
 
@@ -52,30 +55,78 @@ def is_missing(value: Any) -> bool:
     return pandas is not None and (value is pandas.NaT or value is pandas.NA)
 
 
-def items_of(value: Any) -> list[Any] | None:
+def _library_of(value: Any) -> str:
+    """The one of numpy, pandas and the like that a value's class or its bases come from, or ""."""
+    names = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((name for name in names if name in _ARRAY_LIBRARIES), "")
+
+
+def contents_of(value: Any) -> list[Any] | dict[Any, Any] | None:
     """All items of an array or a series, or the rows of a table. None for any other value."""
-    if hasattr(value, "to_pylist"):
-        return list(value.to_pylist())
-    if hasattr(value, "to_dicts"):
-        return list(value.to_dicts())
-    if hasattr(value, "to_dict") and hasattr(value, "columns"):
-        return list(value.to_dict("records"))
-    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m") and value.ndim:
+    library, kind = _library_of(value), type(value)
+    if library == "pandas" and hasattr(kind, "to_dict"):
+        return _labelled_contents(value)
+    if library in ("numpy", "pandas") and _dtype_kind(value) in ("M", "m") and value.ndim:
         return list(value)  # `tolist` would give integers for nanoseconds.
-    listing = getattr(value, "tolist", None) or getattr(value, "to_list", None)
-    return items if listing and isinstance(items := listing(), list) else None
+    for name in ("to_pylist", "to_dicts", "tolist", "to_list") if library else ():
+        if hasattr(kind, name):
+            return items if isinstance(items := getattr(value, name)(), list) else None
+    return None
+
+
+def _labelled_contents(value: Any) -> list[Any] | dict[Any, Any]:
+    """Of a pandas series or frame. Its index is kept, unless that only numbers the rows."""
+    has_labels = value.index.name is not None or _dtype_kind(value.index) != "i"
+    if value.ndim == 2:
+        return list((value.reset_index() if has_labels else value).to_dict("records"))
+    if not has_labels:
+        return list(value)
+    return dict(value.items()) if value.index.is_unique else list(value.items())
 
 
 def spelled_out(value: Any) -> Any:
     """With lists for the arrays in it, which print only their ends, and Python's own scalars."""
-    kind = type(value)
-    if kind in _BUILT_IN:
+    if type(value) in _BUILT_IN:
         return value
-    if kind in (list, tuple):
-        return kind(map(spelled_out, value))
-    if kind is dict:
-        return {name: spelled_out(item) for name, item in value.items()}
-    return scalar(value) if (items := items_of(value)) is None else spelled_out(items)
+    if isinstance(value, dict | list | tuple | deque):
+        items = list(value.values() if isinstance(value, dict) else value)
+        if all(map(operator.is_, spelled := list(map(spelled_out, items)), items)):
+            return value
+        if isinstance(value, dict):
+            return dict(zip(value, spelled, strict=True))
+        return tuple(spelled) if isinstance(value, tuple) else spelled
+    return scalar(value) if (contents := contents_of(value)) is None else spelled_out(contents)
+
+
+def _dtype_kind(value: Any) -> str:
+    return getattr(getattr(value, "dtype", None), "kind", "")
+
+
+def widened(term: Any) -> Any:
+    """A term of a sum. numpy adds booleans as `or`, and lets its narrow types overflow."""
+    library = "" if type(term) in _BUILT_IN else _library_of(term)
+    if library == "numpy" and not term.ndim:
+        return scalar(term[()])
+    if library == "pandas" and getattr(term, "ndim", 0) == 2:
+        return term.apply(widened)
+    if library == "polars" and hasattr(term, "dtype") and not term.dtype.is_float():
+        is_whole = term.dtype.is_integer() or str(term.dtype) == "Boolean"
+        return term.cast(sys.modules["polars"].Int128) if is_whole else term
+    kind = _dtype_kind(term) if library else ""
+    if kind == "u" and term.size and term.max() >= 1 << 63:
+        return term.astype(object)
+    if kind in ("b", "i", "u"):
+        return term.astype("Int64" if hasattr(term.dtype, "na_value") else "int64")
+    return term.astype("float64") if kind == "f" and term.dtype.itemsize == 2 else term
+
+
+def add(total: Any, term: Any) -> Any:
+    """Of widened terms. Arrays go on with Python's integers where 64 bits would wrap around."""
+    result = total + term
+    if _dtype_kind(result) == "i" and (abs(total * 1.0 + term - result) > 1 << 62).any():
+        total, term = (side.astype(object) if _dtype_kind(side) else side for side in (total, term))
+        return total + term
+    return result
 
 
 def as_text(value: Any) -> str:

@@ -1,9 +1,14 @@
 """Hanging up on clients that neither send nor receive, so that what they hold is let go."""
 
 import asyncio
+import fcntl
 import logging
+import sys
+import termios
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
+from socket import SOL_SOCKET
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -16,6 +21,7 @@ log = logging.getLogger("asyncmr")
 MAY_PAUSE = web.RequestKey("may_pause", bool)
 # Checks in one timeout. They are counted, not timed, so that our own stall is not a client's.
 _CHECKS = 10
+_SO_NWRITE = 0x1024  # macOS's option, which Python does not name.
 
 
 @dataclass
@@ -23,6 +29,17 @@ class _Exchange:
     request: web.Request
     position: tuple[int, int, int] | None = None  # Bytes received, written, and not yet sent.
     idle_checks: int = 0
+
+
+def _held_by_system(transport: asyncio.Transport) -> int:
+    """The socket's own queue. It holds megabytes, so only it shows a slow reader's progress."""
+    socket = transport.get_extra_info("socket")
+    with suppress(OSError):
+        if sys.platform == "darwin":
+            return int(socket.getsockopt(SOL_SOCKET, _SO_NWRITE))
+        answer = fcntl.ioctl(socket.fileno(), termios.TIOCOUTQ, bytes(4))
+        return int.from_bytes(answer, sys.byteorder)
+    return 0
 
 
 class StallGuard:
@@ -51,7 +68,8 @@ class StallGuard:
             if not transport or transport.is_closing() or request.get(MAY_PAUSE):
                 continue
             unsent = transport.get_write_buffer_size()
-            position = request.content.total_bytes, request.writer.output_size, unsent
+            queued = unsent + _held_by_system(transport) if unsent else 0
+            position = request.content.total_bytes, request.writer.output_size, queued
             is_clients_turn = unsent or (transport.is_reading() and not request.content.is_eof())
             is_idle = is_clients_turn and position == exchange.position
             exchange.position = position

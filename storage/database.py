@@ -59,7 +59,14 @@ class _Work:
     error: Exception | None = None
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _is_full(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", None) in (
+        sqlite3.SQLITE_FULL,
+        sqlite3.SQLITE_IOERR_SHMSIZE,
+    )
+
+
+def _connect(path: Path, run: str) -> sqlite3.Connection:
     if sqlite3.sqlite_version_info < _LEAST_SQLITE:
         raise Unavailable(
             f"the coordinator needs SQLite {'.'.join(map(str, _LEAST_SQLITE))} or later, "
@@ -72,8 +79,11 @@ def _connect(path: Path) -> sqlite3.Connection:
             "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304"
         )
         _migrate(sql, path)
+        sql.execute("INSERT INTO runs VALUES (?, 0)", [run])
     except BaseException as error:
         sql.close()
+        if _is_full(error):
+            raise NoSpace(f"the disk of {path} is full") from None
         if isinstance(error, sqlite3.DatabaseError):
             raise Conflict(f"cannot open {path}: {error}; restore it from a backup") from None
         raise
@@ -107,13 +117,12 @@ def _migrate(sql: sqlite3.Connection, path: Path) -> None:
 class Database:
     def __init__(self, path: Path, on_commit: Callable[[Transaction], None]) -> None:
         self.path = path
-        self._sql = _connect(path)
+        self.generation = Generation(secrets.token_hex(8), 0)
+        self._sql = _connect(path, self.generation.run)
         self._on_commit = on_commit
         self.cluster: str = Transaction(self._sql).value(
             "SELECT value FROM settings WHERE name = 'cluster'"
         )
-        self.generation = Generation(secrets.token_hex(8), 0)
-        self._sql.execute("INSERT INTO runs VALUES (?, 0)", [self.generation.run])
         self._loop = asyncio.get_running_loop()
         self._queue: queue.SimpleQueue[_Work | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="metadata", daemon=True)
@@ -165,10 +174,9 @@ class Database:
                     self._commit_or_fail([work])
                 return
             log.error("cannot commit metadata: %s", error)
-            is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
             works[0].error = (
                 NoSpace("the coordinator's disk is full")
-                if is_full
+                if _is_full(error)
                 else Unavailable(f"the coordinator cannot use its metadata: {error}")
             )
 

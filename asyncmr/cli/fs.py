@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from posixpath import basename, join
-from typing import TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -96,13 +96,18 @@ def put(
             total = None if is_stdin else sum(file.stat().st_size for file in files)
             with progress.transfer(str(source), total) as advance:
                 client.upload(
-                    sys.stdin.buffer if is_stdin else source,
+                    _own_stdin() if is_stdin else source,
                     join(target, name) if goes_inside and not is_stdin else target,
                     replication=replication,
                     block_size=block_size,
                     overwrite=overwrite,
                     on_bytes=advance,
                 )
+
+
+def _own_stdin() -> IO[bytes]:
+    """Python aborts at exit if a thread is still waiting on `sys.stdin` itself."""
+    return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
 def _check_free(target: Path, overwrite: bool) -> None:

@@ -39,8 +39,9 @@ class Session:
         except KeyboardInterrupt:
             try:
                 say(f"job {handle.id} {handle.cancel().state}")
-            except errors.Error as error:
-                say(f"job {handle.id} could not be cancelled: {error}")
+            except (errors.Error, KeyboardInterrupt) as error:
+                reason = str(error) or "the coordinator has not answered"
+                say(f"job {handle.id} may still run to its end: {reason}")
             raise
         finally:
             if self._logs_to and not detach:

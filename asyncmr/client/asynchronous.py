@@ -39,9 +39,9 @@ async def _undo(cancelling: Awaitable[object]) -> None:
     """Cancel the job of a caller that has been interrupted, or say that it goes on."""
     try:
         await asyncio.wait_for(cancelling, _CANCELLING_S)
-    except (errors.Error, TimeoutError) as error:
-        message = f"the job may still run to its end: {errors.describe(error)}"
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    except (errors.Error, TimeoutError, asyncio.CancelledError) as error:
+        reason = str(error) or "the coordinator has not answered"
+        warnings.warn(f"the job may still run to its end: {reason}", RuntimeWarning, stacklevel=1)
 
 
 class AsyncJobHandle:

@@ -12,11 +12,11 @@ there is a limit, and the files are taken in this order:
 import ast
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.machinery import EXTENSION_SUFFIXES
-from itertools import islice
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from asyncmr import limits
@@ -29,14 +29,15 @@ _PROJECT_FILES = {"pyproject.toml", "setup.py"}  # A directory with one is no pa
 
 
 class CodeFiles:
-    def __init__(self, roots: Iterable[Path]) -> None:
-        """`roots` are the directories from which the user's modules are imported."""
+    def __init__(self, roots: Iterable[Path], search_path: Sequence[Path] = ()) -> None:
+        """`roots` are the user's own directories on Python's `search_path` for modules."""
+        self._search_path = list(map(str, search_path))
         self.files: dict[str, Path] = {}  # By their paths in the bundle.
         self.libraries: dict[str, None] = {}  # Directories of libraries that do not travel.
         self.warnings: list[str] = []
         self._roots = list(dict.fromkeys(roots))
         self._package_roots: dict[str, Path] = {}
-        self._packages: dict[Path, None] = {}
+        self.packages: dict[str, Path] = {}  # Those that the job imports from.
 
     def add_root(self, root: Path, package: str) -> None:
         """Look in `root` too, but only for one package."""
@@ -56,7 +57,14 @@ class CodeFiles:
                 if parts[0] in _compiled_libraries(found[0]):
                     self.libraries[str(found[0])] = None
                     return
-                self.add_file(*found)
+                if not self._is_hidden(found[0], parts[0]):
+                    self.add_file(*found)
+
+    def _is_hidden(self, root: Path, name: str) -> bool:
+        """Whether Python would import a module of that name from a directory before this one."""
+        earlier = list(takewhile(str(root).__ne__, self._search_path))
+        spec = str(root) in self._search_path and PathFinder.find_spec(name, earlier)
+        return bool(spec and spec.origin)
 
     def add_file(self, root: Path, path: str) -> None:
         if path in self.files:
@@ -65,7 +73,7 @@ class CodeFiles:
             raise TooLarge(f"a job may import at most {limits.CODE_FILES:,} modules of its own")
         self.files[path] = root / path
         if "/" in path:
-            self._packages[root / path.partition("/")[0]] = None
+            self.packages[_import_name(path)] = root / _import_name(path)
         with suppress(SyntaxError, ValueError):  # The worker reports it, as it would for REST.
             source = (root / path).read_bytes() if path.endswith(".py") else b""
             for name in _imported(ast.parse(source), path.split("/")[:-1]):
@@ -73,7 +81,7 @@ class CodeFiles:
 
     def complete_packages(self) -> None:
         room = limits.PACKAGE_BYTES
-        for package in self._packages:
+        for package in self.packages.values():
             found = _sized(islice(_files_under(package), _LISTED_ENTRIES))
             # Modules first, and then the smallest, so that a large data set is what stays behind.
             for size, path in sorted(found, key=lambda f: (not _is_module(f[1].name), f[0])):
@@ -96,7 +104,9 @@ class CodeFiles:
             entries = sorted(_entries(root), key=lambda entry: (entry.is_dir(), entry.name))
             for entry in entries:
                 name = _import_name(entry.name)
-                if name in taken or not name.isidentifier() or name in _compiled_libraries(root):
+                if name in taken or name in _compiled_libraries(root):
+                    continue
+                if self._is_hidden(root, name) or (entry.is_dir() and name != entry.name):
                     continue
                 found = _sized(islice(_importable(entry), limits.CODE_FILES + 1))
                 size = sum(size for size, _ in found)
@@ -130,7 +140,10 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _importable(entry: os.DirEntry[str]) -> Iterator[Path]:
-    """A module; all of a package; or the modules of a directory that has no `__init__.py`."""
+    """A module; all of a package; or the modules of a directory that has no `__init__.py`.
+
+    Such a directory may hold anything, so it is entered only if it has a module within two levels.
+    """
     path = Path(entry)
     if not entry.is_dir():
         yield from [path] * _is_module(entry.name)
@@ -138,7 +151,11 @@ def _importable(entry: os.DirEntry[str]) -> Iterator[Path]:
         yield from _files_under(path)
     elif not entry.is_symlink():
         names = {inner.name: inner for inner in _entries(path)}
-        if any(map(_is_module, names)) and _PROJECT_FILES.isdisjoint(names):
+        below = (
+            e.name for inner in names.values() if inner.is_dir() for e in _entries(Path(inner))
+        )
+        nearby = islice(chain(names, below), _LISTED_ENTRIES)
+        if _PROJECT_FILES.isdisjoint(names) and any(map(_is_module, nearby)):
             for inner in names.values():
                 yield from _importable(inner)
 

@@ -104,9 +104,9 @@ async def get(
             located[block] = await guide.ask(block, list[Peer])
         return located[block]
 
-    async with _guided(connection, "downloads", path, {}, headers) as (guide, directions, peers):
-        if directions.etag != headers["If-Match"]:
-            raise errors.Conflict(f"{path} has been replaced")
-        async with aclosing(Reader(peers, locate).read(directions.spans, start, end)) as chunks:
-            async for data in chunks:
-                yield data
+    async with (
+        _guided(connection, "downloads", path, {}, headers) as (guide, directions, peers),
+        aclosing(Reader(peers, locate).read(directions.spans, start, end)) as chunks,
+    ):
+        async for data in chunks:
+            yield data

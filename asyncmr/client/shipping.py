@@ -79,29 +79,24 @@ class _Relocator(_Recorder):
     Each such path is replaced by its place in the bundle, and the worker completes it.
     """
 
-    def __init__(self, file: io.BytesIO, places: dict[str, str]) -> None:
+    def __init__(self, file: io.BytesIO, code: CodeFiles, packages: set[str]) -> None:
         super().__init__(file)
-        self._places = places
+        self._shipped = code.files
+        self._folders = {
+            str(spelling): name
+            for name, folder in code.packages.items()
+            if name in packages
+            for spelling in (folder, folder.resolve())
+        }
 
     def persistent_id(self, obj: Any) -> tuple[str, bool] | None:
-        if isinstance(obj, str | Path) and (place := self._places.get(os.fspath(obj))):
-            return place, isinstance(obj, Path)
+        for folder, package in self._folders.items() if isinstance(obj, str | Path) else ():
+            if f"{obj}/".startswith(f"{folder}/"):
+                place = package + str(obj).removeprefix(folder)
+                # A file that stayed behind may still be there, if the worker shares the disk.
+                if os.path.normpath(place) in self._shipped or not os.path.isfile(obj):
+                    return place, isinstance(obj, Path)
         return None
-
-
-def _places_in(code: CodeFiles, packages: set[str]) -> dict[str, str]:
-    """The files and directories of those of these packages that have data, by their local paths."""
-    tops = {name: name.partition("/")[0] for name in code.files}
-    with_data = packages & {top for name, top in tops.items() if not name.endswith(".py")}
-    return {
-        str(spelling): str(place)
-        for name, path in code.files.items()
-        if tops[name] in with_data
-        for local, place in zip(
-            (path, *path.parents), (Path(name), *Path(name).parents[:-1]), strict=False
-        )
-        for spelling in (local, local.resolve())
-    }
 
 
 def _imported_by_code(code: CodeType, package: str | None) -> Iterator[str]:
@@ -159,7 +154,7 @@ def _root_of(module: ModuleType) -> Path | None:
 def _code_of(names: set[str], homes: list[ModuleType]) -> CodeFiles:
     """The files for a pickle that refers to these modules. Its jobs were defined in `homes`."""
     roots = [Path(entry).absolute() for entry in sys.path]
-    code = CodeFiles(root for root in roots if not _is_library(root))
+    code = CodeFiles((root for root in roots if not _is_library(root)), roots)
     own_packages = {home.__name__.partition(".")[0] for home in homes}
     # A job's own package goes along for its data files, although the job is pickled by value.
     packages = {name for name in own_packages if _is_package(sys.modules.get(name))}
@@ -184,8 +179,9 @@ def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> C
         with _pickled_by_value(homes):
             recorder.dump((job, overrides))
             code = _code_of(recorder.modules, homes)
-            places = _places_in(code, {home.__name__.partition(".")[0] for home in homes})
-            pickler = _Relocator(out, places) if places else _Recorder(out)
+            with_data = {name.partition("/")[0] for name in code.files if not name.endswith(".py")}
+            with_data &= {home.__name__.partition(".")[0] for home in homes}
+            pickler = _Relocator(out, code, with_data) if with_data else _Recorder(out)
             pickler.dump((job, overrides, recorder.by_value))
     except (pickle.PicklingError, TypeError) as error:
         raise InvalidRequest(

@@ -5,9 +5,11 @@ import io
 import os
 import threading
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import IO
 
 from asyncmr import errors, limits
+from asyncmr.background import in_daemon_thread
 from asyncmr.storage import checksums
 from asyncmr.storage.checksums import Read, RunningChecksum
 from asyncmr.units import format_size
@@ -61,7 +63,8 @@ class UploadSource:
         async def read(size: int) -> bytes:
             nonlocal position
             try:
-                data = await asyncio.to_thread(self._read_at, position, size)
+                in_thread = in_daemon_thread if self._start is None else asyncio.to_thread
+                data = await in_thread(partial(self._read_at, position, size))
                 position += len(data)
                 if position > self._reported:
                     self._on_bytes(position - self._reported)

@@ -45,13 +45,12 @@ async def _exchange(socket: http.WebSocketResponse, message: object, kind: Any) 
 
 @routes.add("GET", "/internal/downloads/{path}")
 async def download(call: Call) -> http.WebSocketResponse:
-    path, previous = call.path, call.request.headers.get(protocol.JOIN_HEADER)
+    previous = call.request.headers.get(protocol.JOIN_HEADER)
     async with (
         _conversation(call) as (socket, directions),
-        downloads.pinned(call, lambda tx: namespace.files_at(tx, path)) as files,
+        downloads.pinned(call, namespace.files_at) as files,
     ):
         directions.spans, _ = await joining.join(downloads.reader_of(call), files, previous)
-        directions.etag = joining.etag_of(files)
         block = await _exchange(socket, directions, Block)
         while True:
             block = await _exchange(socket, await call.coordinator.blocks.locate(block), Block)

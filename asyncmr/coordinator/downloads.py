@@ -9,6 +9,7 @@ from urllib.parse import quote
 from aiohttp import web as http
 
 from asyncmr import web
+from asyncmr.coordinator import preconditions
 from asyncmr.coordinator.routing import Call
 from asyncmr.protocol import Span
 from asyncmr.storage.database import Transaction
@@ -18,15 +19,16 @@ from asyncmr.tasks import File
 
 @asynccontextmanager
 async def pinned(
-    call: Call, find: Callable[[Transaction], list[File]]
+    call: Call, find: Callable[[Transaction, str], list[File]]
 ) -> AsyncIterator[list[File]]:
-    """The files that `find` gives. Their blocks stay readable even if they are deleted.
+    """The files at the request's path. Their blocks stay readable even if they are deleted.
 
     The pins are part of the transaction that finds them, so no deletion can come between.
     """
 
-    def find_and_pin(tx: Transaction) -> list[File]:
-        files = find(tx)
+    def find_and_pin(tx: Transaction, path: str) -> list[File]:
+        preconditions.check(tx, call.request, path)
+        files = find(tx, path)
         tx.pinned += _block_ids(files)
         return files
 
@@ -34,7 +36,7 @@ async def pinned(
         if not found.exception():
             call.coordinator.blocks.map.unpin(_block_ids(found.result()))
 
-    finding = call.coordinator.database.run(find_and_pin)
+    finding = call.coordinator.database.run(find_and_pin, call.path)
     try:
         yield await asyncio.shield(finding)
     finally:

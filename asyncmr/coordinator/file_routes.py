@@ -7,7 +7,7 @@ from aiohttp import web as http
 from msgspec import Meta
 
 from asyncmr import api, errors, globs, limits, paths, protocol, web
-from asyncmr.coordinator import downloads, joining, preconditions
+from asyncmr.coordinator import downloads, joining
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.routing import BYTES, Call, Routes
 from asyncmr.coordinator.uploads import Upload
@@ -54,13 +54,7 @@ async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
 @routes.add("GET", "/v1/files/{path}", raw=BYTES)
 async def get_file(call: Call) -> http.StreamResponse:
     """A file's bytes, or a directory's files joined. Takes a `Range` header."""
-    path = call.path
-
-    def find(tx: Transaction) -> list[File]:
-        preconditions.check(tx, call.request, path)
-        return namespace.files_at(tx, path)
-
-    async with downloads.pinned(call, find) as files:
+    async with downloads.pinned(call, namespace.files_at) as files:
         return await _send_joined(call, files)
 
 

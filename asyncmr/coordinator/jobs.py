@@ -118,13 +118,21 @@ class Jobs:
         if job := self.scheduler.jobs.get(job_id):
             self.scheduler.cancel(job, clock.now())
             self.act()
-        await self.wait(job_id, _CANCELLING_S)
+        await self._changed.until(partial(self._has_tried_to_end, job_id), _CANCELLING_S)
+        if reason := self._unstored_ends.get(job_id):
+            raise errors.Unavailable(
+                f"job {job_id} has stopped, but that cannot be stored: {reason}. "
+                "If the coordinator is restarted before it can be, the job goes on"
+            )
         return await self.status(job_id)
+
+    def _has_tried_to_end(self, job_id: str) -> bool:
+        return job_id not in self.active or job_id in self._unstored_ends
 
     async def wind_up(self) -> None:
         """Leave no job half done, in a cluster that will never be started again."""
         for job_id in list(self.active):
-            with suppress(errors.Conflict):  # It is publishing its output, and may finish that.
+            with suppress(errors.Error):  # One that is publishing its output may finish that.
                 await self.cancel(job_id)
             await self.wait(job_id, _CANCELLING_S)
 
@@ -137,13 +145,13 @@ class Jobs:
             found = status.job_status(job, self.scheduler.workers.values())
             await self._database.flush()
             return found
-        await self._changed.until(
-            lambda: job_id not in self.active or job_id in self._unstored_ends
-        )
+        await self._changed.until(partial(self._has_tried_to_end, job_id))
         if job := self.active.get(job_id):
             found = status.job_status(job, ())
+            found.waiting_for = (
+                f"its end ({found.state}) to be stored: {self._unstored_ends[job_id]}"
+            )
             found.state, found.ended, found.error = "running", None, None
-            found.waiting_for = f"its end to be stored: {self._unstored_ends[job_id]}"
             return found
         return await self._database.run(job_store.final_status, job_id)
 

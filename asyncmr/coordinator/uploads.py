@@ -119,12 +119,15 @@ class Upload:
 
 
 def _stated_digests(request: http.Request) -> dict[str, str]:
-    """From `Content-Digest` and `Content-MD5`, in base64."""
-    items = (item.partition("=") for item in request.headers.get("Content-Digest", "").split(","))
+    """From `Content-MD5`, and `Content-Digest` with its older and newer names. In base64."""
+    listed = ",".join(
+        request.headers.get(f"{name}Digest", "") for name in ("", "Content-", "Repr-")
+    )
+    items = (item.partition("=") for item in listed.split(","))
     offered = {name.strip().lower(): value.strip(": ") for name, _, value in items if name}
     stated = {name: value for name, value in offered.items() if name in _DIGESTS}
     if offered and not stated:
-        raise InvalidRequest(f"Content-Digest must have one of: {', '.join(_DIGESTS)}")
+        raise InvalidRequest(f"a digest must be one of: {', '.join(_DIGESTS)}")
     return stated | ({"md5": md5} if (md5 := request.headers.get("Content-MD5")) else {})
 
 

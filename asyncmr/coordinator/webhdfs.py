@@ -101,8 +101,7 @@ def _file(tx: Transaction, path: str) -> tuple[Inode, File]:
 
 
 def _pinned_file(call: Call) -> AbstractAsyncContextManager[list[File]]:
-    path = call.path
-    return downloads.pinned(call, lambda tx: [_file(tx, path)[1]])
+    return downloads.pinned(call, lambda tx, path: [_file(tx, path)[1]])
 
 
 def _status(inode: Inode, suffix: str = "") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 import pyarrow as pa
+from pyarrow import compute
 
 from asyncmr import python_values
 from asyncmr.formats.rows import MapItems
@@ -96,6 +97,8 @@ def _array(values: list[Any], name: str, wanted: Any = None) -> Any:
     """A column of the wanted type, or else of the narrowest that holds its values."""
     kinds = set(map(type, values)) - {type(None)}
     try:
+        if kinds == {int} and wanted and _IS.is_decimal(wanted):  # They may be past 64 bits.
+            return pa.array(values, wanted)
         if _is_uniform(values, kinds):
             array = _leaves(values)
             if wanted is None or not _IS.is_nested(array.type):
@@ -127,7 +130,7 @@ def _in_python(value: Any) -> Any:
         return value
     if python_values.is_missing(value):
         return None
-    items = python_values.items_of(value)
+    items = python_values.contents_of(value)
     return python_values.scalar(value) if items is None else items
 
 
@@ -174,7 +177,6 @@ def _cast(array: Any, name: str, wanted: Any) -> Any:
     own = array.type
     if wanted is None or own == wanted:
         return array
-    is_lossy = _IS.is_boolean(wanted) and not (_IS.is_string(own) or _IS.is_null(own))
     try:
         if _IS.is_integer(own) and _IS.is_decimal(wanted):  # A cast wants room for any integer.
             return pa.array(array.to_pylist(), wanted)
@@ -183,12 +185,22 @@ def _cast(array: Any, name: str, wanted: Any) -> Any:
         return pa.array(array.to_pylist(), wanted)
     except pa.ArrowException as error:
         raise ColumnError(name, f"cannot be written as {wanted}: {error}") from None
-    is_lossy = is_lossy and not cast.cast(own).equals(array)
-    if _IS.is_timestamp(own) and _IS.is_temporal(wanted):
-        is_lossy = not _IS.is_timestamp(wanted) or bool(own.tz) != bool(wanted.tz)
-    if is_lossy:
+    if _has_lost(array, cast):
         raise ColumnError(name, f"has {_described(own)}, which {wanted} cannot hold")
     return cast
+
+
+def _has_lost(array: Any, cast: Any) -> bool:
+    own, wanted = array.type, cast.type
+    if _IS.is_timestamp(own) and _IS.is_temporal(wanted):
+        if _IS.is_timestamp(wanted):
+            return bool(own.tz) != bool(wanted.tz)
+        return bool(own.tz) or not (_IS.is_date(wanted) and cast.cast(own).equals(array))
+    if _IS.is_floating(own) and _IS.is_floating(wanted):
+        before, after = (compute.is_inf(side.cast(pa.float64())) for side in (array, cast))
+        return not before.equals(after)
+    is_number = _IS.is_integer(own) or _IS.is_floating(own)
+    return is_number and _IS.is_boolean(wanted) and not cast.cast(own).equals(array)
 
 
 def _fields(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict[str, Any]:
@@ -202,12 +214,17 @@ def _fields(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict
     return {n: _array([row.get(n) for row in rows], prefix + n, kinds[n]) for n in kinds}
 
 
+def _as_struct(value: Any, names: list[str]) -> dict[str, Any]:
+    """A tuple has the fields in order. A list has (name, value) pairs."""
+    return dict(zip(names, value, strict=True) if isinstance(value, tuple) else value)
+
+
 def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> Any:
     dicts = sum(isinstance(value, dict) for value in present)
     is_map = _IS.is_map(wanted) if wanted else any(type(value) is MapItems for value in present)
-    if wanted and _IS.is_struct(wanted) and not dicts:  # A tuple has the fields in order.
+    if wanted and _IS.is_struct(wanted) and dicts < len(present):
         names = [field.name for field in wanted]
-        values = [value and dict(zip(names, value, strict=True)) for value in values]
+        values = [None if value is None else _as_struct(value, names) for value in values]
         dicts = len(present)
     if dicts and not is_map:
         if dicts < len(present) or (wanted and not _IS.is_struct(wanted)):
@@ -224,6 +241,7 @@ def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> An
     offsets = pa.array([*marked, end], pa.int32())  # A null offset makes a null list.
     items = [item for v in present for item in (v.items() if isinstance(v, dict) else v)]
     if is_map and (items or wanted):
+        items = [(item["key"], item["value"]) if type(item) is dict else item for item in items]
         keys = _array([key for key, _ in items], name, wanted and wanted.key_type)
         mapped = _array([item for _, item in items], name, wanted and wanted.item_type)
         return _cast(pa.MapArray.from_arrays(offsets, keys, mapped), name, wanted)

@@ -48,7 +48,7 @@ class JsonLines(Format):
 def _from_other_libraries(value: Any) -> Any:
     if python_values.is_missing(value):
         return None
-    if (items := python_values.items_of(value)) is not None:
+    if (items := python_values.contents_of(value)) is not None:
         return items
     if (own := python_values.scalar(value)) is not value:
         return own

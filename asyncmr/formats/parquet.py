@@ -12,6 +12,7 @@ from itertools import islice
 from typing import IO, Any
 from urllib.parse import unquote
 
+from asyncmr import paths
 from asyncmr.errors import BadInput, InvalidRequest
 from asyncmr.formats.base import Format, Pair, Part, Source
 from asyncmr.formats.rows import MapItems, as_row
@@ -39,11 +40,12 @@ def _arrow() -> Any:
 class Parquet(Format):
     """In: (row number, {column: value}), of `columns` only if given. Out: a row for each pair.
 
-    A directory above an input such as `region=eu` gives its rows that column. Without a pyarrow
-    `schema`, an output takes the narrowest types that hold all of its rows.
+    With `partitions`, a directory above an input such as `region=eu` gives its rows that column.
+    Without a pyarrow `schema`, an output takes the narrowest types that hold all of its rows.
     """
 
     columns: Sequence[str] | None = None
+    partitions: bool = True
     schema: Any = None
     codec: str = "snappy"
     splitting = "scan"
@@ -85,7 +87,8 @@ class Parquet(Format):
 
     def _rows(self, source: Source, file: Any) -> Iterator[Pair]:
         stored = file.schema_arrow.names
-        partitions = {k: v for k, v in _partitions(source.path).items() if k not in stored}
+        found = _partitions(source.path) if self.partitions else {}
+        partitions = {name: value for name, value in found.items() if name not in stored}
         if absent := set(self.columns or ()) - {*stored, *partitions}:
             raise BadInput(f"{source.path} has no column {min(absent)!r}")
         columns = self.columns and [name for name in self.columns if name in stored]
@@ -144,16 +147,15 @@ def _schema_in(serialized: bytes) -> Any:
 
 def _partitions(path: str) -> dict[str, str | None]:
     """The columns that its directories give a file, spelled as Hive spells them."""
-    found = _PARTITION.findall(path)
+    found = _PARTITION.findall(path.partition("?")[0] if paths.is_web_address(path) else path)
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in found}
 
 
 def _in_python(source: Source, batch: Any) -> list[dict[str, Any]]:
     """The rows of a batch. Nanoseconds need pandas' types, so without pandas they are refused."""
     try:
-        for field, column in zip(batch.schema, batch.columns, strict=True):
-            if field.type == _arrow().time64("ns"):
-                column.cast(_arrow().time64("us"))  # It raises if `datetime.time` would cut them.
+        for column in batch.columns:
+            _check_times_of_day(column)
         rows: list[dict[str, Any]] = batch.to_pylist()
     except ValueError as error:
         raise BadInput(f"{source.path} has a value that Python cannot hold: {error}") from None
@@ -162,6 +164,16 @@ def _in_python(source: Source, batch: Any) -> list[dict[str, Any]]:
             for row in rows:
                 row[field.name] = mark(row[field.name])
     return rows
+
+
+def _check_times_of_day(column: Any) -> None:
+    """Raises if `datetime.time` would cut the nanoseconds of one."""
+    arrow = _arrow()
+    if column.type == arrow.time64("ns"):
+        column.cast(arrow.time64("us"))
+    elif arrow.types.is_nested(column.type):
+        for inner in column.flatten() if arrow.types.is_struct(column.type) else [column.values]:
+            _check_times_of_day(inner)
 
 
 def _map_marker(kind: Any) -> Callable[[Any], Any] | None:

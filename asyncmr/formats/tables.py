@@ -68,7 +68,7 @@ class Csv(Format):
                 problem = (
                     f"a row has {len(cells)} cells, but there are {width} columns; "
                     "if the header is wrong, set the option delimiter or skip_rows"
-                )
+                ) + _IF_SPARKS * any(cell.endswith("\\") for cell in cells)
             if problem and not cells:  # Nobody can tell how many rows it would cost.
                 hint = _IF_PLAIN.format(type(self).__name__)
                 what, _, cause = problem.partition(";")
@@ -152,13 +152,13 @@ class Csv(Format):
 
     def _doubt(self, source: Source, header: list[str], head: list[Line], delimiter: str) -> str:
         """What suggests that the file was not meant to be cut at this delimiter."""
-        if len(delimiter) == 1 and len(header) > 1 and all(n[:1] == " " for n in header[1:]):
+        if len(delimiter) == 1 and (spaced := [name for name in header[1:] if name[:1] == " "]):
             return (
-                f"has a space after each {delimiter!r}, so it has columns like {header[1]!r}; "
+                f"has a space after {delimiter!r}, so it has columns like {spaced[0]!r}; "
                 f"to drop those spaces, set the option delimiter to {delimiter + ' '!r}"
             )
         for other, rows in self._tables(source, head).items() if len(header) == 1 else ():
-            if other != delimiter[0] and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
+            if other != delimiter[0] and min(map(len, rows)) > 1:
                 return (
                     f"is read as one column, since it has no {delimiter[0]!r}; "
                     f"if {other!r} separates its cells, set the option delimiter to that"
@@ -271,7 +271,7 @@ class Csv(Format):
         if value is None or type(value) in (int, float):
             return "" if value is None else str(value)
         is_nested = isinstance(value, list | tuple | dict | set)
-        if is_nested or python_values.items_of(value) is not None:
+        if is_nested or python_values.contents_of(value) is not None:
             return to_json(value).decode()
         return python_values.as_text(value)
 

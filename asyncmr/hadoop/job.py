@@ -20,6 +20,7 @@ from asyncmr.worker import kernel
 
 _JAVA_CLASS = re.compile(r"([a-z_]\w*\.)+[A-Z][\w$]*")
 _ARGUMENT = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
+_SHELL_WORD = re.compile(r"[^\s|;&<>()'\"]+")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)\}")
 _COUNTERS = (
     *("Map input", "Map output", "Combine input", "Combine output"),
@@ -101,13 +102,15 @@ class HadoopDialect(Dialect):
 
     def _reachable(self, word: str) -> str:
         """Hadoop runs a local job in the current directory, so a command finds the files there."""
-        home, first = self._job.local_directory, os.path.normpath(word).partition("/")[0]
-        is_shipped = first in self._job.shipped.values()
-        if not (home and first) or is_shipped or not os.path.isfile(os.path.join(home, word)):
+        if not (home := self._job.local_directory):
             return word
-        if first == "..":
-            return os.path.join(home, word)
-        self.links[first] = os.path.join(home, first)
+        for path in dict.fromkeys([word, *_SHELL_WORD.findall(word)]):  # Several after `sh -c`.
+            first, found = os.path.normpath(path).partition("/")[0], os.path.join(home, path)
+            if first and first not in self._job.shipped.values() and os.path.isfile(found):
+                if first == "..":
+                    word = word.replace(path, found)
+                else:
+                    self.links[first] = os.path.join(home, first)
         return word
 
     def _choose_reducer(self, job: HadoopJob) -> None:

@@ -9,6 +9,7 @@ from itertools import pairwise, permutations
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,10 +107,22 @@ def test_numpy_scalars_add_up_as_python_numbers(values, total):
 
 
 @pytest.mark.parametrize(
-    ("item", "kind"), [(True, bool), (150, "uint8"), (2**62, "int64"), (-(2**62), "int64")]
+    ("item", "kind"),
+    [(True, bool), (150, "u1"), (2**62, "i8"), (-(2**62), "i8"), (2**63 + 1, "u8"), (6e4, "f2")],
 )
 def test_arrays_of_integers_do_not_wrap_around(item, kind):
     assert in_parts(aggregate.sum, *[np.array([item, 0], kind)] * 3).tolist() == [3 * item, 0]
+
+
+def test_series_and_frames_are_added_by_their_labels_without_wrapping():
+    first, second = (pd.Series({a: 150, b: 1}, dtype="uint8") for a, b in ("ab", "ba"))
+    nullable = pd.Series([100, None], dtype="Int8")
+
+    assert in_parts(aggregate.sum, first, first, second).to_dict() == {"a": 301, "b": 152}
+    assert in_parts(aggregate.sum, *[first.to_frame()] * 3)[0].tolist() == [450, 3]
+    assert in_parts(aggregate.sum, nullable, nullable).tolist() == [200, pd.NA]
+    assert in_parts(aggregate.sum, np.array([2**60 + 1], "u8"), np.array([1], "u1")) == 2**60 + 2
+    assert in_parts(aggregate.sum, *[np.array(2**62)] * 3) == 3 * 2**62
 
 
 def test_decimals_are_not_rounded():
@@ -122,6 +135,6 @@ def test_the_repeated_hour_of_a_zone_is_told_apart():
 
     assert in_parts(aggregate.count_distinct, first, second, first.astimezone(UTC)) == 2
     assert in_parts(aggregate.count_distinct, (first, 1), (second, 1)) == 2
-    assert in_parts(aggregate.max, between, second).fold == 1
+    assert in_parts(aggregate.max, datetime.min.replace(tzinfo=first.tzinfo), between, second).fold
     assert in_parts(aggregate.min, (second, 1), (between, 2))[1] == 2
     assert [moment.fold for moment in in_parts(aggregate.top(2), first, second, between)] == [1, 0]

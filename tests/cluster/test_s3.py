@@ -83,7 +83,7 @@ def test_it_is_read_and_written_in_place(bucket):
 
 def test_an_output_is_never_taken_for_a_pattern(bucket):
     bucket.put(kept := {"in": b"a"} | earlier_output("day7"))
-    bucket.put(earlier_output("day[7]"))
+    bucket.put(earlier_output("day[7]") | {"day[7]/sub/": b"", "day[7]/sub/part-00000": b"old"})
     bucket.count("in", "day[7]", overwrite=True)
 
     assert bucket.objects() == kept | {"day[7]/_SUCCESS": b"", "day[7]/part-00000": b"a\t1\n"}
@@ -97,6 +97,14 @@ def test_an_old_part_that_stays_is_never_under_success(service, bucket, status):
     with pytest.raises(asyncmr.JobFailed, match="is incomplete, and the job's parts are kept"):
         bucket.count("in", "out", overwrite=True, max_attempts=1)
     assert "out/_SUCCESS" not in bucket.objects()
+
+
+def test_a_role_that_may_not_delete_gets_its_output_and_a_warning(service, bucket):
+    bucket.put({"in": b"a"})
+    service.intercept = lambda method, path: method == "DELETE" and "403 Forbidden"
+
+    assert "could not be removed" in bucket.count("in", "out").status.warnings[0]
+    assert bucket.objects()["out/part-00000"] == b"a\t1\n"
 
 
 @pytest.mark.parametrize("held_at", ["_SUCCESS", "part-00001"])

@@ -158,7 +158,7 @@ print(dict(result)[0], *result.status.warnings, asyncmr.Client().job(result.stat
 
 LIBRARY = {
     "plugin.py": "WORD = 'found'",
-    "plugins/deep.py": "WORD = 'found'",
+    "plugins/text/deep.py": "WORD = 'found'",
     "kit/__init__.py": "__all__ = ['tools']",
     "kit/tools.py": "import pathlib\nWORD = (pathlib.Path(__file__).parent / 'data/w').read_text()",
     "kit/data/w": "found",
@@ -170,7 +170,7 @@ LIBRARY = {
     ("top", "expression"),
     [
         ("", "importlib.import_module('plugin').WORD"),
-        ("", "importlib.import_module('plugins.' + 'deep').WORD"),
+        ("", "importlib.import_module('plugins.text.' + 'deep').WORD"),
         ("", "importlib.import_module('kit.tools').WORD"),
         ("from kit import *", "tools.WORD"),
     ],
@@ -184,8 +184,8 @@ def test_whatever_can_be_imported_beside_a_job_arrives(cluster, tmp_path, form, 
 
 
 def test_a_job_inside_a_package_finds_the_packages_data(cluster, tmp_path):
-    top = "import pathlib\nHERE = pathlib.Path(__file__).parent"
-    reading = "(HERE / 'data/w').read_text() + open(__file__[:-6] + 'data/w').read()"
+    top = "import glob, pathlib\nHERE = pathlib.Path(__file__).parent\nALL = f'{HERE}/data/*'"
+    reading = "(HERE / 'data/w').read_text() + open(*glob.glob(ALL)).read()"
     write_files(tmp_path / "project", LIBRARY | {"kit/job.py": job_that_yields(reading, top)})
 
     assert run_script(cluster, tmp_path / "project", "from kit.job import J").split() == [
@@ -264,6 +264,23 @@ def test_a_pool_in_a_task_can_call_the_jobs_functions(cluster, tmp_path, method,
     assert run_script(cluster, tmp_path / "project", script).split()[0] == "13"
 
 
+def test_a_pool_in_a_task_can_call_the_jobs_methods(cluster, tmp_path):
+    bottom = "    def square(self, n):\n        return n * n"
+    source = job_that_yields(
+        "Pool(1).map(self.square, [3])", "from multiprocessing import Pool", bottom
+    )
+
+    assert run_script(cluster, tmp_path / "project", source).split() == ["[9]"]
+
+
+def test_a_module_that_python_would_not_import_hides_no_library(cluster, tmp_path):
+    write_files(folder := tmp_path / "project", {"vendor/psutil.py": "WRONG = True"})
+    top = f"import sys\nsys.path.append({str(folder / 'vendor')!r})"
+    script = job_that_yields("hasattr(importlib.import_module('psutil'), 'WRONG')", top)
+
+    assert run_script(cluster, folder, script).split() == ["False"]
+
+
 def test_a_scripts_logging_settings_hold_in_its_tasks(cluster, tmp_path):
     top = "import logging\nlogging.basicConfig(level=logging.INFO, format='<%(message)s>')"
 
@@ -308,7 +325,7 @@ def test_a_parameter_may_be_a_huge_integer(cluster, client, home):
     assert client.read(status["output"]) == b"0\t%d\n" % (10**30 + 1)
 
 
-@pytest.mark.parametrize("mapper", ["bin/m.sh", "sh ./bin/m.sh", "sh ../project/bin/m.sh"])
+@pytest.mark.parametrize("mapper", ["bin/m.sh", "sh -c './bin/m.sh|cat'", "sh ../project/bin/m.sh"])
 def test_a_local_streaming_job_finds_its_script_without_files(tmp_path, mapper):
     write_files(folder := tmp_path / "project", {"bin/m.sh": "#!/bin/sh\ntr a b", "in": "a\n"})
     (folder / "bin/m.sh").chmod(0o755)

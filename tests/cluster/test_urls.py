@@ -12,19 +12,21 @@ from support.jobs import counts_of, prose
 TEXT = prose(300)
 
 
-def ranged(data, headers):
+def ranged(data, headers, most=1 << 30):
     start = int(re.fullmatch(r"bytes=(\d+)-", headers["Range"])[1])
-    return 206, {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}, data[start:]
+    end = min(len(data), start + most)
+    return 206, {"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"}, data[start:end]
 
 
 @pytest.mark.parametrize(
     ("answer", "maps"),
     [
         (lambda path, headers: ranged(TEXT, headers), 4),
+        (lambda path, headers: ranged(TEXT, headers, most=1000), 4),
         (lambda path, headers: (200, {"Content-Length": len(TEXT)}, TEXT), 1),
         (lambda path, headers: (200, {}, TEXT), 1),
     ],
-    ids=["with ranges", "without ranges", "without a length"],
+    ids=["with ranges", "with short ranges", "without ranges", "without a length"],
 )
 def test_a_web_server_is_read_whatever_it_supports(client, answer, maps):
     with servers.web(answer) as url:
@@ -48,9 +50,9 @@ def test_a_presigned_query_is_sent_as_it_is_and_a_busy_server_is_asked_again(cli
 def test_a_refusal_is_named_and_never_read_as_data(client):
     with (
         servers.web(lambda *_: (403, {}, b"go away")) as url,
-        pytest.raises(asyncmr.JobFailed, match="answers 403 Forbidden"),
+        pytest.raises(asyncmr.JobFailed, match="/f answers 403 Forbidden"),
     ):
-        client.run("wordcount", f"{url}/f")
+        client.run("wordcount", f"{url}/f?Signature=secret")
 
 
 def test_an_answer_that_is_cut_short_is_never_the_end_of_the_file(client):
@@ -64,10 +66,10 @@ def test_an_answer_that_is_cut_short_is_never_the_end_of_the_file(client):
 @pytest.mark.parametrize("server", [servers.ftp, servers.sftp])
 def test_a_file_server_is_read_and_written_and_its_password_is_not_shown(client, tmp_path, server):
     (tmp_path / "in/x").mkdir(parents=True)
-    (tmp_path / "in/x/a.txt").write_bytes(TEXT)
+    (tmp_path / "in/x/a#1.txt").write_bytes(TEXT)
     with server(tmp_path) as url:
-        job = "wordcount", f"{url}/in/**/*.txt", f"{url}/new/out"
-        client.run(*job, reducers=2)
+        job = "wordcount", f"{url}/in/**/a??.txt".replace("s3", "%733"), f"{url}/new/out"
+        client.run(*job, reducers=2, output_format="csv")
         status = client.run(*job, overwrite=True, split_size=len(TEXT) // 2).status
         with pytest.raises(asyncmr.JobFailed, match=r"ann:\*\*\*@") as refused:
             client.run("wordcount", f"{url}/in".replace(servers.PASSWORD, "wr0ng"))

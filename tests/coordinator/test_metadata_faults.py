@@ -98,6 +98,14 @@ async def test_a_job_whose_end_cannot_be_stored_says_so_and_ends_later(coordinat
     assert await client.read("/out") == b"a\t1\n"
 
 
+async def test_a_cancel_that_cannot_be_stored_is_an_error(client, monkeypatch):
+    monkeypatch.setattr(job_store, "end", disk_is_full)
+    job = await client.execute(["sleep", "600"])
+
+    with pytest.raises(asyncmr.Unavailable, match=r"cannot be stored.*the job goes on"):
+        await job.cancel()
+
+
 async def test_a_read_succeeds_beside_a_write_that_finds_the_disk_full(coordinator):
     database = coordinator.database
     with held(database):

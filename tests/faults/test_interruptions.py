@@ -54,6 +54,13 @@ def test_a_pipe_that_is_too_long_to_send_again_is_refused(own):
     assert b"a pipe cannot be read again" in said
 
 
+def test_a_refusal_is_reported_while_the_pipe_is_still_open(cluster, client, home):
+    client.write(f"{home}/f", "a")
+    with start("fs", "put", "-", f"{home}/f", env=cluster.env, stdin=subprocess.PIPE) as put:
+        assert put.wait(30) == 1
+        assert b"already exists" in put.stderr.read()
+
+
 def test_a_file_whose_first_read_was_under_way_is_stored_whole(own, tmp_path):
     own.start(workers=1)
     (tmp_path / "f").write_text("content")

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -28,15 +29,30 @@ def test_a_client_gives_up_on_a_frozen_coordinator(own, gate):
             job.wait()
 
 
+def download(cluster, path):
+    reader = socket.create_connection(cluster.url.partition("//")[2].split(":"))
+    head = f"GET /v1/files{path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
+    reader.sendall(head.encode())
+    assert reader.recv(12) == b"HTTP/1.1 200"
+    return reader
+
+
 def test_a_stalled_download_is_dropped_and_its_blocks_are_freed(own):
     own.start("--client-timeout", 1, workers=1).client.write("/f", bytes(32 << 20))
-    with socket.create_connection(own.url.partition("//")[2].split(":")) as reader:
-        request = f"GET /v1/files/f HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
-        reader.sendall(request.encode())
-        assert reader.recv(12) == b"HTTP/1.1 200"
+    with download(own, "/f"):
         own.client.delete("/f", skip_trash=True)
 
         until(lambda: not own.leftovers())
+
+
+def test_a_slow_reader_is_not_taken_for_a_stalled_one(own):
+    own.start("--client-timeout", 2, workers=1).client.write("/f", bytes(32 << 20))
+    with download(own, "/f") as reader:
+        for _ in range(100):  # 400 kB a second, far less than the sockets hold.
+            assert reader.recv(20_000)
+            time.sleep(0.05)
+
+    assert "dropping" not in own.log("coordinator")
 
 
 def test_a_stalled_upload_is_dropped_but_a_quiet_pipe_is_not(own):

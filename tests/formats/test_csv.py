@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+from collections import OrderedDict
 from decimal import Decimal
 
 import numpy as np
@@ -174,3 +175,18 @@ def test_every_item_of_an_array_is_written_on_one_line(format_, make):
 )
 def test_nanoseconds_are_written(format_, value):
     assert b"00:00:00.000005007" in written(format_, (None, value))
+
+
+@pytest.mark.parametrize("format_", [Csv(), Text(), JsonLines()])
+def test_the_labels_of_a_series_or_frame_are_written(format_):
+    frame = pd.DataFrame({"city": ["Rome", "Bonn"], "n": [1, 2]}).groupby("city").sum()
+
+    for value in frame, frame["n"], OrderedDict(inner=frame):
+        assert b"Bonn" in written(format_, ("key", [value]))
+
+
+def test_an_object_that_only_resembles_an_array_prints_as_itself():
+    class Attributes(dict):
+        __getattr__ = dict.get
+
+    assert written(Text(), (None, Attributes(a=1))) == b"{'a': 1}\n"

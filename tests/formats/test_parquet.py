@@ -104,6 +104,7 @@ def test_numpys_types_are_kept():
         ([[NAIVE]], pa.list_(pa.date32()), "'c' has datetimes"),
         ([pd.Timestamp(5007)], pa.timestamp("us"), "'c' cannot be written"),
         ([2], pa.bool_(), "'c' has values of type int64"),
+        ([1e300], pa.float32(), "'c' has values of type double"),
         ([{"lat": 4, "lon": 9}], pa.struct({"lat": pa.int8()}), "'c.lon' is in a row"),
         ([[{"lat": 4, "lon": 9}]], pa.list_(pa.struct({"lat": pa.int8()})), "'c.lon' is in a row"),
     ],
@@ -122,7 +123,10 @@ def test_a_value_that_would_lose_something_is_refused_by_name(values, kind, name
         ((1, "x"), pa.struct({"a": pa.int8(), "b": pa.string()}), {"a": 1, "b": "x"}),
         ([(1, "x")], pa.map_(pa.int8(), pa.string()), [(1, "x")]),
         ({}, pa.struct({"a": pa.int8()}), {"a": None}),
-        (7, pa.decimal128(5, 2), 7),
+        (10**25, pa.decimal128(38, 2), 10**25),
+        (datetime(2024, 1, 2), pa.date32(), date(2024, 1, 2)),
+        ([("a", 1)], pa.struct({"a": pa.int8()}), {"a": 1}),
+        ([{"key": "a", "value": "b"}], pa.map_(pa.string(), pa.string()), [("a", "b")]),
     ],
 )
 def test_a_schema_takes_the_values_that_fit_it(value, kind, expected):
@@ -153,6 +157,16 @@ def test_directories_give_their_columns():
     assert rows_of(data, Parquet(columns=["region"]), path=path) == [{"region": "a/b"}]
 
 
-def test_a_time_of_day_is_not_cut_to_microseconds():
+def test_directories_give_no_columns_if_that_is_turned_off_or_they_are_in_a_query():
+    data = stored(pa.table({"n": [1]}))
+
+    assert rows_of(data, Parquet(partitions=False), path="/run=3/f") == [{"n": 1}]
+    assert rows_of(data, Parquet(), path="http://host/f?p=/a=b/c") == [{"n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"), [(5007, pa.time64("ns")), ([5007], pa.list_(pa.time64("ns")))]
+)
+def test_a_time_of_day_is_not_cut_to_microseconds(value, kind):
     with pytest.raises(asyncmr.BadInput, match="Python cannot hold"):
-        rows_of(stored(pa.table({"t": pa.array([5007], pa.time64("ns"))})), Parquet())
+        rows_of(stored(pa.table({"t": pa.array([value], kind)})), Parquet())

@@ -48,7 +48,8 @@ class Attempts:
         launch = task.launch
         match launch.work:
             case PublishWork(files, overwrite):
-                external.destination(launch.job, task.beat).publish(files, overwrite)
+                destination = external.destination(launch.job, task.beat)
+                task.warnings += destination.publish(files, overwrite)
                 return TaskResult()
             case CleanupWork():
                 external.destination(launch.job, task.beat).discard()

@@ -102,7 +102,8 @@ def create_part(task: Task, name: str = "", header: bytes = b"") -> Iterator[IO[
             with _compressing(packed := io.BytesIO(), codec) as opened:
                 opened.write(header)
             digest = hashlib.sha256(packed.getvalue()).hexdigest()[:32]
-            written.header = Header(file.write(packed.getvalue()), digest)
+            written.header = Header(packed.tell(), digest)
+            file.write(packed.getvalue())
         with _compressing(file, codec) as opened:
             yield opened
     task.written.append(written)

@@ -98,11 +98,11 @@ class Destination:
             durable.sync(self._staging)
             written.size, written.staged = file.tell(), f"file:{path}"
 
-    def publish(self, files: list[Written], overwrite: bool) -> None:
-        """Every step can be repeated, so another attempt can finish what a killed one began."""
+    def publish(self, files: list[Written], overwrite: bool) -> list[str]:
+        """Returns warnings. Each step can be repeated, to finish what a killed attempt began."""
         if not self._staging.exists():
             paths.check_published(_Tree(), str(self._output), sizes_by_name(files))
-            return
+            return []
         with (self._staging / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (assembled := self._staging / "assembled").exists():
@@ -115,6 +115,7 @@ class Destination:
                 self._ready.rename(self._output)
                 durable.sync(self._output.parent)
         self.discard()
+        return []
 
     def _assemble(self, files: list[Written]) -> None:
         self._ready.mkdir(exist_ok=True)

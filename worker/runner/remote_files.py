@@ -4,14 +4,17 @@ Many of fsspec's methods take a path for a pattern, so that `rm("day[7]")` would
 Only those that take one literal path are used.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
+from urllib.parse import unquote
 
 from asyncmr import errors, globs, paths
 from asyncmr.tasks import File
 
 BLOCK_BYTES = 8 << 20
+_FILE_SERVER = re.compile(r"(?P<server>s?ftp://[^/]*)(?P<path>/.*)", re.DOTALL)
 
 
 class Store:
@@ -21,9 +24,17 @@ class Store:
         self._url = url
         with explained(url):
             try:
-                from fsspec.core import url_to_fs
+                from fsspec import get_filesystem_class, url_to_fs
 
-                self.system, self.path = url_to_fs(url)
+                if found := _FILE_SERVER.fullmatch(url):
+                    # fsspec would cut the path at ? or #, and leave the password encoded.
+                    kind = get_filesystem_class(url.partition(":")[0])
+                    login = kind._get_kwargs_from_urls(found["server"])
+                    decoded = {k: unquote(login[k]) for k in ("username", "password") if k in login}
+                    self.system = kind(**login | decoded)
+                    self.path = found["path"]
+                else:
+                    self.system, self.path = url_to_fs(url)
             except (ImportError, ValueError) as error:
                 raise errors.InvalidRequest(
                     f"{url} needs fsspec and its package for this kind of URL on every worker, "
@@ -90,7 +101,10 @@ def explained(url: str) -> Iterator[None]:
 def list_input(pattern: str, hidden: list[str]) -> list[File]:
     store = Store(pattern)
     with explained(pattern):
-        nodes = globs.input_files(store, store.path, hidden)
+        try:
+            nodes = globs.input_files(store, store.path, hidden)
+        except errors.NotFound as error:
+            raise errors.NotFound(str(error).replace(store.path, pattern, 1)) from None
     return [File(store.url_of(node.path), node.size) for node in nodes]
 
 

@@ -15,7 +15,7 @@ this job, it can only write the same bytes, and it stops as soon as it finds `be
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from posixpath import dirname, join
 from typing import IO
@@ -55,8 +55,8 @@ class Destination:
             file.flush()
             written.size, written.staged = file.tell(), self._store.url_of(path)
 
-    def publish(self, files: list[Written], overwrite: bool) -> None:
-        """Every step can be repeated, so another attempt can finish what a killed one began."""
+    def publish(self, files: list[Written], overwrite: bool) -> list[str]:
+        """Returns warnings. Each step can be repeated, to finish what a killed attempt began."""
         try:
             self._go_on()
             earlier = self._earlier_files(overwrite)
@@ -69,7 +69,12 @@ class Destination:
                 raise
         except _Overtaken:
             paths.check_published(self._store, self._output, sizes_by_name(files))
-        self._remove_staging()
+        try:
+            self._remove_staging()
+        except Exception as error:
+            left = paths.display(self._store.url_of(self._staging))
+            return [f"the output is complete, but {left} could not be removed: {error}"]
+        return []
 
     def _go_on(self) -> None:
         self._on_progress()
@@ -91,6 +96,9 @@ class Destination:
         for path in sorted(set(earlier) - sizes.keys() - {self._success}):
             self._go_on()
             self._remove(path)
+        for folder in sorted(self._folders_of(earlier) - self._folders_of(sizes), reverse=True):
+            with suppress(Exception):  # It is empty, so it cannot mislead a reader.
+                self._remove_directory(folder)
         for name, pieces in by_name(files).items():
             self._go_on()
             self._copy([Store(piece.staged).path for piece in pieces], join(self._output, name))
@@ -99,6 +107,10 @@ class Destination:
             raise OSError(f"the store still has {min(stray)} otherwise than this job wrote it")
         self._go_on()
         self._mark_success()
+
+    def _folders_of(self, files: Iterable[str]) -> set[str]:
+        above = (folder for path in files for folder in paths.ancestors(path))
+        return {folder for folder in above if folder.startswith(f"{self._output}/")}
 
     def _withdraw_success(self, sizes: dict[str, int]) -> None:
         self._go_on()
@@ -140,8 +152,8 @@ class Destination:
         for file in self._files_in(self._staging):
             self._on_progress()
             self._remove(file.path)
-        if not self._store.is_s3 and self._exists(self._staging):
-            self._system.rmdir(self._staging)
+        if self._exists(self._staging):
+            self._remove_directory(self._staging)
 
     def _abort_uploads(self, directory: str) -> None:
         """S3 keeps, and charges for, the pieces of an upload whose writer was killed."""
@@ -171,6 +183,10 @@ class Destination:
     def _make_directory(self, path: str) -> None:
         if not self._store.is_s3:  # There, this would make the bucket.
             self._system.makedirs(path, exist_ok=True)
+
+    def _remove_directory(self, path: str) -> None:
+        """On S3, an empty directory is an object whose key ends in a slash."""
+        self._system.rm_file(f"{path}/") if self._store.is_s3 else self._system.rmdir(path)
 
     def _remove(self, path: str) -> None:
         """One at a time: the answer to a bulk delete says 200 even if some keys were refused."""

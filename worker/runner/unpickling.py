@@ -24,7 +24,7 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, saved: tuple[str, bool]) -> Path | str:
         """The path of a file that travelled in the bundle."""
         place, is_path_object = saved
-        return self._folder / place if is_path_object else str(self._folder / place)
+        return self._folder / place if is_path_object else f"{self._folder}/{place}"
 
 
 @cache

@@ -38,7 +38,9 @@ class _WebFile(io.RawIOBase):
         self.size = expected_size or None
         self.has_ranges = False
         self._url = url
+        self._name = url.partition("?")[0]  # For messages: a query may hold a signature.
         self._position = self._response_at = 0
+        self._response_last = 0  # A server may send less of a range than it was asked for.
         self._response: Any = None
         self._version: str | None = None
         self._errors = urllib3.exceptions.HTTPError
@@ -70,28 +72,32 @@ class _WebFile(io.RawIOBase):
                 "GET", self._url, headers=headers, preload_content=False, decode_content=False
             )
         except self._errors as error:
-            raise errors.Unavailable(f"cannot reach {self._url}: {error}") from None
+            reason = getattr(error, "reason", error)
+            raise errors.Unavailable(f"cannot reach {self._name}: {reason}") from None
         if response.status == 416 and not self._position:  # The file is empty.
             self.size = 0
             return
         if response.status not in (200, 206):
             kinds = dict.fromkeys(_TRY_AGAIN, errors.Unavailable) | {404: errors.NotFound}
             kind = kinds.get(response.status, errors.BadInput)
-            raise kind(f"{self._url} answers {response.status} {response.reason}")
+            raise kind(f"{self._name} answers {response.status} {response.reason}")
         self.has_ranges = response.status == 206
         self._response_at = self._position if self.has_ranges else 0
         stated = response.headers.get("Content-Range" if self.has_ranges else "Content-Length", "")
-        size = int(total) if (total := stated.rpartition("/")[2]).isdigit() else self.size
+        last, _, total = stated.rpartition("-")[2].rpartition("/")
+        size = int(total) if total.isdigit() else self.size
+        self._response_last = int(last) if last.isdigit() else 0
         version = response.headers.get("ETag")
         if self.size not in (None, size) or self._version not in (None, version):
-            raise errors.BadInput(f"{self._url} has changed since the job began")
+            raise errors.BadInput(f"{self._name} has changed since the job began")
         self.size, self._version = size, version
 
     def readinto(self, buffer: Any) -> int:
         if self.size is not None and self._position >= self.size:
             return 0
         gap = self._position - self._response_at
-        if self._response is None or gap < 0 or (self.has_ranges and gap > _PIECE_BYTES):
+        is_in_reach = 0 <= gap <= _PIECE_BYTES and self._position <= self._response_last
+        if self._response is None or (not is_in_reach if self.has_ranges else gap < 0):
             self.request()
         while (gap := self._position - self._response_at) and self._take(min(gap, _PIECE_BYTES)):
             pass
@@ -104,10 +110,10 @@ class _WebFile(io.RawIOBase):
         try:
             data: bytes = self._response.read(size)
         except self._errors as error:
-            raise errors.Unavailable(f"the answer from {self._url} broke off: {error}") from None
+            raise errors.Unavailable(f"the answer from {self._name} broke off: {error}") from None
         self._response_at += len(data)
         if not data and self._response_at < (self.size or 0):
-            raise errors.Unavailable(f"{self._url} ended after {self._response_at:,} bytes")
+            raise errors.Unavailable(f"{self._name} ended after {self._response_at:,} bytes")
         return data
 
     def _hang_up(self) -> None:
