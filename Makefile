@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL := $(wildcard worker/kernel/compiled/*.pyx worker/kernel/compiled/*.pxi)
+KERNEL := $(wildcard asyncmr/kernel/compiled/*.pyx asyncmr/kernel/compiled/*.pxi)
 
 .PHONY: install demo test faults heavy deployment spark simulate chaos floors lint types asan \
 	bench scale clean
@@ -39,7 +39,7 @@ deployment: install
 # The examples on a real Spark master and worker. Needs Java 17.
 spark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
-	$(BIN)/pytest --quiet --timeout 900 tests/spark
+	$(BIN)/pytest --quiet --timeout 900 tests/engines/spark
 
 # For example SEEDS=17, which tells that seed's story if it fails, or SEEDS=1000-9999.
 simulate: install
@@ -56,8 +56,8 @@ floors: install
 	$(BIN)/python tests/support/floors.py > build/floors/requirements.txt
 	build/floors/bin/python -m pip install --quiet --requirement build/floors/requirements.txt .
 	LD_PRELOAD="$(SQLITE)" build/floors/bin/pytest --numprocesses 3 --quiet \
-		tests/formats tests/stored tests/cluster/test_cli.py tests/cluster/test_files.py \
-		tests/cluster/test_jobs.py tests/cluster/test_tables.py tests/cluster/test_uploads.py
+		tests/formats tests/stored tests/cli/test_cli.py tests/coordinator/routes/test_files.py \
+		tests/coordinator/jobs/test_jobs.py tests/client/test_uploads.py
 
 lint: install types
 	$(BIN)/ruff check
@@ -80,7 +80,7 @@ asan: install
 	CFLAGS='-fsanitize=address -fno-omit-frame-pointer' LDFLAGS=-fsanitize=address \
 		$(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
 	grep -q __asan_init "$$($(SANITIZED) $(BIN)/python -c \
-		'from asyncmr.worker.kernel.compiled import core; print(core.__file__)')"
+		'from asyncmr.kernel.compiled import core; print(core.__file__)')"
 	$(SANITIZED) $(BIN)/pytest --quiet --capture=sys tests/kernel
 
 bench: install
@@ -91,4 +91,4 @@ scale: install
 	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 clean:
-	rm -rf build dist *.egg-info worker/kernel/compiled/*.so worker/kernel/compiled/*.c $(VENV)
+	rm -rf build dist *.egg-info asyncmr/kernel/compiled/*.so asyncmr/kernel/compiled/*.c $(VENV)

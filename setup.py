@@ -7,9 +7,9 @@ from setuptools import Extension, setup
 
 [kernel] = cythonize(
     Extension(
-        "asyncmr.worker.kernel.compiled.core",
-        ["worker/kernel/compiled/core.pyx"],
-        depends=sorted(glob("worker/kernel/compiled/*.pxi")),
+        "asyncmr.kernel.compiled.core",
+        ["asyncmr/kernel/compiled/core.pyx"],
+        depends=sorted(glob("asyncmr/kernel/compiled/*.pxi")),
         extra_compile_args=["-O3", "-g0"],
     )
 )

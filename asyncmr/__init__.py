@@ -7,31 +7,31 @@ from typing import TYPE_CHECKING, Any
 # In a clone's root this folder hides the installed package, which alone has all subpackages.
 __path__ = extend_path(__path__, __name__)
 
-from asyncmr import aggregate, formats
-from asyncmr.errors import (
+from asyncmr import aggregate, formats, old_names
+from asyncmr.base.errors import (
     AlreadyExists,
     BadInput,
     Conflict,
     DataLost,
     Error,
     InvalidRequest,
-    JobFailed,
     NoSpace,
     NotFound,
     TooLarge,
     Unauthorized,
     Unavailable,
 )
-from asyncmr.job import Job
-from asyncmr.pipeline import Loop, Pipeline
-from asyncmr.streaming import StreamingJob
+from asyncmr.jobs.job import Job
+from asyncmr.jobs.pipeline import Loop, Pipeline
+from asyncmr.jobs.streaming import StreamingJob
+from asyncmr.wire.api import JobFailed
 
 if TYPE_CHECKING:
     from asyncmr.client.asynchronous import AsyncClient
     from asyncmr.client.blocking import Client
     from asyncmr.client.result import Result
-    from asyncmr.embedded import run
-    from asyncmr.local_cluster import LocalCluster
+    from asyncmr.engines.embedded import run
+    from asyncmr.engines.local_cluster import LocalCluster
 
 __version__ = "0.1.0"
 __all__ = [
@@ -64,13 +64,17 @@ __all__ = [
 _LOADED_ON_USE = {
     "AsyncClient": "client.asynchronous",
     "Client": "client.blocking",
-    "LocalCluster": "local_cluster",
+    "LocalCluster": "engines.local_cluster",
     "Result": "client.result",
-    "run": "embedded",
+    "run": "engines.embedded",
 }
+
+old_names.install()
 
 
 def __getattr__(name: str) -> Any:
+    if f"asyncmr.{name}" in old_names.MOVED:
+        return import_module(f"asyncmr.{name}")
     if name not in _LOADED_ON_USE:
         raise AttributeError(f"module 'asyncmr' has no attribute {name!r}")
     return getattr(import_module(f"asyncmr.{_LOADED_ON_USE[name]}"), name)

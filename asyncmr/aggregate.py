@@ -12,8 +12,8 @@ from functools import reduce
 from itertools import chain, islice
 from typing import Any
 
-from asyncmr import python_values
-from asyncmr.worker import kernel
+from asyncmr import kernel
+from asyncmr.base import python_values
 
 __all__ = ["Aggregate", "count", "count_distinct", "distinct", "max", "mean", "min", "sum", "top"]
 

@@ -4,14 +4,14 @@ import heapq
 import time
 from random import Random
 
-from asyncmr.api import JobRequest
-from asyncmr.options import Settings
 from asyncmr.scheduler.actions import Start
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Job, Worker
-from asyncmr.storage import ledger, namespace
-from asyncmr.storage.database import FILE_NAME, Database
-from asyncmr.tasks import Block, File, JobSpec, Plan, StepPlan, TaskResult
+from asyncmr.storage.metadata import block_references, namespace
+from asyncmr.storage.metadata.database import FILE_NAME, Database
+from asyncmr.wire.api import JobRequest
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import Block, File, JobSpec, Plan, StepPlan, TaskResult
 
 BLOCK_BYTES = 128 << 20
 TICK_S = 0.1
@@ -57,7 +57,7 @@ async def fill_namespace(directory, count):
 
     def create(tx):
         for number in range(count):
-            block = Block(ledger.allocate(tx, "filling", 3), 1000)
+            block = Block(block_references.allocate(tx, "filling", 3), 1000)
             namespace.create_file(tx, f"/all/{file_name(number)}", [block], 3, BLOCK_BYTES)
         tx.rows("DELETE FROM holds")
 

@@ -9,16 +9,16 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from random import Random
 
-from asyncmr import limits, paths
-from asyncmr.api import AttemptStatus, ErrorInfo
-from asyncmr.errors import BadInput, Conflict, Error, TooLarge
-from asyncmr.layout import Layout
-from asyncmr.options import Settings
+from asyncmr.base import limits, paths
+from asyncmr.base.errors import BadInput, Conflict, Error, TooLarge
 from asyncmr.scheduler import fairness, matching, planning, speculation
 from asyncmr.scheduler.actions import Action, Finish, Release, Start, Stop, StoreStage
-from asyncmr.scheduler.books import Books
 from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, StageSpec, Task, Worker
-from asyncmr.tasks import (
+from asyncmr.scheduler.task_states import TaskStates
+from asyncmr.wire.api import AttemptStatus, ErrorInfo
+from asyncmr.wire.block_index import BlockIndex
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import (
     CleanupWork,
     ConformWork,
     MapWork,
@@ -51,18 +51,18 @@ class Scheduler:
         self.is_paused = False  # After a restart, while workers report what they have.
         self._locate = locate
         self._random = random
-        self._books = Books()
+        self._states = TaskStates()
 
     def actions(self, now: float) -> list[Action]:
         """Fill the room that events have made, and hand over all that is to be done."""
-        freed = self._books.freed
+        freed = self._states.freed
         while freed and not self.is_paused:
             worker = next(iter(freed))
             del freed[worker]
             jobs = self.shares().by_need() if self.workers.get(worker.name) is worker else []
             if task := matching.choose(worker, jobs, self.workers, now):
                 self._start(task, worker, now)
-        actions, self._books.actions = self._books.actions, []
+        actions, self._states.actions = self._states.actions, []
         return actions
 
     def shares(self) -> fairness.Shares:
@@ -71,8 +71,8 @@ class Scheduler:
     def _start(self, task: Task, worker: Worker, now: float) -> None:
         nonce = f"{self._random.getrandbits(32):08x}"
         name = attempt_id(task.stage.job.id, task.stage.index, task.index, nonce)
-        self._books.actions.append(Start(self._open(task, worker, name, now)))
-        self._books.freed[worker] = None
+        self._states.actions.append(Start(self._open(task, worker, name, now)))
+        self._states.freed[worker] = None
 
     def take_up(
         self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
@@ -80,17 +80,17 @@ class Scheduler:
         """Start a job, or go on with a stored one, whose map outputs are lost until reported."""
         self.jobs[job.id] = job
         files = [file for files in job.inputs.values() for file in files]
-        job.layouts = {file.path: Layout(file) for file in files}
+        job.block_indexes = {file.path: BlockIndex(file) for file in files}
         for spec in stages or [StageSpec("plan", [PlanWork()])]:
             stage = self._add_stage(job, spec)
             for task in stage.tasks:
                 if commit := commits.get((stage.index, task.index)):
                     task.history.append(commit.attempt)
-                    self._books.set_commit(task, commit)
-                    self._books.set_lost(task, spec.partitions > 0)
+                    self._states.set_commit(task, commit)
+                    self._states.set_lost(task, spec.partitions > 0)
                     job.started = job.started or commit.attempt.started
         if not stages:
-            self._books.actions.append(StoreStage(job.stages[0]))
+            self._states.actions.append(StoreStage(job.stages[0]))
 
     def resume(self, now: float) -> None:
         self.is_paused = False
@@ -112,10 +112,10 @@ class Scheduler:
     def fail(self, job: Job, error: ErrorInfo, now: float) -> None:
         if job.error:
             return
-        self._books.kill(list(job.running.values()), "the job ended", now)
+        self._states.kill(list(job.running.values()), "the job ended", now)
         if job.spec.has_external_output and self.workers:
             cleanup = StageSpec("cleanup", [CleanupWork()], job.stages[-1].spec.step, error=error)
-            self._books.actions.append(StoreStage(self._add_stage(job, cleanup)))
+            self._states.actions.append(StoreStage(self._add_stage(job, cleanup)))
         else:
             job.error = error
             self._finish(job, now)
@@ -130,10 +130,10 @@ class Scheduler:
         for name in map_outputs:
             task = self._task_of(name)
             if task and task.commit and task.commit.attempt.id == name:
-                self._books.set_lost(task, False)
-                self._books.kill(task.running, "the lost output came back", now)
+                self._states.set_lost(task, False)
+                self._states.kill(task.running, "the lost output came back", now)
             elif name not in attempts:
-                self._books.actions.append(Stop(worker.name, name))
+                self._states.actions.append(Stop(worker.name, name))
         for name, basis in attempts.items():
             task = self._task_of(name)
             if task and task.commit and task.commit.attempt.id == name:
@@ -142,7 +142,7 @@ class Scheduler:
                 task.history = [earlier for earlier in task.history if earlier.id != name]
                 self._open(task, worker, name, now)
             else:
-                self._books.actions.append(Stop(worker.name, name))
+                self._states.actions.append(Stop(worker.name, name))
         for job in list(self.jobs.values()):
             self._advance(job, now)
         self._offer_all()
@@ -157,7 +157,7 @@ class Scheduler:
         worker = self.workers.pop(name)
         tasks = [a.task for a in worker.attempts.values() if a.status.id not in still_running]
         for attempt in list(worker.attempts.values()):
-            self._books.close_attempt(attempt, "killed", f"worker {name} went away", now)
+            self._states.close_attempt(attempt, "killed", f"worker {name} went away", now)
         for task in tasks:  # It may be the task that brings its machines down.
             task.machine_failures += 1
             if task.machine_failures >= MACHINE_FAILURES and task.stage.job.id in self.jobs:
@@ -202,7 +202,7 @@ class Scheduler:
             self._offer_all()
         elif waiting:
             idle = (worker for worker in self.workers.values() if worker.busy_slots < worker.slots)
-            self._books.freed |= dict.fromkeys(idle)
+            self._states.freed |= dict.fromkeys(idle)
         if len(self.jobs) > 1 and not self.is_paused:
             self._preempt(now)
 
@@ -223,12 +223,12 @@ class Scheduler:
                     break
                 for victim in victims:
                     victim.task.preemptions += 1
-                self._books.kill(victims, f"preempted for job {job.id}", now)
+                self._states.kill(victims, f"preempted for job {job.id}", now)
                 self._start(task, worker, now)
                 shares = self.shares()
 
     def _offer_all(self) -> None:
-        self._books.freed |= dict.fromkeys(self.workers.values())
+        self._states.freed |= dict.fromkeys(self.workers.values())
 
     def _task_of(self, name: str) -> Task | None:
         job_id, stage, index = parse_attempt_id(name)
@@ -248,13 +248,13 @@ class Scheduler:
             locality=matching.locality(task, worker),
             speculative=bool(task.running) and task in task.stage.pending,
         )
-        return self._books.open_attempt(task, worker, status)
+        return self._states.open_attempt(task, worker, status)
 
     def _succeeded(self, attempt: Attempt, result: TaskResult, now: float) -> None:
         task, status = attempt.task, attempt.status
         stage, job = task.stage, task.stage.job
-        self._books.close_attempt(attempt, "succeeded", "", now)
-        self._books.kill(task.running, "another attempt finished first", now)
+        self._states.close_attempt(attempt, "succeeded", "", now)
+        self._states.kill(task.running, "another attempt finished first", now)
         status.progress = 1.0
         status.shuffled = result.shuffle_s and status.started + result.shuffle_s
         stage.finished_bytes += task.size_bytes
@@ -266,10 +266,10 @@ class Scheduler:
         last, was_whole = job.stages[-1], not stage.unfinished
         if task.commit and task.commit.result.digest != result.digest and stage in last.sources:
             for reader in last.tasks:
-                self._books.kill(reader.running, "a map ran again with different output", now)
+                self._states.kill(reader.running, "a map ran again with different output", now)
                 if reader.commit:
-                    self._books.store_commit(reader, None)
-        self._books.store_commit(task, Commit(status, result))
+                    self._states.store_commit(reader, None)
+        self._states.store_commit(task, Commit(status, result))
         if excess := _excess(stage):
             self.fail(job, excess, now)
         elif not was_whole and not stage.unfinished:
@@ -285,7 +285,7 @@ class Scheduler:
     def _failed(self, attempt: Attempt, failure: TaskFailure, now: float) -> None:
         task, worker = attempt.task, attempt.worker.name
         stage, job = task.stage, task.stage.job
-        self._books.close_attempt(attempt, "failed", failure.message, now)
+        self._states.close_attempt(attempt, "failed", failure.message, now)
         self._offer_all()
         lost = self._revoke_outputs(failure.lost_outputs)
         if failure.unreachable:
@@ -321,7 +321,7 @@ class Scheduler:
         lost = [t for t, name in found if t and t.commit and t.commit.attempt.id == name]
         lost = [task for task in lost if task.is_done]
         for task in lost:
-            self._books.set_lost(task, True)
+            self._states.set_lost(task, True)
         return lost
 
     def _fetch_failed(self, task: Task, worker: str, source: str) -> None:
@@ -337,13 +337,13 @@ class Scheduler:
     def _lose_outputs(self, job: Job, worker: str) -> None:
         for stage in job.stages:
             for task in list(stage.held_by.get(worker, ())):
-                self._books.set_lost(task, True)
+                self._states.set_lost(task, True)
 
     def _advance(self, job: Job, now: float) -> None:
         while job.ended is None and not self.is_paused and not job.stages[-1].unfinished:
             if self._revoke_unreadable(job.stages[-1]):
                 return
-            self._books.kill(list(job.running.values()), "its output is no longer needed", now)
+            self._states.kill(list(job.running.values()), "its output is no longer needed", now)
             slots = sum(worker.slots for worker in self.workers.values() if not worker.draining)
             try:
                 spec = None if job.error else planning.next_stage(job, max(1, slots), self._locate)
@@ -353,14 +353,14 @@ class Scheduler:
             if spec is None:
                 self._finish(job, now)
             else:
-                self._books.actions.append(StoreStage(self._add_stage(job, spec)))
+                self._states.actions.append(StoreStage(self._add_stage(job, spec)))
 
     def _revoke_unreadable(self, stage: Stage) -> bool:
         """Output whose every replica has gone with its worker must be written again."""
         for task in stage.tasks:
             files = task.commit.result.files if task.commit else []
             if not all(self._locate(block.id) for file in files for block in file.blocks):
-                self._books.store_commit(task, None)
+                self._states.store_commit(task, None)
                 self._offer_all()
         return stage.unfinished > 0
 
@@ -379,7 +379,7 @@ class Scheduler:
         job.error = spec.error
         for spent in planning.spent_parts(job):
             job.unspent.remove(spent)
-            self._books.actions.append(Release(spent))
+            self._states.actions.append(Release(spent))
         self._offer_all()
         return stage
 
@@ -388,26 +388,26 @@ class Scheduler:
         if finished.spec.kind in ("map", "reduce"):
             finished.job.unspent.append(finished)
             parts = [file for file in finished.parts() if not paths.is_external(file.path)]
-            finished.job.layouts |= {file.path: Layout(file) for file in parts}
+            finished.job.block_indexes |= {file.path: BlockIndex(file) for file in parts}
             for source in finished.sources:
-                self._books.drop_shuffle_output(source)
+                self._states.drop_shuffle_output(source)
 
     def _hosts(self, job: Job, work: object) -> dict[str, str]:
         """The workers that hold the most of a task's input."""
         held: Counter[str] = Counter()
         for piece in _slices(work):
-            if layout := job.layouts.get(piece.path):
-                for _, block in layout.overlapping(piece.start, piece.end):
+            if index := job.block_indexes.get(piece.path):
+                for _, block in index.overlapping(piece.start, piece.end):
                     held.update(dict.fromkeys(self._locate(block.id), block.size))
         most = max(held.values(), default=0)
         names = [name for name, size in held.items() if 2 * size > most and name in self.workers]
         return {name: self.workers[name].rack for name in names}
 
     def _finish(self, job: Job, now: float) -> None:
-        self._books.kill(list(job.running.values()), "the job ended", now)
+        self._states.kill(list(job.running.values()), "the job ended", now)
         job.ended = now
         del self.jobs[job.id]
-        self._books.actions.append(Finish(job))
+        self._states.actions.append(Finish(job))
 
 
 def _slices(work: object) -> list[Slice]:

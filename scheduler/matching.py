@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from functools import partial
 
-from asyncmr.api import Locality
 from asyncmr.scheduler.model import Job, Stage, Task, Worker
 from asyncmr.scheduler.pending import ANYWHERE, NOWHERE, on_host, on_rack
+from asyncmr.wire.api import Locality
 
 # How long a worker with no local task stays idle before it reads from its rack, then from afar.
 RACK_WAIT_S = 0.3

@@ -10,12 +10,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from asyncmr import paths
-from asyncmr.api import LIGHT_KINDS, AttemptStatus, Counters, ErrorInfo
-from asyncmr.layout import Layout
-from asyncmr.options import Settings
+from asyncmr.base import paths
 from asyncmr.scheduler.pending import PendingTasks
-from asyncmr.tasks import File, JobSpec, Plan, TaskResult, Work, Written
+from asyncmr.wire.api import LIGHT_KINDS, AttemptStatus, Counters, ErrorInfo
+from asyncmr.wire.block_index import BlockIndex
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import File, JobSpec, Plan, TaskResult, Work, Written
 
 Kind = Literal["plan", "scan", "sample", "map", "reduce", "unify", "conform", "publish", "cleanup"]
 # Light tasks start a few at a time. One that outlasts this may be hung, and holds up no others.
@@ -71,7 +71,7 @@ class Worker:
             and self.busy_memory_bytes + stage.memory_bytes <= self.memory_bytes
         )
 
-    def book(self, stage: "Stage", sign: int) -> None:
+    def count_load(self, stage: "Stage", sign: int) -> None:
         self.busy_slots += sign * stage.cpus
         self.busy_memory_bytes += sign * stage.memory_bytes
 
@@ -112,7 +112,7 @@ class Stage:
     spec: StageSpec
     settings: Settings
     tasks: list[Task] = field(default_factory=list)
-    pending: PendingTasks = field(default_factory=PendingTasks)
+    pending: PendingTasks[Task] = field(default_factory=PendingTasks)
     unfinished: int = 0
     digest: int = 0  # Of all its commits.
     counters: Counters = field(default_factory=dict)
@@ -162,7 +162,7 @@ class Job:
     stages: list[Stage] = field(default_factory=list)
     latest: dict[tuple[int, Kind], Stage] = field(default_factory=dict)  # Of each step.
     unspent: list[Stage] = field(default_factory=list)  # Their parts are still kept.
-    layouts: dict[str, Layout] = field(default_factory=dict)  # Of every file that tasks read.
+    block_indexes: dict[str, BlockIndex] = field(default_factory=dict)  # By the file's path.
     running: dict[str, Attempt] = field(default_factory=dict)
     busy_slots: int = 0
     used_slot_s: float = 0.0

@@ -3,11 +3,14 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Generic, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from asyncmr.scheduler.model import Task
 
+class _HasHosts(Protocol):
+    hosts: dict[str, str]  # The workers that hold its input, with their racks.
+
+
+Task = TypeVar("Task", bound=_HasHosts)
 Place = tuple[str, str]
 ANYWHERE: Place = ("any", "")
 NOWHERE: Place = ("none", "")  # Tasks that have no data to be near.
@@ -22,21 +25,21 @@ def on_rack(name: str) -> Place:
     return "rack", name
 
 
-class PendingTasks:
+class PendingTasks(Generic[Task]):
     def __init__(self) -> None:
         self._queues: dict[Place, OrderedDict[Task, None]] = {ANYWHERE: OrderedDict()}
 
     def __len__(self) -> int:
         return len(self._queues[ANYWHERE])
 
-    def __contains__(self, task: "Task") -> bool:
+    def __contains__(self, task: Task) -> bool:
         return task in self._queues[ANYWHERE]
 
-    def _places(self, task: "Task") -> list[Place]:
+    def _places(self, task: Task) -> list[Place]:
         near = [*map(on_host, task.hosts), *map(on_rack, task.hosts.values())]
         return [ANYWHERE, NOWHERE, *near]
 
-    def add(self, task: "Task", urgent: bool = False) -> None:
+    def add(self, task: Task, urgent: bool = False) -> None:
         """An urgent task goes first, and does not wait for a worker near its data."""
         for place in self._places(task):
             if place != NOWHERE or urgent or not task.hosts:
@@ -44,10 +47,10 @@ class PendingTasks:
                 queue[task] = None
                 queue.move_to_end(task, last=not urgent)
 
-    def discard(self, task: "Task") -> None:
+    def discard(self, task: Task) -> None:
         for place in self._places(task):
             if place in self._queues:
                 self._queues[place].pop(task, None)
 
-    def first(self, place: Place, allowed: Callable[["Task"], bool]) -> "Task | None":
+    def first(self, place: Place, allowed: Callable[[Task], bool]) -> Task | None:
         return next(filter(allowed, islice(self._queues.get(place, ()), _LOOK_AHEAD)), None)

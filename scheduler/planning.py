@@ -14,11 +14,11 @@ from functools import partial
 
 import msgspec
 
-from asyncmr import paths
-from asyncmr.api import Counters
+from asyncmr.base import paths
 from asyncmr.scheduler import splits
 from asyncmr.scheduler.model import Job, Stage, StageSpec
-from asyncmr.tasks import (
+from asyncmr.wire.api import Counters
+from asyncmr.wire.tasks import (
     ConformWork,
     DivideWork,
     File,

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from asyncmr import limits
-from asyncmr.compression import codec_of
-from asyncmr.errors import TooLarge
-from asyncmr.tasks import File, ScanWork, Slice, Splitting, StepPlan
+from asyncmr.base import limits
+from asyncmr.base.compression import codec_of
+from asyncmr.base.errors import TooLarge
+from asyncmr.wire.tasks import File, ScanWork, Slice, Splitting, StepPlan
 
 _LEAST_SPLIT_BYTES = limits.MIB
 _FILE_COST_BYTES = 16 * limits.KIB  # Opening a file costs about as much as reading this.

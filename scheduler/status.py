@@ -5,8 +5,12 @@ from heapq import nlargest
 from operator import attrgetter
 from posixpath import basename, splitext
 
-from asyncmr import limits, paths
-from asyncmr.api import (
+from asyncmr.base import limits, paths
+from asyncmr.base.units import format_size
+from asyncmr.scheduler.core import CANCELLED
+from asyncmr.scheduler.model import Job, Stage, Task, Worker
+from asyncmr.scheduler.planning import loop_warnings
+from asyncmr.wire.api import (
     HeavyKey,
     HeavyPartition,
     JobState,
@@ -15,11 +19,7 @@ from asyncmr.api import (
     TaskList,
     TaskStatus,
 )
-from asyncmr.scheduler.core import CANCELLED
-from asyncmr.scheduler.model import Job, Stage, Task, Worker
-from asyncmr.scheduler.planning import loop_warnings
-from asyncmr.tasks import TaskResult
-from asyncmr.units import format_size
+from asyncmr.wire.tasks import TaskResult
 
 _HEAVIEST = 5
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from asyncmr import durable
-from asyncmr.errors import Conflict
+from asyncmr.base import durable
+from asyncmr.base.errors import Conflict
 
 FORMAT = 1
 

@@ -2,68 +2,92 @@
 
 import ast
 import sys
+from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import asyncmr
-from asyncmr.options import OPTION_NAMES
+from asyncmr import old_names
+from asyncmr.wire.options import OPTION_NAMES
 from support import commands
 
 ROOT = Path(__file__).parent.parent
-# A module may import from its own layer and lower ones. The longest prefix decides.
-LAYERS = {
-    "asyncmr": 0,
-    "asyncmr.worker.kernel": 0,
-    "asyncmr.storage": 1,
-    "asyncmr.scheduler": 1,
-    "asyncmr.client": 2,
-    "asyncmr.worker": 2,
-    "asyncmr.coordinator": 2,
-    "asyncmr.embedded": 3,
-    "asyncmr.local_cluster": 3,
-    "asyncmr.spark": 3,
-    "asyncmr.trial": 3,
-    "asyncmr.cli": 4,
-    "asyncmr.__main__": 5,
-}
+# From the bottom up, as in docs/architecture.md. A folder imports only from the lines above it.
+LAYERS = [
+    "base old_names",
+    "wire kernel",
+    "formats aggregate storage scheduler",
+    "jobs",
+    "hadoop client",
+    "worker coordinator",
+    "engines",
+    "cli testing",
+    "__main__",
+]
 
 
-def imports():
+def source_files():
     for top in "asyncmr", "storage", "scheduler", "worker":
         for path in (ROOT / top).rglob("*.py"):
             parts = path.relative_to(ROOT).with_suffix("").parts
-            module = ".".join(parts if top == "asyncmr" else ("asyncmr", *parts))
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.Import):
-                    yield from ((module, alias.name) for alias in node.names)
-                elif isinstance(node, ast.ImportFrom) and not node.level:
-                    yield from ((module, f"{node.module}.{alias.name}") for alias in node.names)
+            name = ".".join(parts if top == "asyncmr" else ("asyncmr", *parts))
+            yield name.removesuffix(".__init__"), path
 
 
-def part_of(module):
-    return max((part for part in LAYERS if f"{module}.".startswith(f"{part}.")), key=len)
+def imports():
+    for module, path in source_files():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((module, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield from ((module, f"{node.module}.{alias.name}") for alias in node.names)
 
 
-def test_imports_run_one_way():
+def own_imports():
+    """Pairs of modules, less the package itself, which only gathers the public names."""
+    modules = dict(source_files()).keys() | {"asyncmr"}
+    pairs = {
+        (user, used if used in modules else used.rpartition(".")[0])
+        for user, used in imports()
+        if used.startswith("asyncmr")
+    }
+    assert len(pairs) > 100
+    return [pair for pair in sorted(pairs) if "asyncmr" not in pair]
+
+
+def test_imports_run_down_the_layers():
+    height = {folder: level for level, line in enumerate(LAYERS) for folder in line.split()}
+
     def is_allowed(user, used):
-        return user == used or LAYERS[used] < LAYERS[user] or LAYERS[used] == 0
+        user, used = user.split(".")[1], used.split(".")[1]
+        return user == used or height[used] < height[user]
 
-    own = [
-        (m, used) for m, used in imports() if used.startswith("asyncmr") and m != "asyncmr.__init__"
-    ]
+    assert [pair for pair in own_imports() if not is_allowed(*pair)] == []
 
-    assert len(own) > 100
-    assert [(m, used) for m, used in own if not is_allowed(part_of(m), part_of(used))] == []
+
+def test_there_is_no_import_circle():
+    graph = TopologicalSorter()
+    for user, used in own_imports():
+        graph.add(user, used)
+
+    order = list(graph.static_order())  # Raises CycleError, which names the circle.
+
+    assert order.index("asyncmr.base.errors") < order.index("asyncmr.wire.api")
 
 
 def test_the_scheduler_placement_and_repair_do_no_io():
-    pure = (
-        "asyncmr.scheduler",
-        *(f"asyncmr.storage.{m}" for m in ("placement", "repair", "replicas")),
-    )
+    pure = "asyncmr.scheduler", "asyncmr.storage.replication"
     used = {name.partition(".")[0] for module, name in imports() if module.startswith(pure)}
 
     assert "dataclasses" in used
-    assert not used & {"asyncio", "aiohttp", "os", "pathlib", "socket", "sqlite3", "time"}
+    assert not used & {"apsw", "asyncio", "aiohttp", "os", "pathlib", "socket", "time"}
+
+
+def test_a_module_is_the_same_under_its_old_name():
+    moved = old_names.MOVED | {"asyncmr.worker.kernel.plain.keys": "asyncmr.kernel.plain.keys"}
+
+    assert [old for old in moved if import_module(old) is not import_module(moved[old])] == []
+    assert asyncmr.errors.JobFailed is asyncmr.JobFailed
 
 
 def test_a_task_does_not_load_aiohttp():

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from asyncmr.errors import Unavailable
-from asyncmr.tls import Tls
+from asyncmr.base.errors import Unavailable
+from asyncmr.wire.tls import Tls
 
 
 def machine_cpus(root: Path = Path("/")) -> int:

@@ -14,20 +14,22 @@ import msgspec
 from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
-from asyncmr import durable, errors, metrics, protocol, tokens, web
-from asyncmr.background import Background
-from asyncmr.protocol import Assignment, Generation, Heartbeat, Hello, Launch
-from asyncmr.storage.block_store import BlockStore
+from asyncmr import kernel
+from asyncmr.base import durable, errors
+from asyncmr.base.background import Background
+from asyncmr.storage.blocks.block_store import BlockStore
+from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.data_directory import DataDirectory
-from asyncmr.storage.peers import Peers
-from asyncmr.worker import kernel, logs, scan
-from asyncmr.worker.block_routes import BlockRoutes
+from asyncmr.wire import metrics, protocol, tokens, web
+from asyncmr.wire.protocol import Assignment, Generation, Heartbeat, Hello, Launch
+from asyncmr.worker import replica_scanner, task_logs
 from asyncmr.worker.config import WorkerConfig, address_toward
-from asyncmr.worker.link import Link
-from asyncmr.worker.runners import RunnerPool
+from asyncmr.worker.control_link import Link
+from asyncmr.worker.fork_server import ForkServer
+from asyncmr.worker.routes.block_routes import BlockRoutes
+from asyncmr.worker.routes.task_routes import TaskRoutes
+from asyncmr.worker.runner_pool import RunnerPool
 from asyncmr.worker.supervisor import Supervisor
-from asyncmr.worker.task_routes import TaskRoutes
-from asyncmr.worker.template import Template
 
 log = logging.getLogger("asyncmr")
 
@@ -43,7 +45,7 @@ class Worker:
         url: str,
         own_url: str,
         session: aiohttp.ClientSession,
-        template: Template,
+        fork_server: ForkServer,
     ) -> None:
         identities = [directory.identity for directory in directories]
         clusters = {identity.cluster for identity in identities} - {None}
@@ -66,7 +68,7 @@ class Worker:
         self._store.load()
         self._generation = self._stored_generation = self._read_generation()
         self._peers = Peers(session, stall_s=10)
-        pool = RunnerPool(config.slots, template)
+        pool = RunnerPool(config.slots, fork_server)
         self._supervisor = Supervisor(pool, self._store, self._assignment, self.link.send)
         self._supervisor.load()
         self._background = Background()
@@ -204,7 +206,7 @@ class Worker:
     async def _expire_logs(self) -> None:
         for disk in self._store.working_disks():
             jobs = set(self._supervisor.jobs)
-            await asyncio.to_thread(logs.expire, disk.directory.path, self._keep_logs_s, jobs)
+            await asyncio.to_thread(task_logs.expire, disk.directory.path, self._keep_logs_s, jobs)
 
     def _stop(self, error: Exception) -> None:
         if not self.stopped.done():
@@ -220,7 +222,9 @@ class Worker:
         if not kernel.IS_COMPILED:
             log.warning(kernel.NOT_COMPILED)
         self._background.start(self._stay_joined())
-        self._background.start(scan.scan_for_ever(self._store, self._config.scan_bytes_per_s))
+        self._background.start(
+            replica_scanner.scan_for_ever(self._store, self._config.scan_bytes_per_s)
+        )
         self._background.every(0.5, self._look_after_disks)
         self._background.every(5, self._expire_logs)
 
@@ -243,7 +247,7 @@ def _reachable_url(listener: socket.socket, config: WorkerConfig) -> str:
 
 
 @asynccontextmanager
-async def running(config: WorkerConfig, template: Template) -> AsyncIterator[Worker]:
+async def running(config: WorkerConfig, fork_server: ForkServer) -> AsyncIterator[Worker]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_DISK_THREADS))
     async with AsyncExitStack() as stack:
         directories, broken = [], []
@@ -264,7 +268,7 @@ async def running(config: WorkerConfig, template: Template) -> AsyncIterator[Wor
         session = await stack.enter_async_context(
             web.session(config.token, config.coordinator, config.tls.authority)
         )
-        worker = Worker(config, directories, url, web.own_url(own), session, template)
+        worker = Worker(config, directories, url, web.own_url(own), session, fork_server)
         worker.warnings += broken
         await stack.enter_async_context(web.serving(worker.app, {own: None} | {listener: secured}))
         stack.push_async_callback(worker.close)

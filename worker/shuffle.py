@@ -20,7 +20,7 @@ from typing import IO, NamedTuple
 import msgpack
 import xxhash
 
-from asyncmr import limits
+from asyncmr.base import limits
 
 Frames = Iterable[tuple[int, bytes]]
 

@@ -15,14 +15,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asyncmr import errors
-from asyncmr.background import Background
-from asyncmr.protocol import Assignment, AttemptEnded, Launch
-from asyncmr.storage.block_store import BlockStore
-from asyncmr.tasks import CleanupWork, Outcome, Progress, PublishWork, TaskFailure, TaskResult
-from asyncmr.units import format_size
-from asyncmr.worker import logs, shuffle
-from asyncmr.worker.runners import RunnerHandle, RunnerPool
+from asyncmr.base import errors
+from asyncmr.base.background import Background
+from asyncmr.base.units import format_size
+from asyncmr.storage.blocks.block_store import BlockStore
+from asyncmr.wire.protocol import Assignment, AttemptEnded, Launch
+from asyncmr.wire.tasks import CleanupWork, Outcome, Progress, PublishWork, TaskFailure, TaskResult
+from asyncmr.worker import shuffle, task_logs
+from asyncmr.worker.runner_pool import RunnerHandle, RunnerPool
 
 log = logging.getLogger("asyncmr")
 _WATCH_INTERVAL_S = 0.2
@@ -114,7 +114,7 @@ class Supervisor:
         except (OSError, errors.Error) as error:
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))
             return
-        output, log_path = shuffle.output_path(directory, name), logs.path_in(directory, name)
+        output, log_path = shuffle.output_path(directory, name), task_logs.path_in(directory, name)
         leftovers = [output.with_suffix(""), output.with_suffix(".tmp")]
         try:
             runner.assign(self._assign(attempt.launch, output.parent, log_path))
@@ -156,7 +156,7 @@ class Supervisor:
             listening.cancel()
         await asyncio.wait([runner.exit_code], timeout=5)
         code = runner.exit_code.result() if runner.exit_code.done() else None
-        return _death(code, await asyncio.to_thread(logs.tail, log_path))
+        return _death(code, await asyncio.to_thread(task_logs.tail, log_path))
 
     async def _listen(self, attempt: Attempt, runner: RunnerHandle) -> Outcome | None:
         while isinstance(message := await runner.receive(), Progress):
@@ -183,7 +183,7 @@ class Supervisor:
                     f"the task was killed for using {format_size(used)} of memory, "
                     f"over its limit of {format_size(settings.task_memory)} (task_memory)",
                 )
-        await asyncio.to_thread(logs.trim, log_path)
+        await asyncio.to_thread(task_logs.trim, log_path)
         return None
 
     async def close(self) -> None:
@@ -232,6 +232,6 @@ def _remove(path: Path) -> None:
 
 
 def _tidy(leftovers: list[Path], log_path: Path) -> None:
-    logs.close(log_path)
+    task_logs.close(log_path)
     for path in leftovers:
         _remove(path)

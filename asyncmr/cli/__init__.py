@@ -11,7 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from asyncmr import __version__, errors
+from asyncmr import __version__
+from asyncmr.base import errors
 from asyncmr.cli.common import new_app
 
 # Each command's module, and its function or group there.

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from asyncmr import api, errors
+from asyncmr.base import errors
+from asyncmr.base.units import format_size
 from asyncmr.cli.common import (
     AsJson,
     TokenFile,
@@ -18,7 +19,7 @@ from asyncmr.cli.common import (
     print_table,
     say,
 )
-from asyncmr.units import format_size
+from asyncmr.wire import api
 
 app = new_app("Look after a cluster.")
 Wait = Annotated[bool, Option("--wait/--no-wait", help="Return only when it is done.")]
@@ -119,7 +120,7 @@ def restore(
     ],
 ) -> None:
     """Put a backup into a stopped coordinator's data directory. Its old metadata is set aside."""
-    from asyncmr.storage import backups
+    from asyncmr.storage.metadata import backups
 
     if (data_dir / "coordinator").is_dir():  # It is that of `asyncmr cluster`.
         data_dir /= "coordinator"

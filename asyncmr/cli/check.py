@@ -27,7 +27,7 @@ def check(
     token_file: TokenFile = None,
 ) -> None:
     """Try a job on a sample, in this process, so that breakpoint() works. Tests the combiner."""
-    from asyncmr import trial
+    from asyncmr.engines import trial
 
     sources, options = flags.inputs_of(inputs, named_inputs), flags.options_of(context)
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from asyncmr import tokens
+from asyncmr.wire import tokens
 
 if TYPE_CHECKING:
     from asyncmr.client.blocking import Client

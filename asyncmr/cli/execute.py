@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from asyncmr import embedded, paths
+from asyncmr.base import paths
 from asyncmr.cli import flags, running
 from asyncmr.cli.common import TokenFile, Url
+from asyncmr.engines import embedded
 
 
 def execute(

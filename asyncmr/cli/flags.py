@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from asyncmr.options import OPTION_NAMES
+from asyncmr.wire.options import OPTION_NAMES
 
 Job = Annotated[
     str, typer.Argument(metavar="JOB", help="file.py, file.py:Name, wordcount, grep or sort.")

@@ -12,7 +12,9 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from asyncmr import api, compression, paths
+from asyncmr.base import compression, paths
+from asyncmr.base.errors import AlreadyExists, Conflict, NotFound
+from asyncmr.base.units import format_size
 from asyncmr.cli import progress
 from asyncmr.cli.common import (
     AsJson,
@@ -25,8 +27,7 @@ from asyncmr.cli.common import (
     print_table,
     say,
 )
-from asyncmr.errors import AlreadyExists, Conflict, NotFound
-from asyncmr.units import format_size
+from asyncmr.wire import api
 
 if TYPE_CHECKING:
     from asyncmr.client.blocking import Client

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from asyncmr.api import LIGHT_KINDS, JobStatus
+from asyncmr.base.units import format_size
 from asyncmr.cli.common import say
-from asyncmr.units import format_size
+from asyncmr.wire.api import LIGHT_KINDS, JobStatus
 
 _LINE_INTERVAL_S = 2.0
 _SHOWN_STAGES = 6  # A loop may have thousands.

@@ -66,7 +66,7 @@ def run(
     """Run a job, on local files or with --url on a cluster."""
     options, sources = flags.options_of(context), flags.inputs_of(inputs, named_inputs)
     if engine == "spark":
-        from asyncmr import spark
+        from asyncmr.engines import spark
 
         for flag, value in {
             "--url": url and not local,

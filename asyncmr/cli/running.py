@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from asyncmr import embedded, errors, paths
+from asyncmr import kernel
+from asyncmr.base import errors, paths
 from asyncmr.cli import progress
 from asyncmr.cli.common import connect, load_aiohttp, say
-from asyncmr.worker import kernel, template
+from asyncmr.engines import embedded
+from asyncmr.worker import fork_server
 
 if TYPE_CHECKING:
     from asyncmr.client.blocking import Client, JobHandle
@@ -72,7 +74,7 @@ def session(
     say("running locally, on an embedded cluster" + ("" if local else ", since there is no --url"))
     if not kernel.IS_COMPILED:
         say(f"warning: {kernel.NOT_COMPILED}")
-    started = template.start()
+    started = fork_server.start()
     load_aiohttp()
     with embedded.cluster(started, slots) as client:
         yield Session(client, is_embedded=True, logs_to=logs_to)

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from asyncmr import limits, tokens
+from asyncmr.base import limits
+from asyncmr.base.units import parse_size
 from asyncmr.cli.common import TokenFile, load_aiohttp
 from asyncmr.coordinator.config import CoordinatorConfig
-from asyncmr.options import DEFAULT_QUEUE
-from asyncmr.tls import Tls, given_authority
-from asyncmr.units import parse_size
-from asyncmr.worker import template
+from asyncmr.wire import tokens
+from asyncmr.wire.options import DEFAULT_QUEUE
+from asyncmr.wire.tls import Tls, given_authority
+from asyncmr.worker import fork_server
 
 if TYPE_CHECKING:
     from asyncmr.coordinator.core import Coordinator
@@ -124,7 +125,7 @@ def _serve(main: Callable[[], Coroutine[Any, Any, None]], log_level: str) -> Non
 async def _announce_and_wait(coordinator: "Coordinator", folder: Path, token_note: str) -> None:
     import asyncio
 
-    from asyncmr import web
+    from asyncmr.wire import web
 
     url = web.outward_url(coordinator.url, coordinator.config.listen[0])
     print(f"asyncmr is up at {url}/")
@@ -216,7 +217,7 @@ def cluster(
 ) -> None:
     """Run a coordinator and workers on this machine."""
     load_aiohttp()
-    from asyncmr import local_cluster
+    from asyncmr.engines import local_cluster
 
     folder = data_dir or tokens.home() / "cluster"
     config, note = _config(context, folder / "coordinator")
@@ -258,7 +259,7 @@ def worker(
     until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
 ) -> None:
     """Run a worker, which stores blocks and runs tasks."""
-    started = template.start()
+    started = fork_server.start()
     load_aiohttp()
     from asyncmr.client.connection import checked_url
     from asyncmr.worker import daemon

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import typer
 
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.cli import running
 from asyncmr.cli.common import say
-from asyncmr.errors import InvalidRequest
 
 USAGE = """Run a Hadoop Streaming job: asyncmr streaming [--url URL | --local] OPTIONS
 

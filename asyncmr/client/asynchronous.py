@@ -15,14 +15,15 @@ from urllib.parse import quote
 
 import msgspec
 
-from asyncmr import api, durable, errors, paths, tls, web
+from asyncmr.base import durable, errors, paths
+from asyncmr.base.units import parse_size
 from asyncmr.client import transfers
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.result import Result
 from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.submitting import Submission
-from asyncmr.units import parse_size
+from asyncmr.wire import api, tls, web
 
 PathLike = str | os.PathLike[str]
 _POLL_S = 0.2
@@ -84,7 +85,7 @@ class AsyncJobHandle:
             if status.state == "succeeded":
                 return status
             if status.has_ended:
-                raise errors.JobFailed(status)
+                raise api.JobFailed(status)
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"job {self.id} is still {status.state}")
 

@@ -6,9 +6,9 @@ import weakref
 from collections.abc import Callable, Coroutine, Sequence
 from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar
 
+from asyncmr.base.event_loops import LoopThread
 from asyncmr.client.asynchronous import AsyncClient, AsyncJobHandle, PathLike
 from asyncmr.client.streams import AsyncFile
-from asyncmr.loops import LoopThread
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")

@@ -19,9 +19,9 @@ from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from itertools import chain, islice, takewhile
 from pathlib import Path
 
-from asyncmr import limits
-from asyncmr.errors import TooLarge
-from asyncmr.units import format_size
+from asyncmr.base import limits
+from asyncmr.base.errors import TooLarge
+from asyncmr.base.units import format_size
 
 _MODULE_SUFFIXES = ".py", *EXTENSION_SUFFIXES
 _LISTED_ENTRIES = 2 * limits.CODE_FILES  # How much of one package or directory is looked at.

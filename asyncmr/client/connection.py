@@ -13,8 +13,9 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from asyncmr import errors, paths, tokens, web
-from asyncmr.background import cancel
+from asyncmr.base import errors, paths
+from asyncmr.base.background import cancel
+from asyncmr.wire import tokens, web
 
 Value = TypeVar("Value")
 _FIRST_CONTACT_S = 2.0

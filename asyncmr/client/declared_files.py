@@ -13,7 +13,7 @@ from contextlib import suppress
 
 _LOADING_S = 30
 # Only this runs in the other process, which should not pay for importing asyncio.
-_PROGRAM = "from asyncmr.job_files import print_declared_files; print_declared_files()"
+_PROGRAM = "from asyncmr.jobs.job_files import print_declared_files; print_declared_files()"
 
 
 async def declared_files(reference: str) -> list[str] | None:

@@ -8,15 +8,16 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from asyncmr import api, errors, protocol, web
-from asyncmr.background import Background
+from asyncmr.base import errors
+from asyncmr.base.background import Background
 from asyncmr.client.connection import Connection, route
 from asyncmr.client.sources import UploadSource
-from asyncmr.protocol import Allocate, Allocation, Directions, Peer
-from asyncmr.storage.peers import Peers
-from asyncmr.storage.reader import Reader
-from asyncmr.storage.writer import Writer
-from asyncmr.tasks import Block
+from asyncmr.storage.blocks.peers import Peers
+from asyncmr.storage.blocks.reader import Reader
+from asyncmr.storage.blocks.writer import Writer
+from asyncmr.wire import api, protocol, web
+from asyncmr.wire.protocol import Allocate, Allocation, Directions, Peer
+from asyncmr.wire.tasks import Block
 
 FAILURES = (*web.NETWORK_ERRORS, errors.Error, msgspec.DecodeError)
 _REACH_S = 1.0

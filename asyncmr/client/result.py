@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from asyncmr import paths
-from asyncmr.api import Counters, JobStatus
-from asyncmr.errors import InvalidRequest
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Msgpack, Source
-from asyncmr.job_files import importable
+from asyncmr.jobs.job_files import importable
+from asyncmr.wire.api import Counters, JobStatus
 
 
 class Result:

@@ -21,10 +21,11 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from asyncmr import bundle, generators, typed
+from asyncmr.base import random_generators, serialization
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.client.code_files import CodeFiles
-from asyncmr.errors import InvalidRequest
-from asyncmr.pipeline import parts_of
+from asyncmr.jobs import bundle
+from asyncmr.jobs.pipeline import parts_of
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 _CACHED = type(functools.cache(len))
@@ -42,7 +43,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol=5)
         self.by_value: list[Any] = []  # Classes and functions.
         self.has_generator = False
-        self._shared_generators = generators.shared()
+        self._shared_generators = random_generators.shared()
         self.modules: set[str] = set()
         self.filenames: set[str] = set()
 
@@ -50,8 +51,8 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name from tracebacks.
             return marshal.loads, (marshal.dumps(obj),)
         if id(obj) in self._shared_generators:
-            return generators.of_module, (self._shared_generators[id(obj)],)
-        self.has_generator |= generators.is_own(obj)
+            return random_generators.of_module, (self._shared_generators[id(obj)],)
+        self.has_generator |= random_generators.is_own(obj)
         if isinstance(obj, functools.cached_property):  # It holds a lock.
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if isinstance(obj, _CACHED):  # It is always pickled by name, even from a script.
@@ -188,7 +189,7 @@ def _pickle(job: Any, overrides: dict[str, Any], manifest: bundle.Manifest) -> C
             f"the job cannot be sent to the workers: {error}. "
             "Create such objects in setup(), not as globals or class attributes"
         ) from error
-    typed.register_classes(recorder.by_value)
+    serialization.register_classes(recorder.by_value)
     manifest.pickled = out.getvalue()
     manifest.sources = {name: linecache.getlines(name) for name in recorder.filenames}
     if not recorder.by_value:

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import IO
 
-from asyncmr import errors, limits
-from asyncmr.background import in_daemon_thread
-from asyncmr.storage import checksums
-from asyncmr.storage.checksums import Read, RunningChecksum
-from asyncmr.units import format_size
+from asyncmr.base import errors, limits
+from asyncmr.base.background import in_daemon_thread
+from asyncmr.base.units import format_size
+from asyncmr.storage.blocks import checksums
+from asyncmr.storage.blocks.checksums import Read, RunningChecksum
 
 OnBytes = Callable[[int], None]
 _FRAME_BYTES = limits.MIB

@@ -8,16 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from asyncmr import bundle, paths
-from asyncmr.api import JobRequest
-from asyncmr.builtin_jobs import BUILTIN_JOBS
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest, NotFound
 from asyncmr.client import shipping
 from asyncmr.client.declared_files import declared_files
-from asyncmr.errors import InvalidRequest, NotFound
-from asyncmr.job import is_job, name_of
-from asyncmr.job_files import files_declared_by
-from asyncmr.options import check_names, checked
-from asyncmr.pipeline import parts_of
+from asyncmr.jobs import bundle
+from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
+from asyncmr.jobs.job import is_job, name_of
+from asyncmr.jobs.job_files import files_declared_by
+from asyncmr.jobs.pipeline import parts_of
+from asyncmr.wire.api import JobRequest
+from asyncmr.wire.options import check_names, checked
 
 # A side file's local path, or else its path as the cluster knows it, and its name in a task.
 SideFile = tuple[Path | str, str]

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from asyncmr import api, errors, protocol, web
-from asyncmr.background import cancel
+from asyncmr.base import errors
+from asyncmr.base.background import cancel
 from asyncmr.client import direct
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.sources import OnBytes, UploadSource
+from asyncmr.wire import api, protocol, web
 
 _PARALLEL_FILES = 32
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asyncmr import limits, tokens
-from asyncmr.options import DEFAULT_QUEUE
-from asyncmr.tls import Tls
+from asyncmr.base import limits
+from asyncmr.wire import tokens
+from asyncmr.wire.options import DEFAULT_QUEUE
+from asyncmr.wire.tls import Tls
 
 DAY_S = 24 * 3600
 

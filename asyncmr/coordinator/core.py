@@ -5,19 +5,22 @@ from posixpath import join
 
 import aiohttp
 
-from asyncmr import __version__, clock, errors, paths, protocol
-from asyncmr.api import ClusterStatus, WorkerState, WorkerStatus
-from asyncmr.background import Background
-from asyncmr.coordinator import idempotency, job_store
-from asyncmr.coordinator.blocks import Blocks
+from asyncmr import __version__
+from asyncmr.base import clock, errors, paths
+from asyncmr.base.background import Background
+from asyncmr.coordinator import idempotency
+from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
-from asyncmr.coordinator.jobs import Jobs
-from asyncmr.coordinator.members import Member, Members
-from asyncmr.protocol import AttemptEnded, FromWorker, Hello, Replicas
-from asyncmr.storage import database, namespace, trash
-from asyncmr.storage.database import Database, Transaction
-from asyncmr.storage.peers import Peers
-from asyncmr.storage.replicas import ReplicaMap
+from asyncmr.coordinator.jobs import job_store
+from asyncmr.coordinator.jobs.manager import JobManager
+from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.storage.blocks.peers import Peers
+from asyncmr.storage.metadata import database, namespace, trash
+from asyncmr.storage.metadata.database import Database, Transaction
+from asyncmr.storage.replication.replica_map import ReplicaMap
+from asyncmr.wire import protocol
+from asyncmr.wire.api import ClusterStatus, WorkerState, WorkerStatus
+from asyncmr.wire.protocol import AttemptEnded, FromWorker, Hello, Replicas
 
 _TICK_S = 0.1
 _TIDY_S = 1.0
@@ -30,10 +33,10 @@ class Coordinator:
         self.url = url
         self._replicas = ReplicaMap()
         self.database = Database(config.data_directory / database.FILE_NAME, self._committed)
-        self.members = Members(config, self.database, session)
+        self.members = Membership(config, self.database, session)
         peers = Peers(session, protocol.stall_s(config.worker_timeout_s))
-        self.blocks = Blocks(config, self.database, self.members, self._replicas, peers)
-        self.jobs = Jobs(config, self.database, self.members, self.blocks)
+        self.blocks = BlockManager(config, self.database, self.members, self._replicas, peers)
+        self.jobs = JobManager(config, self.database, self.members, self.blocks)
         self._background = Background()
 
     async def start(self) -> None:

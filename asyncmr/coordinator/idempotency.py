@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from asyncmr.errors import Conflict
-from asyncmr.storage.database import Transaction
+from asyncmr.base.errors import Conflict
+from asyncmr.storage.metadata.database import Transaction
 
 
 @dataclass

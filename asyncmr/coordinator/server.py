@@ -6,22 +6,21 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
-from asyncmr import errors, tokens, web
-from asyncmr.coordinator import (
+from asyncmr.base import errors
+from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator.core import Coordinator
+from asyncmr.coordinator.routes import (
     cluster_routes,
-    direct_routes,
-    file_routes,
     internal_routes,
     job_routes,
     openapi,
     page_routes,
-    webhdfs,
 )
-from asyncmr.coordinator.config import CoordinatorConfig
-from asyncmr.coordinator.core import Coordinator
-from asyncmr.coordinator.routing import ANY_PATH, Call
-from asyncmr.storage import database
+from asyncmr.coordinator.routes.files import direct_routes, file_routes, webhdfs
+from asyncmr.coordinator.routes.routing import ANY_PATH, Call
 from asyncmr.storage.data_directory import DataDirectory
+from asyncmr.storage.metadata import database
+from asyncmr.wire import tokens, web
 
 _PUBLIC = file_routes, job_routes, cluster_routes
 

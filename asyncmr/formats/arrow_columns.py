@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from asyncmr import python_values
+from asyncmr.base import python_values
 from asyncmr.formats.rows import MapItems
 
 _IS = pa.types

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import IO, Any, get_args
 
-from asyncmr.errors import BadInput, InvalidRequest
-from asyncmr.tasks import Splitting
+from asyncmr.base.errors import BadInput, InvalidRequest
+from asyncmr.wire.tasks import Splitting
 
 Pair = tuple[Any, Any]
 # The bytes that each part of a table starts with, and a function that writes the rest of a part.

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable, Iterator
 
-from asyncmr import limits
+from asyncmr.base import limits
 from asyncmr.formats import lines
 from asyncmr.formats.base import Source
 

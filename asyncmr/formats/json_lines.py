@@ -7,10 +7,10 @@ from typing import IO, Any
 
 import msgspec
 
-from asyncmr import python_values
+from asyncmr.base import python_values
 from asyncmr.formats.base import Format, Pair, Source
 from asyncmr.formats.text import Text
-from asyncmr.tasks import Splitting
+from asyncmr.wire.tasks import Splitting
 
 
 class JsonLines(Format):

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from asyncmr import limits
-from asyncmr.errors import BadInput
+from asyncmr.base import limits
+from asyncmr.base.errors import BadInput
 from asyncmr.formats.base import Source
 
 READ_BYTES = 1 << 20

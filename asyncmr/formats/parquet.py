@@ -12,12 +12,12 @@ from itertools import islice
 from typing import IO, Any
 from urllib.parse import unquote
 
-from asyncmr import paths
-from asyncmr.errors import BadInput, InvalidRequest
+from asyncmr import kernel
+from asyncmr.base import paths
+from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.formats.base import Format, Pair, Part, Source
 from asyncmr.formats.rows import MapItems, as_row
-from asyncmr.tasks import Splitting
-from asyncmr.worker import kernel
+from asyncmr.wire.tasks import Splitting
 
 _BATCH_ROWS = 2048
 _GROUP_ROWS = 65_536

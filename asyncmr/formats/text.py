@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from asyncmr.errors import BadInput, InvalidRequest
+from asyncmr import kernel
+from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.formats import delimited, lines
 from asyncmr.formats.base import Format, Pair, Source
-from asyncmr.tasks import Splitting
-from asyncmr.worker import kernel
+from asyncmr.wire.tasks import Splitting
 
 
 @dataclass(kw_only=True)

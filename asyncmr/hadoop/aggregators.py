@@ -8,7 +8,7 @@ from decimal import Decimal
 from itertools import groupby
 from operator import itemgetter
 
-from asyncmr.errors import BadInput
+from asyncmr.base.errors import BadInput
 
 JOINER = b"\n"  # The one byte that neither a key nor a value can hold.
 Values = Iterator[bytes]

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from asyncmr import bundle
-from asyncmr.errors import InvalidRequest, NotFound
+from asyncmr.base.errors import InvalidRequest, NotFound
 from asyncmr.hadoop.job import HadoopDialect, HadoopJob
 from asyncmr.hadoop.properties import Properties, new_name
+from asyncmr.jobs import bundle
 
 _AS_PROPERTIES = {
     "inputformat": "mapred.input.format.class",

@@ -6,16 +6,16 @@ from functools import partial
 from itertools import islice, pairwise, starmap
 from posixpath import basename, normpath
 
-from asyncmr import globs, limits, paths
-from asyncmr.compression import codec_of
-from asyncmr.errors import BadInput, NotFound, TooLarge
+from asyncmr import kernel
+from asyncmr.base import globs, limits, paths
+from asyncmr.base.compression import codec_of
+from asyncmr.base.errors import BadInput, NotFound, TooLarge
+from asyncmr.base.units import parse_size
 from asyncmr.formats import Source, delimited, lines
 from asyncmr.hadoop.properties import Properties
-from asyncmr.streaming import Cut, OpenSource
-from asyncmr.tasks import File, Slice
-from asyncmr.units import parse_size
-from asyncmr.worker import kernel
-from asyncmr.worker.kernel.plain.records import take_frame
+from asyncmr.jobs.streaming import Cut, OpenSource
+from asyncmr.kernel.plain.records import take_frame
+from asyncmr.wire.tasks import File, Slice
 
 _PREFIX = "mapreduce.input."
 _LOCAL_BLOCK_BYTES = 32 * limits.MIB

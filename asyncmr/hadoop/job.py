@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from functools import partial
 from posixpath import basename
 
-from asyncmr import paths
-from asyncmr.errors import InvalidRequest
+from asyncmr import kernel
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Source
 from asyncmr.hadoop import aggregators
 from asyncmr.hadoop.inputs import Input
 from asyncmr.hadoop.key_fields import KeyFields
 from asyncmr.hadoop.properties import Properties
-from asyncmr.job import Context
-from asyncmr.streaming import Command, Cut, Dialect, Filter, OpenSource, StreamingJob
-from asyncmr.tasks import File, Slice
-from asyncmr.worker import kernel
+from asyncmr.jobs.job import Context
+from asyncmr.jobs.streaming import Command, Cut, Dialect, Filter, OpenSource, StreamingJob
+from asyncmr.wire.tasks import File, Slice
 
 _JAVA_CLASS = re.compile(r"([a-z_]\w*\.)+[A-Z][\w$]*")
 _ARGUMENT = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")

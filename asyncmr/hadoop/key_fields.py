@@ -4,8 +4,8 @@ import re
 from itertools import accumulate
 from typing import NamedTuple
 
-from asyncmr.errors import InvalidRequest
-from asyncmr.worker.kernel.plain.buffer import hadoop_hash
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.kernel.plain.buffer import hadoop_hash
 
 _RANGE = re.compile(
     r"-k([1-9][0-9]*)(?:\.([1-9][0-9]*))?([nr]*)(?:,([0-9]+)(?:\.([0-9]+))?([nr]*))?"

@@ -3,7 +3,7 @@
 import os
 import re
 
-from asyncmr.errors import InvalidRequest
+from asyncmr.base.errors import InvalidRequest
 
 _NEW_NAMES = {
     "mapred.job.name": "mapreduce.job.name",

@@ -13,10 +13,11 @@ import pytest
 from aiohttp import web
 
 import asyncmr
-from asyncmr import clock, local_cluster
-from asyncmr.coordinator import job_store, submission
+from asyncmr.base import clock
 from asyncmr.coordinator.config import CoordinatorConfig
-from asyncmr.storage import namespace, trash
+from asyncmr.coordinator.jobs import job_store, submission
+from asyncmr.engines import local_cluster
+from asyncmr.storage.metadata import namespace, trash
 
 
 @pytest.fixture

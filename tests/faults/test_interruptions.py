@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from asyncmr import limits
+from asyncmr.base import limits
 from support import commands
 from support.waiting import until
 
@@ -90,7 +90,7 @@ def slow_job(folder, gate, phase):
     waits = f"(gate := {waits}).sendall(b'{{}}\\n') or gate.recv(1)"
     (folder / "slow.py").write_text(
         "import asyncmr, socket, sys\n"
-        + f"if sys.argv[0].endswith('template.py'): {waits}\n" * (phase == "plan")
+        + f"if sys.argv[0].endswith('fork_server.py'): {waits}\n" * (phase == "plan")
         + f"class Slow(asyncmr.Job):\n    def cleanup(self): {waits}\n"
     )
     return folder / "slow.py"

@@ -6,7 +6,7 @@ import os
 import pytest
 
 import asyncmr
-from asyncmr import durable
+from asyncmr.base import durable
 from support.gates import wait_at
 
 HARMS = {

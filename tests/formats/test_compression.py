@@ -11,7 +11,7 @@ from importlib import import_module
 import pytest
 
 import asyncmr
-from asyncmr import compression
+from asyncmr.base import compression
 from asyncmr.formats import Csv, JsonLines, Source, Text, WholeFile
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import asyncmr
 from asyncmr.formats import Csv, JsonLines, Source, Text, Tsv
-from asyncmr.formats.names import format_of
+from asyncmr.formats.registry import format_of
 from support.formats import rows_of, written
 
 CLEAN = [{"name": "a", "price": "1,5"}, {"name": "b", "price": "2"}]

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from asyncmr import limits
-from asyncmr.errors import BadInput
+from asyncmr.base import limits
+from asyncmr.base.errors import BadInput
 from asyncmr.formats import Source, Text, lines
 from asyncmr.formats.base import splitting_of
 from support.strategies import strings_of

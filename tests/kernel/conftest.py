@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from asyncmr import typed
-from asyncmr.worker.kernel import plain
+from asyncmr.base import serialization
+from asyncmr.kernel import plain
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def compiled():
     """A kernel that failed to build is a failure, unless the Python one was asked for."""
     if os.environ.get("ASYNCMR_KERNEL") == "python":
         pytest.skip("ASYNCMR_KERNEL=python")
-    return import_module("asyncmr.worker.kernel.compiled.core")
+    return import_module("asyncmr.kernel.compiled.core")
 
 
 @pytest.fixture(scope="session", params=["plain", "compiled"])
@@ -27,5 +27,5 @@ def no_unpickling():
     """Damaged bytes may spell any pickle, so they come back as they are."""
     inert = SimpleNamespace(**vars(pickle) | {"loads": lambda data: ("pickle", data)})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(typed, "pickle", inert)
+        patch.setattr(serialization, "pickle", inert)
         yield

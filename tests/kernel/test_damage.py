@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given
 
-from asyncmr.worker.kernel import plain
+from asyncmr.kernel import plain
 from support.strategies import damaged, keys, outcome, unpickled_values
 
 pytestmark = pytest.mark.usefixtures("no_unpickling")

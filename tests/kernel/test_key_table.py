@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncmr.worker.kernel import plain
+from asyncmr.kernel import plain
 from support.strategies import exactly, keys, numbers
 
 ROOMY = 1 << 28

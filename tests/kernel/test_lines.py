@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncmr.worker.kernel import plain
+from asyncmr.kernel import plain
 from support.strategies import outcome, strings_of, values
 
 chunks = strings_of(b"a", b"\n", b"\n", b"\r", b"\t", b":", b"\x0c", b"\xc3\xa9", b"\x81", b"\0")

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import pytest
 
-from asyncmr.worker.kernel import plain
+from asyncmr.kernel import plain
 
 
 def run_of(pairs, secondary=False):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncmr.worker.kernel import plain
-from asyncmr.worker.kernel.plain.records import read_frame
+from asyncmr.kernel import plain
+from asyncmr.kernel.plain.records import read_frame
 from support.strategies import keys, strings_of, unpickled_values
 
 ROOMY = 1 << 28

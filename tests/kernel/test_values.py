@@ -7,8 +7,8 @@ import msgpack
 import pytest
 from hypothesis import given
 
-from asyncmr import typed
-from asyncmr.worker.kernel import plain
+from asyncmr.base import serialization
+from asyncmr.kernel import plain
 from support.strategies import EDGE_INTEGERS, exactly, values
 
 Visit = namedtuple("Visit", "page count")
@@ -72,7 +72,7 @@ def test_a_class_shipped_with_the_job_is_named_and_not_copied(kernel):
         """A marker that only the definition holds."""
 
     assert b"marker" in kernel.pack_value(Shipped())
-    typed.register_classes([Shipped])
+    serialization.register_classes([Shipped])
     packed = kernel.pack_value(Shipped())
     assert b"marker" not in packed
     assert type(kernel.unpack_value(packed)) is Shipped

@@ -4,12 +4,12 @@ from random import Random
 
 import pytest
 
-from asyncmr.api import JobRequest
-from asyncmr.options import Settings
 from asyncmr.scheduler import fairness
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Job, Worker
-from asyncmr.tasks import JobSpec, Plan, StepPlan, TaskResult
+from asyncmr.wire.api import JobRequest
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import JobSpec, Plan, StepPlan, TaskResult
 
 
 class Shared:

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncmr import limits
-from asyncmr.errors import TooLarge
-from asyncmr.limits import MIB
-from asyncmr.options import Settings
+from asyncmr.base import limits
+from asyncmr.base.errors import TooLarge
+from asyncmr.base.limits import MIB
 from asyncmr.scheduler.splits import count_reducers, make_splits, sample_slices
-from asyncmr.tasks import Block, File, StepPlan
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import Block, File, StepPlan
 
 
 def step(splitting="anywhere", **settings):

@@ -2,14 +2,15 @@
 
 from simulation.machinery import Process
 
-from asyncmr.coordinator import job_store, launches, submission
-from asyncmr.protocol import Peer
+from asyncmr.coordinator.jobs import job_store, launches, submission
 from asyncmr.scheduler import model, planning, status
 from asyncmr.scheduler.actions import Finish, Start, Stop, Store, StoreStage
 from asyncmr.scheduler.core import Scheduler
-from asyncmr.storage import ledger, placement, repair
-from asyncmr.storage.database import Transaction
-from asyncmr.storage.replicas import ReplicaMap
+from asyncmr.storage.metadata import block_references
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.storage.replication import placement, repair
+from asyncmr.storage.replication.replica_map import ReplicaMap
+from asyncmr.wire.protocol import Peer
 
 WORKER_TIMEOUT_S = 3
 REPAIR_DELAY_S = 4
@@ -25,8 +26,8 @@ class Coordinator(Process):
         self.scheduler.is_paused = True
         self._active = set()
         self._stored_at = self._stages_stored_at = self.clock.now
-        self._commit(ledger.load)
-        self._commit(ledger.release_abandoned)
+        self._commit(block_references.load)
+        self._commit(block_references.release_abandoned)
         for machine in world.machines.values():
             node = self.map.know(machine.name, machine.rack, machine.name, self.clock.now)
             node.free_bytes = node.capacity_bytes = 1 << 30
@@ -70,7 +71,7 @@ class Coordinator(Process):
         workers = [worker for node in targets if (worker := self._worker_of(node)).is_alive]
         if not workers:
             return None
-        block = self._commit(lambda tx: ledger.allocate(tx, owner, replication))
+        block = self._commit(lambda tx: block_references.allocate(tx, owner, replication))
         for worker in workers:
             worker.store(block)
         return block

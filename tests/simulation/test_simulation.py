@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from simulation.world import World
 
-from asyncmr.scheduler.books import Books
 from asyncmr.scheduler.core import Scheduler
-from asyncmr.storage import ledger
-from asyncmr.storage.repair import Repair
+from asyncmr.scheduler.task_states import TaskStates
+from asyncmr.storage.metadata import block_references
+from asyncmr.storage.replication.repair import Repair
 from support import commands
 
 ENDS = [int(end) for end in (os.environ.get("SEEDS") or "0-299").split("-")]
@@ -75,7 +75,7 @@ PLANTED = {
         "failed",
     ),
     "a map that ran twice counts twice": (
-        Books.set_commit,
+        TaskStates.set_commit,
         "add_counters(job.counters, counted.result.counters, sign)",
         "add_counters(job.counters, counted.result.counters, max(sign, 0))",
         "the counters are not those of the output",
@@ -89,7 +89,7 @@ PLANTED = {
     ),
     "racks are ignored": (Repair._needs_copy, "wanted > 1 and", "False and", "on one rack"),
     "a job's input is deleted under it": (
-        ledger.hold,
+        block_references.hold,
         "for b in blocks",
         "for b in blocks if type(blocks) is list",
         "the last good copy",

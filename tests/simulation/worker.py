@@ -5,8 +5,17 @@ from dataclasses import dataclass, field
 
 from simulation.machinery import Link, Process
 
-from asyncmr.options import Settings
-from asyncmr.tasks import Block, MapWork, Plan, PlanWork, StepPlan, TaskFailure, TaskResult, Written
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import (
+    Block,
+    MapWork,
+    Plan,
+    PlanWork,
+    StepPlan,
+    TaskFailure,
+    TaskResult,
+    Written,
+)
 
 BLOCK_BYTES = 1 << 20
 

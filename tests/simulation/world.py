@@ -10,10 +10,10 @@ from simulation.coordinator import WORKER_TIMEOUT_S, Coordinator
 from simulation.machinery import Clock, Process
 from simulation.worker import BLOCK_BYTES, Machine, Worker
 
-from asyncmr.api import JobRequest
 from asyncmr.scheduler import planning
-from asyncmr.storage import database, ledger, namespace, trash
-from asyncmr.tasks import Block
+from asyncmr.storage.metadata import block_references, database, namespace, trash
+from asyncmr.wire.api import JobRequest
+from asyncmr.wire.tasks import Block
 
 STORM_S, CALM_S = 30, 400
 FAULTS = 14
@@ -84,7 +84,7 @@ class World:
 
         def commit(tx):
             namespace.create_file(tx, path, blocks, replication, BLOCK_BYTES)
-            ledger.release(tx, path)
+            block_references.release(tx, path)
 
         def acknowledged(_):
             self.files[path] = blocks

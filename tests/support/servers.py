@@ -4,7 +4,7 @@ import http.server
 import threading
 from contextlib import closing, contextmanager
 
-from asyncmr.loops import LoopThread
+from asyncmr.base.event_loops import LoopThread
 
 PASSWORD = "s3cr3t"
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from asyncmr.tasks import (
+from asyncmr.wire.tasks import (
     CleanupWork,
     ConformWork,
     DivideWork,
@@ -18,8 +18,11 @@ from asyncmr.tasks import (
     TaskResult,
     UnifyWork,
 )
-from asyncmr.worker.runner import external, failures, loading, parts, phases, shipped
-from asyncmr.worker.runner.step import Step
+from asyncmr.worker.runner import failures, phases
+from asyncmr.worker.runner.code import loading, shipped
+from asyncmr.worker.runner.files import external
+from asyncmr.worker.runner.steps import parts
+from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import Segment
 

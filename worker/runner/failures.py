@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import asyncmr
-from asyncmr import errors, paths, storage, worker
-from asyncmr.errors import NoSpace
-from asyncmr.tasks import PlanWork, TaskFailure
-from asyncmr.worker.runner.fetch import FetchFailed
+from asyncmr import storage, worker
+from asyncmr.base import errors, paths
+from asyncmr.base.errors import NoSpace
+from asyncmr.wire.tasks import PlanWork, TaskFailure
+from asyncmr.worker.runner.sorting.fetch import FetchFailed
 from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import DamagedRun
 
 _MESSAGE_CHARACTERS = 16_000
 _OWN_CODE = (
     *(str(Path(package.__file__ or "").parent) + "/" for package in (asyncmr, storage, worker)),
-    "worker/kernel/",
+    "asyncmr/kernel/",
     "<frozen ",
 )
 _SHIPPED_FOLDER = re.compile(r'(?<=")[^"\n]*/jobs/[^/]+/code/')

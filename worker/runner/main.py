@@ -11,12 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from asyncmr.bundle import Manifest
-from asyncmr.options import Options
-from asyncmr.protocol import Assignment, FromRunner
-from asyncmr.tasks import Progress
-from asyncmr.worker.runner import failures, fetch
+from asyncmr.jobs.bundle import Manifest
+from asyncmr.wire.options import Options
+from asyncmr.wire.protocol import Assignment, FromRunner
+from asyncmr.wire.tasks import Progress
+from asyncmr.worker.runner import failures
 from asyncmr.worker.runner.attempts import Attempts
+from asyncmr.worker.runner.sorting import fetch
 from asyncmr.worker.runner.task import Task
 
 _REPORT_INTERVAL_S = 0.2

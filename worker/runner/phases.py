@@ -7,14 +7,16 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from asyncmr import paths
-from asyncmr.errors import InvalidRequest
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Parquet
-from asyncmr.tasks import Hidden, Plan, Slice, TaskResult
+from asyncmr.kernel.plain.records import read_frame
+from asyncmr.wire.tasks import Hidden, Plan, Slice, TaskResult
 from asyncmr.worker import shuffle
-from asyncmr.worker.kernel.plain.records import read_frame
-from asyncmr.worker.runner import external, failures, files, sorter
-from asyncmr.worker.runner.step import Step
+from asyncmr.worker.runner import failures
+from asyncmr.worker.runner.files import external, task_files
+from asyncmr.worker.runner.sorting import sorter
+from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.task import Task
 
 
@@ -49,7 +51,7 @@ def _report_hidden(task: Task, hidden: Hidden) -> None:
 
 def scan(task: Task, step: Step, whole: Slice, split_bytes: int) -> TaskResult:
     task.total_bytes, edges = whole.size, [0]
-    with files.open_source(task, whole) as source:
+    with task_files.open_source(task, whole) as source:
         source._set_aside = lambda *_: None  # The maps will meet the bad records again.
         for offset in step.format_of(whole.input).record_starts(source):
             if offset >= edges[-1] + split_bytes:
@@ -76,7 +78,7 @@ def run_map(task: Task, step: Step, slices: list[Slice]) -> TaskResult:
     task.total_bytes = sum(piece.size for piece in slices)
     task.count("input_bytes", task.total_bytes)
     if slices:
-        files.begin_reading(task, slices[0])
+        task_files.begin_reading(task, slices[0])
     if not task.launch.partitions:
         step.map_to_output(task, slices)
         return TaskResult()

@@ -8,11 +8,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from asyncmr.api import Counters
-from asyncmr.job import Context
-from asyncmr.protocol import Assignment
-from asyncmr.tasks import ReduceWork, SampleWork, Written, add_counters
-from asyncmr.worker import kernel
+from asyncmr import kernel
+from asyncmr.jobs.job import Context
+from asyncmr.wire.api import Counters
+from asyncmr.wire.protocol import Assignment
+from asyncmr.wire.tasks import ReduceWork, SampleWork, Written, add_counters
 
 
 class Task:

@@ -1,0 +1,1 @@
+"""Helpers that every part uses. They import nothing else of asyncmr."""

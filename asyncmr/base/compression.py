@@ -1,0 +1,151 @@
+"""Compression, recognised by suffix."""
+
+import io
+import sys
+import zlib
+from importlib import import_module
+from typing import IO, Any, Literal, cast
+
+from asyncmr.base.errors import BadInput, describe
+
+SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst", "deflate": ".deflate"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_MODULES = {"bz2": "bz2", "xz": "lzma", "zstd": _ZSTD}
+_BUFFER_BYTES = 1 << 16
+_ZSTD_WINDOW_LOG = 31  # The largest, as `zstd --long=31` writes. Memory is used only as needed.
+
+
+def codec_of(path: str) -> str | None:
+    if path.startswith(("http://", "https://")):
+        path = path.partition("?")[0]
+    lowered = path.lower().replace(".zstd", ".zst")
+    return next((codec for codec, suffix in SUFFIXES.items() if lowered.endswith(suffix)), None)
+
+
+def open_compressed(file: IO[bytes], codec: str, mode: Literal["rb", "wb"]) -> IO[bytes]:
+    """Closing the result leaves `file` open. Codecs are imported on use, for a quick start."""
+    opened: Any
+    if codec == "gzip":
+        # With no name or time in the header, equal records give equal files.
+        opened = import_module("gzip").GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
+    elif mode == "rb":
+        opened = _Members(file, codec)
+    elif codec == "deflate":
+        opened = _ZlibWriter(file)
+    else:
+        opened = import_module(_MODULES[codec]).open(file, mode)
+    return cast(IO[bytes], opened if mode == "rb" else io.BufferedWriter(opened, _BUFFER_BYTES))
+
+
+def inflated(file: IO[bytes], path: str) -> IO[bytes]:
+    """A file's bytes, decompressed if its name says so."""
+    codec = codec_of(path)
+    # Some tools name a Parquet file `.parquet.gz` for the codec that is used inside it.
+    if not codec or cast(io.BufferedReader, file).peek(4).startswith(b"PAR1"):
+        return file
+    return io.BufferedReader(_Inflated(file, path, codec), _BUFFER_BYTES)
+
+
+class _Inflated(io.RawIOBase):
+    """Gives a codec's errors the file's name."""
+
+    def __init__(self, file: IO[bytes], path: str, codec: str) -> None:
+        self._file = cast(io.BufferedIOBase, open_compressed(file, codec, "rb"))
+        self._path = path
+        self._codec = codec
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._file.readinto(buffer)
+        except Exception as error:
+            is_codecs = type(error).__name__ in ("LZMAError", "ZstdError", "BadGzipFile")
+            is_bz2s = type(error) is OSError and not error.errno
+            if not (is_codecs or is_bz2s or isinstance(error, EOFError | zlib.error)):
+                raise
+            message = f"{self._path} is cut short or is not {self._codec}: {describe(error)}"
+            raise BadInput(message) from None
+
+
+class _Members(io.RawIOBase):
+    """Compressed streams end to end.
+
+    Python's own bz2 and xz files take a damaged later stream for the end of the file.
+    """
+
+    def __init__(self, file: IO[bytes], codec: str) -> None:
+        self._file = file
+        self._codec = codec
+        self._stream = _decompressor(codec)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._stream.eof:
+                if not (packed := self._after_padding(self._stream.unused_data)):
+                    return 0
+                self._stream = _decompressor(self._codec)
+            elif self._stream.needs_input and not (packed := self._file.read(_BUFFER_BYTES)):
+                raise EOFError("the stream has no end")
+            if data := self._stream.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+
+    def _after_padding(self, held: bytes) -> bytes:
+        """The start of the next stream. xz allows zero bytes before it, in fours."""
+        zeros = 0
+        while held := held or self._file.read(_BUFFER_BYTES):
+            rest = held.lstrip(b"\0") if self._codec == "xz" else held
+            zeros, held = zeros + len(held) - len(rest), rest
+            if held:
+                break
+        if zeros % 4:
+            raise EOFError("the padding after a stream is cut")
+        return held
+
+
+def _decompressor(codec: str) -> Any:
+    if codec == "deflate":
+        return _ZlibDecompressor()
+    module = import_module(_MODULES[codec])
+    if codec == "zstd":
+        window = {module.DecompressionParameter.window_log_max: _ZSTD_WINDOW_LOG}
+        return module.ZstdDecompressor(options=window)
+    return module.BZ2Decompressor() if codec == "bz2" else module.LZMADecompressor()
+
+
+class _ZlibDecompressor:
+    """For Hadoop's `.deflate`, with the interface that the other codecs' decompressors share."""
+
+    def __init__(self) -> None:
+        self.eof, self.needs_input, self.unused_data = False, True, b""
+        self._stream = zlib.decompressobj()
+
+    def decompress(self, packed: bytes, most: int) -> bytes:
+        data = self._stream.decompress(self._stream.unconsumed_tail + packed, most)
+        self.eof, self.unused_data = self._stream.eof, self._stream.unused_data
+        self.needs_input = len(data) < most
+        return data
+
+
+class _ZlibWriter(io.RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._stream = zlib.compressobj()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._file.write(self._stream.compress(data))
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._file.write(self._stream.flush())

@@ -1,0 +1,117 @@
+"""Errors, sorted by what the caller should do. Each has one REST code and status."""
+
+import errno
+from typing import ClassVar
+
+
+class Error(Exception):
+    """The base of every error that asyncmr raises on purpose."""
+
+    code = "error"
+    http_status: ClassVar[int] = 500
+
+
+class InvalidRequest(Error, ValueError):
+    """The request cannot work as written: fix it."""
+
+    code = "invalid"
+    http_status = 400
+
+
+class TooLarge(InvalidRequest):
+    """The request is past one of the stated limits."""
+
+    code = "too_large"
+    http_status = 413
+
+
+class Unauthorized(Error):
+    """The token is missing or wrong."""
+
+    code = "unauthorized"
+    http_status = 401
+
+
+class NotFound(Error, FileNotFoundError):
+    """No such path, job or worker."""
+
+    code = "not_found"
+    http_status = 404
+
+
+class Conflict(Error):
+    """The request does not fit what is there now."""
+
+    code = "conflict"
+    http_status = 409
+
+
+class AlreadyExists(Conflict, FileExistsError):
+    """The path is taken."""
+
+    code = "exists"
+
+
+class PreconditionFailed(Conflict):
+    """What is at the path is not what the request's `If-` header asks for."""
+
+    code = "precondition_failed"
+    http_status = 412
+
+
+class Unavailable(Error):
+    """A machine cannot be reached, or the cluster has too few: try again later."""
+
+    code = "unavailable"
+    http_status = 503
+
+
+class NoSpace(Error):
+    """The workers' disks are full."""
+
+    code = "no_space"
+    http_status = 507
+    ERRNOS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+
+class DataLost(Error):
+    """No worker has a good replica of a block."""
+
+    code = "data_lost"
+    http_status = 502
+
+
+class BadInput(Error):
+    """A job's input cannot be read in its format, so trying again would not help."""
+
+    code = "bad_input"
+    http_status = 422
+
+
+_SENT = (
+    InvalidRequest,
+    TooLarge,
+    Unauthorized,
+    NotFound,
+    Conflict,
+    AlreadyExists,
+    PreconditionFailed,
+    Unavailable,
+    NoSpace,
+    DataLost,
+    BadInput,
+)
+
+
+def from_code(code: str, message: str) -> Error:
+    error = next((kind for kind in _SENT if kind.code == code), Error)(message)
+    error.code = code
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """Some errors, such as timeouts, have no text of their own."""
+    text = str(error) or type(error).__name__
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        return f"{text}; to trust a private authority, give the caller ASYNCMR_TLS_CA"
+    return text

@@ -1,0 +1,174 @@
+"""What an input names: a file, a directory, or a pattern of `* ? [] {}` and `**`."""
+
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import translate
+from functools import cache, lru_cache
+from itertools import product
+from posixpath import basename, dirname, join
+
+from asyncmr.base import limits, paths
+from asyncmr.base.errors import InvalidRequest, NotFound
+from asyncmr.base.paths import Node, Tree
+
+# A pattern is a list of items. An item is a character, a wildcard, or the alternatives in braces.
+Items = list["str | list[Items]"]
+
+_TOKEN = re.compile(r"\[!?+\]?+[^]{},/]*\]|.", re.DOTALL)
+_WILDCARD = re.compile(r"[*?\[]")
+_ANY_DEPTH = "**"
+_BRACE_DEPTH = 32
+# Up to this many alternatives are tried in turn, so that their files come in the order written.
+# With more, each name is matched once against them all, and files come in name order.
+_FEW_ALTERNATIVES = 64
+
+
+def input_files(tree: Tree, pattern: str, hidden: list[str]) -> list[Node]:
+    """Each file once. The hidden names that were left out are added to `hidden`."""
+    skipped: list[str] = []
+    matches = glob(tree, pattern, skipped)
+    if not matches:
+        reason = f", since {skipped[0]} and all names like it are hidden" if skipped else ""
+        raise NotFound(f"the input {pattern} does not exist{reason}")
+    files = dict.fromkeys(f for node in matches for f in paths.files_under(tree, node, skipped))
+    taken = {node.path for node in (*matches, *files)}
+    hidden += [path for path in dict.fromkeys(skipped) if path not in taken]
+    return list(files)
+
+
+def glob(tree: Tree, pattern: str, hidden: list[str] | None = None) -> list[Node]:
+    """What a path or a pattern names. A path that exists is never a pattern."""
+    if node := tree.stat(pattern):
+        return [node]
+    choices = expand_braces(pattern)
+    if len(choices) > _FEW_ALTERNATIVES and _WILDCARD.search(pattern):
+        choices = _spelled(_parse(pattern), only_with_slashes=True)
+    search = _Search(tree, [] if hidden is None else hidden)
+    return list(dict.fromkeys(node for choice in choices for node in search.match(choice)))
+
+
+class _Search:
+    def __init__(self, tree: Tree, hidden: list[str]) -> None:
+        self._tree = tree
+        self._hidden = hidden
+        # The alternatives of a pattern share their directories.
+        self._children = cache(lambda path: list(tree.children(path)))
+        self._directories = cache(self._find_directories)
+
+    def match(self, pattern: str) -> Iterator[Node]:
+        if _is_plain(pattern):
+            yield from filter(None, [self._tree.stat(pattern)])
+            return
+        wanted = basename(pattern)
+        for parent in self._directories(dirname(pattern)):
+            if exact := self._tree.stat(join(parent.path, wanted)):
+                yield exact
+            elif not _is_plain(wanted):
+                yield from self._matching_children(parent, wanted)
+
+    def _matching_children(self, parent: Node, wanted: str) -> Iterator[Node]:
+        matches = _matcher(wanted)
+        for child in self._children(parent.path):
+            if matches(name := basename(child.path)):
+                if paths.is_hidden(name) and not _asks_for_hidden(_parse(wanted)):
+                    self._hidden.append(child.path)
+                else:
+                    yield child
+
+    def _find_directories(self, pattern: str) -> list[Node]:
+        if basename(pattern) != _ANY_DEPTH:
+            return [node for node in self.match(pattern) if node.is_directory]
+        found: dict[Node, None] = {}
+        waiting = self._directories(dirname(pattern))[::-1]
+        while waiting:
+            if (directory := waiting.pop()) not in found:
+                found[directory] = None
+                inner = [child for child in self._children(directory.path) if child.is_directory]
+                for child in reversed(inner):
+                    if paths.is_hidden(basename(child.path)):
+                        self._hidden.append(child.path)
+                    else:
+                        waiting.append(child)
+        return list(found)
+
+
+def expand_braces(pattern: str) -> list[str]:
+    return _spelled(_parse(pattern), only_with_slashes=False)
+
+
+def _spelled(items: Items, only_with_slashes: bool) -> list[str]:
+    """A pattern for each choice among the alternatives, or among those that hold a slash."""
+    parts, count = [[""]], 1
+    for item in items:
+        choices = [item] if isinstance(item, str) else []
+        for alternative in () if choices else item:
+            choices += _spelled(list(alternative), only_with_slashes)
+        if only_with_slashes and len(choices) > 1 and "/" not in "".join(choices):
+            choices = ["{" + ",".join(choices) + "}"]
+        if (count := count * len(choices)) > limits.GLOB_ALTERNATIVES:
+            most = limits.GLOB_ALTERNATIVES
+            raise InvalidRequest(f"a pattern may have at most {most:,} alternatives")
+        if len(choices) == len(parts[-1]) == 1:
+            parts[-1][0] += choices[0]
+        else:
+            parts.append(choices)
+    return list(dict.fromkeys(map("".join, product(*parts))))
+
+
+@lru_cache(256)
+def _parse(pattern: str) -> Items:
+    """A brace without a partner is an ordinary character."""
+    items: Items = []
+    opened: list[int] = []
+    for token in _TOKEN.findall(pattern):
+        if token == "}" and opened:
+            start = opened.pop()
+            alternatives: list[Items] = [[]]
+            for item in items[start + 1 :]:
+                alternatives.append([]) if item == "," else alternatives[-1].append(item)
+            items[start:] = [alternatives]
+            continue
+        if token == "{":
+            opened.append(len(items))
+        if len(opened) > _BRACE_DEPTH:
+            raise InvalidRequest(f"a pattern may nest braces at most {_BRACE_DEPTH} deep")
+        items.append(token)
+    return items
+
+
+def _is_plain(pattern: str) -> bool:
+    return not (_WILDCARD.search(pattern) or ("{" in pattern and _has_braces(_parse(pattern))))
+
+
+def _has_braces(items: Items) -> bool:
+    return any(isinstance(item, list) for item in items)
+
+
+def _asks_for_hidden(items: Items) -> bool:
+    first = items[0] if items else ""
+    return paths.is_hidden(first) if isinstance(first, str) else any(map(_asks_for_hidden, first))
+
+
+@lru_cache(256)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    if _has_braces(items := _parse(pattern)):
+        return lambda name: len(name) in _ends(items, name, {0})
+    return re.compile(translate(pattern)).match
+
+
+def _ends(items: Items, name: str, positions: set[int]) -> set[int]:
+    """Where in the name a match of the items can end, if it starts at any of these positions.
+
+    A regular expression would try the alternatives one by one, and they multiply.
+    """
+    for item in items:
+        if not positions:
+            break
+        if isinstance(item, list):
+            positions = set().union(*(_ends(choice, name, positions) for choice in item))
+        elif item == "*":
+            positions = set(range(min(positions), len(name) + 1))
+        else:
+            matches = _matcher(item)
+            positions = {at + 1 for at in positions if matches(name[at : at + 1])}
+    return positions

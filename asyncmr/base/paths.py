@@ -1,0 +1,158 @@
+"""Path rules for every file system: how a path is spelled, and what an output may replace."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from posixpath import basename, dirname, join
+from typing import Any, NamedTuple, Protocol
+
+from asyncmr.base import limits
+from asyncmr.base.compression import SUFFIXES
+from asyncmr.base.errors import AlreadyExists, Conflict, InvalidRequest
+
+# Not listed in `/`. It holds what the coordinator cleans up by itself.
+SYSTEM = "/.asyncmr"
+STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
+SUCCESS, REJECTS = "_SUCCESS", "_rejects"
+
+_EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
+_FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_PASSWORD = re.compile(r"(?<=://)([^/:\s]*):[^/\s]*@")
+_PART = rf"part-([mr]-)?\d{{5,}}({'|'.join(map(re.escape, SUFFIXES.values()))})?"
+_WRITTEN_BY_JOBS = re.compile(rf"{_PART}|{SUCCESS}|{REJECTS}|\.({_PART}|{SUCCESS})\.crc")
+
+
+class Node(NamedTuple):
+    path: str
+    is_directory: bool
+    size: int
+
+
+class Tree(Protocol):
+    """The little that these rules need of a file system."""
+
+    def stat(self, path: str) -> Node | None: ...
+
+    def children(self, path: str) -> Iterable[Node]:
+        """A directory's entries, in name order."""
+
+
+def is_external(path: str) -> bool:
+    return bool(_EXTERNAL.match(path))
+
+
+def is_web_address(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
+
+
+def local_path(path: str) -> str | None:
+    """The path on this machine that a `file:` path names."""
+    return re.sub("^file:(//)?", "", path) if path.startswith("file:") else None
+
+
+def as_local(path: str | os.PathLike[str]) -> str:
+    """The `file:` path for a path on this machine. A URL stays as it is."""
+    if not (path := os.fspath(path)):
+        raise InvalidRequest("a path cannot be empty")
+    path = local_path(path) or path
+    return path if is_external(path) else "file:" + os.path.abspath(os.path.expanduser(path))
+
+
+def listed(given: Any) -> list[Any]:
+    """One path or several, as a list."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def mapped(change: Callable[[Any], str], inputs: Any) -> Any:
+    """Inputs in any shape that `submit` takes, with each path changed."""
+    if isinstance(inputs, str | os.PathLike):
+        return change(inputs)
+    if isinstance(inputs, Mapping):
+        return {name: mapped(change, named) for name, named in inputs.items()}
+    if not isinstance(inputs, Iterable):
+        raise InvalidRequest(f"{inputs!r:.80} is not a path")
+    return [mapped(change, item) for item in inputs]
+
+
+def display(path: str) -> str:
+    return local_path(path) or without_passwords(path)
+
+
+def without_passwords(text: str) -> str:
+    """Hides the password of each URL in it."""
+    return _PASSWORD.sub(r"\1:***@", text)
+
+
+def normalize(path: str) -> str:
+    """A cluster path in its one spelling."""
+    if _FORBIDDEN.search(path):
+        raise InvalidRequest(f"the path {path!r:.200} has a control character or is not UTF-8")
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names:
+        raise InvalidRequest(f"the path {path!r:.200} contains '..'")
+    if len(path.encode()) > limits.PATH_BYTES or len(names) > limits.PATH_DEPTH:
+        raise InvalidRequest(
+            f"a path may have at most {limits.PATH_BYTES} bytes and {limits.PATH_DEPTH} parts"
+        )
+    return "/" + "/".join(names)
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The directories above a path, nearest first."""
+    while (parent := dirname(path)) != path:
+        yield (path := parent)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(("_", "."))
+
+
+def is_written_by_jobs(path: str) -> bool:
+    return bool(_WRITTEN_BY_JOBS.fullmatch(basename(path)))
+
+
+def files_under(tree: Tree, node: Node, hidden: list[str] | None = None) -> Iterator[Node]:
+    """A file itself, or a directory's files, recursively and in name order.
+
+    If `hidden` is given, hidden names are left out and added to it.
+    """
+    if not node.is_directory:
+        yield node
+        return
+    for child in tree.children(node.path):
+        if hidden is not None and is_hidden(basename(child.path)):
+            hidden.append(child.path)
+        else:
+            yield from files_under(tree, child, hidden)
+
+
+def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]) -> None:
+    """Refuse an output unless it is new, or may be replaced without losing anything else."""
+    node = tree.stat(output)
+    if node is None:
+        above = next(filter(None, map(tree.stat, filter(None, ancestors(output)))), None)
+        if above and not above.is_directory:
+            raise Conflict(f"the output {output} cannot be made: {above.path} is a file")
+        return
+    if not overwrite:
+        raise AlreadyExists(f"the output {output} already exists; give overwrite to replace it")
+    if held := next((path for path in inputs if is_within(path, output)), None):
+        raise Conflict(f"the output {output} holds the input {held}, so it is not replaced")
+    if node.is_directory and not list(tree.children(output)):
+        return
+    if not node.is_directory or not tree.stat(join(output, SUCCESS)):
+        raise Conflict(f"{output} is not an earlier job's output, so it is not replaced")
+    for file in files_under(tree, node):
+        if not is_written_by_jobs(file.path):
+            raise Conflict(f"{output} is not replaced: no job wrote {file.path}")
+
+
+def check_published(tree: Tree, output: str, sizes: Mapping[str, int]) -> None:
+    """With the staged parts gone, either an earlier attempt published them or they are lost."""
+    for name, size in {SUCCESS: 0, **sizes}.items():
+        if not (node := tree.stat(join(output, name))) or node.size != size:
+            raise Conflict(f"the job's hidden directory beside {output} was removed while it ran")

@@ -1,0 +1,117 @@
+"""Python values as msgpack, with their types kept.
+
+None, bool, 64-bit int, float, str, bytes, list and dict are plain msgpack. A tuple is an array
+whose first item is the empty extension 1, so (7,) is 92 C7 00 01 07. Anything else is extension 2,
+holding a pickle.
+"""
+
+import io
+import pickle
+from collections.abc import Iterator
+from typing import IO, Any
+from weakref import WeakValueDictionary
+
+import cloudpickle
+import msgpack
+
+from asyncmr.base import limits
+
+_TUPLE_MARK = msgpack.ExtType(1, b"")
+_PICKLE = 2
+
+# Classes that travelled with a job cannot be imported. Naming them keeps their whole
+# definition out of every value.
+_shipped_classes: WeakValueDictionary[tuple[str, str], type] = WeakValueDictionary()
+
+
+def register_classes(shipped: list[Any]) -> None:
+    for cls in shipped:
+        if isinstance(cls, type):
+            _shipped_classes[cls.__module__, cls.__qualname__] = cls
+
+
+def find_class(module: str, name: str) -> Any:
+    """Stored pickles call this function: its name and home are part of the format."""
+    return _shipped_classes.get((module, name)) or pickle.Unpickler(io.BytesIO()).find_class(
+        module, name
+    )
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type):
+            name = obj.__module__, obj.__qualname__
+            if _shipped_classes.get(name) is obj:
+                return find_class, name
+        return super().reducer_override(obj)
+
+
+def check_not_iterator(value: Any) -> None:
+    if isinstance(value, Iterator):
+        raise TypeError("an iterator cannot be a value; yield list(values) instead")
+
+
+def _extend(value: Any) -> Any:
+    if type(value) is tuple:
+        return [_TUPLE_MARK, *value]
+    check_not_iterator(value)
+    out = io.BytesIO()
+    _Pickler(out, protocol=5).dump(value)
+    return msgpack.ExtType(_PICKLE, out.getvalue())
+
+
+def _guard(value: Any) -> Any:
+    """Pickle what msgpack would accept without asking `_extend`, but not give back as it was."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind(map(_guard, value))
+    if kind is dict:
+        return dict(zip(map(_guard, value), map(_guard, value.values()), strict=True))
+    return _extend(value) if kind is bytearray or kind is msgpack.ExtType else value
+
+
+def _restore_extension(code: int, data: bytes) -> Any:
+    if code == _PICKLE:
+        return pickle.loads(data)
+    return _TUPLE_MARK if (code, data) == _TUPLE_MARK else msgpack.ExtType(code, data)
+
+
+def _restore_tuple(items: list[Any]) -> Any:
+    return tuple(items[1:]) if items and items[0] is _TUPLE_MARK else items
+
+
+_READ_OPTIONS = {
+    "ext_hook": _restore_extension,
+    "list_hook": _restore_tuple,
+    "strict_map_key": False,
+    "unicode_errors": "surrogatepass",
+}
+
+
+def pack_value(value: Any) -> bytes:
+    try:
+        value = _guard(value)
+    except RecursionError:
+        raise ValueError("a value contains itself, or is nested too deeply") from None
+    packed: bytes = msgpack.packb(
+        value, default=_extend, strict_types=True, unicode_errors="surrogatepass", buf_size=256
+    )
+    return packed
+
+
+def unpack_value(data: bytes) -> Any:
+    return msgpack.unpackb(data, **_READ_OPTIONS)
+
+
+def unpack_values(file: IO[bytes]) -> Iterator[Any]:
+    """Every value in a file. Unlike a bare `Unpacker`, this notices a cut last value."""
+    unpacker = msgpack.Unpacker(max_buffer_size=2 * limits.RECORD_BYTES, **_READ_OPTIONS)
+    fed = whole = 0
+    while data := file.read(1 << 18):
+        unpacker.feed(data)
+        fed += len(data)
+        for value in unpacker:
+            whole = unpacker.tell()
+            yield value
+    if whole != fed:
+        raise EOFError(f"the data ends inside the value at byte {whole:,}")

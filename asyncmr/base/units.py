@@ -1,0 +1,30 @@
+"""Sizes as people write and read them."""
+
+import re
+
+from asyncmr.base.errors import InvalidRequest
+
+_SIZE = re.compile(
+    r"\s*([0-9]{1,18})(?:\.([0-9]{1,18}))?\s*(?:([kmgt])(i?b?)|b)?\s*", re.I | re.ASCII
+)
+
+
+def parse_size(size: int | str) -> int:
+    """Bytes. `KB` is 1000; `KiB` and a bare `K` are 1024."""
+    if isinstance(size, int):
+        return size
+    match = _SIZE.fullmatch(size)
+    if not match:
+        raise InvalidRequest(f"{size!r:.80} is not a size; write one like 4096, 64MB or 256MiB")
+    whole, decimals, prefix, unit = match.groups("")
+    base = 1000 if unit.lower() == "b" else 1024
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(int(whole + decimals) * base**power // 10 ** len(decimals))
+
+
+def format_size(size_bytes: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if size_bytes < 1024 or unit == "TiB":
+            break
+        size_bytes /= 1024
+    return f"{size_bytes:.0f} B" if unit == "B" else f"{size_bytes:.1f} {unit}"

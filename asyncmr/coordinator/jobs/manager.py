@@ -1,0 +1,300 @@
+"""The shell around the scheduler: it feeds it events, stores its decisions and carries them out."""
+
+import asyncio
+import logging
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from random import Random
+
+from asyncmr.base import clock, errors
+from asyncmr.base.background import Background, Signal
+from asyncmr.base.units import format_size
+from asyncmr.coordinator.block_manager import BlockManager
+from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.coordinator.jobs import job_store, launches, submission
+from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.scheduler import planning, status
+from asyncmr.scheduler.actions import Finish, Start, Stop, Store, StoreCommit, StoreStage
+from asyncmr.scheduler.core import Scheduler
+from asyncmr.scheduler.model import Attempt, Job, Worker
+from asyncmr.storage.metadata.database import Database, Transaction
+from asyncmr.wire import protocol, web
+from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
+from asyncmr.wire.options import Settings
+from asyncmr.wire.protocol import AttemptEnded, Heartbeat, Hello
+from asyncmr.wire.tasks import Outcome, TaskFailure, TaskResult
+
+log = logging.getLogger("asyncmr")
+_REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
+_PLANNING_S = 10.0
+_CANCELLING_S = 30.0
+_PATH_ERRORS = errors.NotFound.code, errors.AlreadyExists.code, errors.Conflict.code
+
+
+class JobManager:
+    def __init__(
+        self,
+        config: CoordinatorConfig,
+        database: Database,
+        members: Membership,
+        blocks: BlockManager,
+    ) -> None:
+        self.scheduler = Scheduler(blocks.holder_names, Random(), config.queues)
+        self.active: dict[str, Job] = {}  # Until their end is durable.
+        self.ended = Counter(succeeded=0, failed=0, cancelled=0)
+        self._config = config
+        self._database = database
+        self._members = members
+        self._blocks = blocks
+        self._changed = Signal()
+        self._unstored_ends: dict[str, str] = {}  # Jobs whose end cannot be stored yet, and why.
+        self._stages_stored = database.flush()
+        self._background = Background()
+
+    async def load(self) -> None:
+        self.scheduler.is_paused = True
+        for stored in await self._database.run(job_store.unfinished):
+            self._take_up(stored)
+        self._background.start(self._resume())
+
+    async def _resume(self) -> None:
+        # A task that must not run twice at once may be running on a worker that has not reported.
+        may_hurry = all(job.stages[-1].settings.speculative for job in self.active.values())
+        await self._members.changed.until(
+            self._members.has_settled, _REJOIN_S if may_hurry else None
+        )
+        self.scheduler.resume(clock.now())
+        self.act()
+
+    def _take_up(self, stored: job_store.StoredJob) -> None:
+        if stored.job.id not in self.active:
+            self.active[stored.job.id] = stored.job
+            self.scheduler.take_up(stored.job, stored.stages, stored.commits)
+            self.act()
+
+    async def submit(self, request: JobRequest, once: Once) -> str:
+        def store(tx: Transaction) -> tuple[str, list[job_store.StoredJob]]:
+            job_id = once.apply(tx, lambda tx: submission.submit(tx, request))
+            return job_id, job_store.unfinished(tx, job_id)
+
+        self._check_resources(Settings.of(request))
+        job_id, found = await self._database.run(store)
+        for stored in found:
+            log.info("job %s submitted", job_id)
+            self._take_up(stored)
+            await self._await_plan(self.active[job_id])
+        return job_id
+
+    def _check_resources(self, settings: Settings) -> None:
+        if settings.queue not in self._config.queues:
+            known = ", ".join(self._config.queues)
+            raise errors.InvalidRequest(f"there is no queue {settings.queue!r}; there are: {known}")
+        # A worker that has not reported since the start has no slots yet, and may have any number.
+        offers = {(m.slots, m.memory_bytes) for m in self._members.by_name.values() if m.slots}
+        cpus, memory = settings.task_cpus, settings.task_memory or 0
+        fits = any(cpus <= slots and memory <= offered for slots, offered in offers)
+        if offers and not fits and self._members.has_settled():
+            slots, offered = max(offers)
+            raise errors.InvalidRequest(
+                f"no worker could run a task that needs {cpus} CPUs (task_cpus) and "
+                f"{format_size(memory)} of memory (task_memory); "
+                f"the largest offers {slots} and {format_size(offered)}"
+            )
+
+    def queues(self) -> list[QueueStatus]:
+        busy = self.scheduler.shares().by_queue
+        jobs = Counter(job.queue for job in self.scheduler.jobs.values())
+        weights = self._config.queues.items()
+        return [QueueStatus(name, weight, jobs[name], busy[name]) for name, weight in weights]
+
+    async def _await_plan(self, job: Job) -> None:
+        """Only a worker can load the job or see outside files, so its verdict is waited for."""
+
+        def is_judged() -> bool:
+            return bool(job.plan) or job.id not in self.active or not self.scheduler.workers
+
+        await self._changed.until(is_judged, _PLANNING_S)
+        if job.error and not job.plan and job.error.code in _PATH_ERRORS:
+            raise errors.from_code(job.error.code, job.error.message)
+
+    async def cancel(self, job_id: str) -> JobStatus:
+        if job := self.scheduler.jobs.get(job_id):
+            self.scheduler.cancel(job, clock.now())
+            self.act()
+        await self._changed.until(partial(self._has_tried_to_end, job_id), _CANCELLING_S)
+        if reason := self._unstored_ends.get(job_id):
+            raise errors.Unavailable(
+                f"job {job_id} has stopped, but that cannot be stored: {reason}. "
+                "If the coordinator is restarted before it can be, the job goes on"
+            )
+        return await self.status(job_id)
+
+    def _has_tried_to_end(self, job_id: str) -> bool:
+        return job_id not in self.active or job_id in self._unstored_ends
+
+    async def wind_up(self) -> None:
+        """Leave no job half done, in a cluster that will never be started again."""
+        for job_id in list(self.active):
+            with suppress(errors.Error):  # One that is publishing its output may finish that.
+                await self.cancel(job_id)
+            await self.wait(job_id, _CANCELLING_S)
+
+    async def wait(self, job_id: str, timeout_s: float | None = None) -> None:
+        await self._changed.until(lambda: job_id not in self.active, timeout_s)
+
+    async def status(self, job_id: str) -> JobStatus:
+        """Shows nothing that is not yet durable."""
+        if job := self.scheduler.jobs.get(job_id):
+            found = status.job_status(job, self.scheduler.workers.values())
+            await self._database.flush()
+            return found
+        await self._changed.until(partial(self._has_tried_to_end, job_id))
+        if job := self.active.get(job_id):
+            found = status.job_status(job, ())
+            found.waiting_for = (
+                f"its end ({found.state}) to be stored: {self._unstored_ends[job_id]}"
+            )
+            found.state, found.ended, found.error = "running", None, None
+            return found
+        return await self._database.run(job_store.final_status, job_id)
+
+    async def tasks(self, job_id: str) -> TaskList:
+        if job := self.active.get(job_id):
+            found = status.task_list(job)
+            await self._database.flush()
+            return found
+        return await self._database.run(job_store.final_tasks, job_id)
+
+    async def page(self, after: str | None, limit: int) -> JobList:
+        rows = await self._database.run(job_store.page, after, limit + 1)
+        found = await asyncio.gather(
+            *(self.status(job) for job, ended in rows[:limit] if not ended)
+        )
+        running = {job.id: job for job in found}
+        jobs = [ended or running[job_id] for job_id, ended in rows[:limit]]
+        return JobList(jobs, jobs[-1].id if len(rows) > limit else None)
+
+    def attempt(self, name: str) -> Attempt | None:
+        job = self.active.get(name.partition(".")[0])
+        return job.running.get(name) if job else None
+
+    def replication_of(self, job: Job) -> int:
+        return job.stages[-1].settings.replication or self._config.replication
+
+    def welcome(self, member: Member, hello: Hello) -> None:
+        worker = Worker(
+            member.name, member.rack, member.slots, member.memory_bytes, member.draining
+        )
+        self.scheduler.worker_joined(worker, hello.attempts, hello.map_outputs, clock.now())
+        self.act()
+
+    def lost(self, member: Member) -> None:
+        if member.name in self.scheduler.workers:
+            self.scheduler.worker_left(member.name, clock.now())
+            self.act()
+
+    def heard(self, member: Member, message: Heartbeat | AttemptEnded) -> None:
+        if isinstance(message, Heartbeat):
+            for name, progress in message.progress.items():
+                self.scheduler.progressed(member.name, name, progress)
+            return
+        attempt, outcome = self.scheduler.running(member.name, message.attempt), message.outcome
+        if attempt and isinstance(outcome, TaskResult) and outcome.plan:
+            self._background.start(self._complete_plan(member, attempt, outcome))
+        else:
+            self._ended(member, message.attempt, outcome)
+
+    async def _complete_plan(self, member: Member, attempt: Attempt, result: TaskResult) -> None:
+        job, plan = attempt.task.stage.job, result.plan
+        assert plan, "only the result of a plan is completed"
+        outcome: Outcome = result
+        try:
+            for step in plan.steps:
+                self._check_resources(step.settings)
+            complete = submission.complete_plan
+            result.plan = await self._database.run(complete, job.spec, job.inputs, plan)
+        except Exception as error:  # Unreported, the plan would seem to run for ever.
+            known = _as_ours(error)
+            outcome = TaskFailure("job", known.code, str(known))
+        self._ended(member, attempt.status.id, outcome)
+
+    def _ended(self, member: Member, name: str, outcome: Outcome) -> None:
+        if isinstance(outcome, TaskFailure):
+            log.warning("attempt %s failed on %s: %s", name, member.name, outcome.code)
+        self.scheduler.attempt_ended(member.name, name, outcome, clock.now())
+        self.act()
+        self._database.flush().add_done_callback(lambda _: member.send(protocol.Acknowledge(name)))
+        self._changed.notify()
+
+    def tick(self) -> None:
+        self.scheduler.tick(clock.now())
+        self.act()
+
+    def act(self) -> None:
+        actions = self.scheduler.actions(clock.now())
+        if changes := [action for action in actions if isinstance(action, Store)]:
+            stored = self._database.run(job_store.apply, changes)
+            stored.add_done_callback(partial(self._check_stored, changes))
+            if any(isinstance(change, StoreStage) for change in changes):
+                self._stages_stored = stored
+        for action in actions:
+            match action:
+                case Start(attempt):
+                    launch = launches.launch_of(attempt, self._blocks.holders, self._peer_of)
+                    self._members.send(attempt.worker.name, self._stages_stored)
+                    self._members.send(attempt.worker.name, launch)
+                case Stop(worker, name):
+                    self._members.send(worker, protocol.Kill(name))
+                case Finish(job):
+                    self._background.start(self._finish(job))
+
+    def _peer_of(self, name: str) -> protocol.Peer:
+        return self._members.by_name[name].peer
+
+    def _check_stored(self, changes: list[Store], stored: asyncio.Future[None]) -> None:
+        """A job whose record has a gap could not be recovered, so it may not go on."""
+        if error := stored.exception():
+            failure = web.info(errors.Error(f"the coordinator cannot store the job: {error}"))
+            for change in changes:
+                job = (change.task.stage if isinstance(change, StoreCommit) else change.stage).job
+                if job.ended is None:
+                    self.scheduler.fail(job, failure, clock.now())
+            self.act()
+
+    async def _finish(self, job: Job) -> None:
+        while job.id in self.active:
+            try:
+                await self._database.run(self._store_end, job)
+                del self.active[job.id]
+            except Exception as error:
+                # An output that is refused fails the job. A bad disk only delays its end.
+                if job.error or isinstance(error, errors.NoSpace | errors.Unavailable):
+                    self._unstored_ends[job.id] = str(error)
+                    self._changed.notify()
+                    await asyncio.sleep(1)
+                else:
+                    job.error = web.info(_as_ours(error))
+        self._unstored_ends.pop(job.id, None)
+        log.info("job %s %s", job.id, f"ended: {job.error.code}" if job.error else "succeeded")
+        self.ended[status.state_of(job)] += 1
+        self._changed.notify()
+        for member in self._members.by_name.values():
+            member.send(protocol.EndJob(job.id))
+
+    def _store_end(self, tx: Transaction, job: Job) -> None:
+        """The scheduler has let go of the job, so it is safe to read on the database's thread."""
+        if not job.error and not job.spec.has_external_output:
+            submission.check_output(tx, job.spec, job.inputs, job.stages[-1].settings.overwrite)
+            files = planning.output_files(job)
+            job_store.publish(tx, job.spec.output, files, self.replication_of(job))
+        job_store.end(tx, status.job_status(job, ()), status.task_list(job))
+
+    async def close(self) -> None:
+        self.scheduler.is_paused = True
+        await self._background.close()
+
+
+def _as_ours(error: Exception) -> errors.Error:
+    return error if isinstance(error, errors.Error) else errors.Error(repr(error))

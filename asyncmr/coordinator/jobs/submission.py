@@ -1,0 +1,155 @@
+"""Turning a request into a stored job: finding what it names, and holding those blocks."""
+
+import secrets
+import time
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from posixpath import basename, dirname, join, relpath
+
+import msgspec
+
+from asyncmr.base import clock, globs, limits, paths
+from asyncmr.base.errors import InvalidRequest, NotFound, TooLarge
+from asyncmr.coordinator.jobs import job_store
+from asyncmr.jobs import bundle
+from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
+from asyncmr.storage.metadata import block_references, trash
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.storage.metadata.namespace import Tree
+from asyncmr.wire.api import JobRequest
+from asyncmr.wire.tasks import File, Hidden, JobSpec, Plan, Shipped
+
+
+def _normalize(path: str) -> str:
+    return path if paths.is_external(path) else paths.normalize(path)
+
+
+def new_job_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
+def submit(tx: Transaction, request: JobRequest) -> str:
+    job_id = new_job_id()
+    tree = Tree(tx)
+    hidden: list[str] = []
+    inputs = {
+        pattern: list(map(tree.snapshot, globs.input_files(tree, _normalize(pattern), hidden)))
+        for pattern in request.inputs()
+        if not paths.is_external(pattern)
+    }
+    spec = JobSpec(
+        id=job_id,
+        request=msgspec.structs.replace(request, params=None),
+        output=_normalize(request.output or join(paths.RESULTS, job_id)),
+        code=_code(tree, request.job),
+        side_files=_side_files(tree, request.files or [], "/"),
+        submitted=clock.now(),
+        params=msgspec.json.encode(request.params),
+        hidden=Hidden.of(hidden),
+    )
+    if spec.output in ("/", paths.SYSTEM):
+        raise InvalidRequest(f"the output cannot be {spec.output}")
+    # If only the job's class could allow it, an existing output is judged once that is loaded.
+    if request.overwrite is not None or not spec.code:
+        check_output(tx, spec, inputs, bool(request.overwrite))
+
+    shipped = [item.file for item in spec.code + spec.side_files]
+    _hold(tx, job_id, [*shipped, *(file for files in inputs.values() for file in files)])
+    for folder in {_staging_folder(file.path) for file in shipped} - {""}:
+        trash.delete(tx, folder)
+    job_store.insert(tx, spec, inputs)
+    return job_id
+
+
+def complete_plan(
+    tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], plan: Plan
+) -> Plan:
+    """Act on the options that only the job's class knew."""
+    check_output(tx, spec, inputs, plan.steps[-1].settings.overwrite)
+    if spec.request.files is not None:
+        return plan
+    names = list(dict.fromkeys(name for step in plan.steps for name in step.settings.files))
+    home = dirname(spec.code[0].file.path) if spec.code else "/"
+    if _staging_folder(home) and (local := [n for n in names if not paths.is_external(n)]):
+        raise NotFound(
+            f"the job's side file {local[0]} was not sent, since the job's file could not be "
+            "loaded where it was submitted; name it there with --file or files=[...]"
+        )
+    side_files = _side_files(Tree(tx), names, home)
+    _hold(tx, spec.id, [item.file for item in side_files])
+    return msgspec.structs.replace(plan, side_files=side_files)
+
+
+def check_output(
+    tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], overwrite: bool
+) -> None:
+    if not spec.has_external_output:
+        read = [file.path for files in inputs.values() for file in files]
+        read += [*map(_normalize, inputs), *(item.file.path for item in spec.side_files)]
+        paths.check_output(Tree(tx), spec.output, overwrite, read)
+
+
+def _hold(tx: Transaction, job_id: str, files: list[File]) -> None:
+    block_references.hold(tx, job_id, (block.id for file in files for block in file.blocks))
+
+
+def _staging_folder(path: str) -> str:
+    is_staged = paths.is_within(path, paths.STAGING)
+    return join(paths.STAGING, relpath(path, paths.STAGING).split("/")[0]) if is_staged else ""
+
+
+def _code(tree: Tree, job: str | None) -> list[Shipped]:
+    """The job's own file first, then the modules and packages beside it."""
+    if job is None or job in BUILTIN_JOBS:
+        return []
+    path = _normalize(bundle.split_reference(job)[0])
+    if not path.endswith((".py", ".zip")):
+        builtins = ", ".join(BUILTIN_JOBS)
+        raise InvalidRequest(f"the job {job} is neither a .py file nor a built-in ({builtins})")
+    if paths.is_external(path):
+        return [Shipped(basename(path), File(path, 0))]
+    node = tree.stat(path)
+    if node is None or node.is_directory:
+        raise NotFound(f"the job file {path} does not exist")
+    home = dirname(path)
+    beside = list(_importable(tree, home)) if path.endswith(".py") else []
+    nodes = [node, *(other for other in beside if other != node and other.path.endswith(".py"))]
+    if len(nodes) > limits.CODE_FILES:
+        raise TooLarge(
+            f"{home} has over {limits.CODE_FILES:,} modules; give the job its own directory"
+        )
+    # A package's data files go along, the smallest first, as far as the limits allow.
+    data = sorted((n for n in beside if not n.path.endswith(".py")), key=lambda n: n.size)
+    fitting = bisect_right(list(accumulate(n.size for n in data)), limits.PACKAGE_BYTES)
+    nodes += data[: min(fitting, limits.CODE_FILES - len(nodes))]
+    return [Shipped(relpath(node.path, home), tree.snapshot(node)) for node in nodes]
+
+
+def _importable(tree: Tree, folder: str) -> Iterator[paths.Node]:
+    """The modules in a directory, and all files of the packages in it."""
+    for node in tree.children(folder):
+        if node.is_directory and tree.stat(join(node.path, "__init__.py")):
+            yield from paths.files_under(tree, node)
+        elif not node.is_directory and node.path.endswith(".py"):
+            yield node
+
+
+def _is_there(tree: Tree, path: str) -> bool:
+    return tree.stat(paths.normalize(path)) is not None
+
+
+def _side_files(tree: Tree, references: list[str], home: str) -> list[Shipped]:
+    shipped: dict[str, Shipped] = {}
+    for reference in references:
+        is_literal = not paths.is_external(reference) and _is_there(tree, join(home, reference))
+        path, name = bundle.side_file_name(reference, is_literal)
+        if paths.is_external(path):
+            file = File(path, 0)
+        elif (node := tree.stat(paths.normalize(join(home, path)))) and not node.is_directory:
+            file = tree.snapshot(node)
+        else:
+            raise NotFound(f"the side file {path} does not exist, or is a directory")
+        if shipped.setdefault(name, Shipped(name, file)).file != file:
+            raise InvalidRequest(f"two side files are both named {name}")
+    return list(shipped.values())

@@ -1,0 +1,92 @@
+"""The routes for the cluster and its upkeep."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+from aiohttp import web as http
+
+from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
+from asyncmr.wire import api, metrics, web
+
+routes = Routes()
+
+
+@routes.add("GET", "/v1/cluster")
+async def cluster(call: Call) -> api.ClusterStatus:
+    """The workers and their states."""
+    return call.coordinator.status()
+
+
+@routes.add("GET", "/v1/fsck")
+async def fsck(call: Call) -> api.Health:
+    """Whether every block has its replicas, and which files cannot be read."""
+    return await call.coordinator.blocks.health()
+
+
+@routes.add("POST", "/v1/fsck/purge")
+async def purge(call: Call) -> api.Health:
+    """Accept the metadata as it is, and delete the replicas that it never heard of."""
+    await call.coordinator.blocks.purge()
+    return await fsck(call)
+
+
+@routes.add("POST", "/v1/workers/{name}/drain")
+async def drain(call: Call, body: api.Drain) -> api.WorkerStatus:
+    """Give a worker nothing new and copy its blocks elsewhere, until its state is `drained`."""
+    return await call.coordinator.drain(call.request.match_info["name"], body.draining)
+
+
+@routes.add("DELETE", "/v1/workers/{name}")
+async def forget(call: Call) -> api.ClusterStatus:
+    """Stop listing and waiting for a worker that has left for good."""
+    if await call.coordinator.database.run(call.once.earlier_answer) is None:
+        await call.coordinator.forget(call.request.match_info["name"])
+        await call.change(lambda tx: "")
+    return call.coordinator.status()
+
+
+@routes.add("POST", "/v1/rebalance")
+async def rebalance(call: Call) -> api.ClusterStatus:
+    """Start moving replicas from fuller workers to emptier ones."""
+    call.coordinator.blocks.repair.rebalancing = True
+    return call.coordinator.status()
+
+
+@routes.add("GET", "/metrics", raw="text/plain")
+async def show_metrics(call: Call) -> http.Response:
+    """For Prometheus."""
+    coordinator = call.coordinator
+    status, repair = coordinator.status(), coordinator.blocks.repair
+    workers, queues, jobs = status.workers, status.queues, coordinator.jobs
+    page = metrics.Page()
+    states = {state: sum(w.state == state for w in workers) for state in get_args(api.WorkerState)}
+    page.gauge("workers", "Known workers.", states, "state")
+    page.gauge(
+        "slots", "Slots of live workers.", sum(w.slots for w in workers if w.state == "live")
+    )
+    page.gauge("busy_slots", "Slots in use.", {q.name: q.busy_slots for q in queues}, "queue")
+    page.gauge("jobs", "Jobs that have not ended.", {q.name: q.jobs for q in queues}, "queue")
+    page.counter("jobs_ended", "Jobs that ended since the start.", jobs.ended, "state")
+    page.gauge("used_bytes", "Size of replicas.", {w.name: w.used_bytes for w in workers}, "worker")
+    page.gauge("blocks", "Blocks, those in the trash too.", len(coordinator.blocks.map.blocks))
+    page.gauge("missing_blocks", "Blocks with no live replica.", len(repair.missing))
+    short = len(repair.under_replicated)
+    page.gauge("under_replicated_blocks", "Blocks with too few replicas.", short)
+    return page.response()
+
+
+@routes.add("GET", "/v1/backup", raw=BYTES)
+async def backup(call: Call) -> http.StreamResponse:
+    """A consistent copy of the metadata, as an SQLite file."""
+    with tempfile.TemporaryDirectory(prefix="asyncmr-backup-") as folder:
+        path = Path(folder, "backup")
+        await asyncio.to_thread(call.coordinator.database.back_up, path)
+        response = http.StreamResponse(headers={"Content-Type": BYTES})
+        response.content_length = path.stat().st_size
+        await web.start_stream(call.request, response)
+        with path.open("rb") as file:
+            while data := await asyncio.to_thread(file.read, 1 << 20):
+                await response.write(data)
+    return response

@@ -1,0 +1,1 @@
+"""The routes for files: REST, WebHDFS and direct transfers."""

@@ -1,0 +1,185 @@
+"""The routes for files."""
+
+from functools import partial
+from typing import Annotated
+
+from aiohttp import web as http
+from msgspec import Meta
+
+from asyncmr.base import errors, globs, limits, paths
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.coordinator.routes.files import downloads, joining
+from asyncmr.coordinator.routes.files.uploads import Upload
+from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
+from asyncmr.storage.metadata import namespace, trash
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire import api, protocol, web
+from asyncmr.wire.tasks import Block, File
+
+routes = Routes()
+
+
+class PutQuery(api.Request):
+    replication: api.Replication | None = None
+    block_size: Annotated[int, Meta(ge=limits.MIN_BLOCK_BYTES, le=limits.BLOCK_BYTES)] | None = None
+    overwrite: bool = False
+    framed: bool = False
+
+
+class DeleteQuery(api.Request):
+    recursive: bool = False
+    skip_trash: bool = False
+
+
+class PageQuery(api.Request):
+    after: str = ""
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
+
+
+def once_for_upload(call: Call) -> Once:
+    """A client may begin an upload on one route, and try it again on another."""
+    return call.once_for(f"upload {call.path}")
+
+
+@routes.add("PUT", "/v1/files/{path}", 201, raw=BYTES)
+async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
+    """Store the raw body as a file, making its parent directories."""
+    if call.request.path.endswith("/") and call.path != "/":
+        raise errors.InvalidRequest(f"{call.path}/ names a directory; add the file's name")
+    upload = Upload(call, query.replication, query.block_size)
+    write = partial(upload.write_body, query.framed)
+    await upload.create(query.overwrite, write, once_for_upload(call))
+    return api.Uploaded(call.path, upload.warnings)
+
+
+@routes.add("GET", "/v1/files/{path}", raw=BYTES)
+async def get_file(call: Call) -> http.StreamResponse:
+    """A file's bytes, or a directory's files joined. Takes a `Range` header."""
+    async with downloads.pinned(call, namespace.files_at) as files:
+        return await _send_joined(call, files)
+
+
+async def _send_joined(call: Call, files: list[File]) -> http.StreamResponse:
+    request, etag = call.request, joining.etag_of(files)
+    previous = request.headers.get(protocol.JOIN_HEADER)
+    spans, ending = await joining.join(downloads.reader_of(call), files, previous)
+    size = sum(span.size for span in spans)
+    headers = {"ETag": etag} | ({} if previous is None else {protocol.JOIN_HEADER: ending})
+    response = http.StreamResponse(headers={"Accept-Ranges": "bytes"} | headers)
+    start, end = 0, size
+    if request.headers.get("If-Range", etag) == etag and (wanted := _range(request)):
+        start, end, _ = wanted.indices(size)
+        if start >= end:
+            problem = api.ErrorInfo("bad_range", f"{call.path} has only {size} bytes")
+            refusal = web.reply(api.ErrorBody(problem), 416)
+            refusal.headers["Content-Range"] = f"bytes */{size}"
+            return refusal
+        response.set_status(206)
+        response.headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+    can_go_direct = request.headers.get(protocol.VERSION_HEADER) == str(protocol.VERSION)
+    if can_go_direct and end - start >= protocol.DIRECT_BYTES:
+        return http.Response(status=204, headers=headers)
+    return await downloads.send(call, spans, start, end, response)
+
+
+def _range(request: http.Request) -> slice | None:
+    """HTTP lets a server ignore a range that it does not understand."""
+    try:
+        return request.http_range if "Range" in request.headers else None
+    except ValueError:
+        return None
+
+
+@routes.add("DELETE", "/v1/files/{path}")
+async def delete_file(call: Call, query: DeleteQuery) -> api.Done:
+    """Move a path to the trash."""
+    path = call.path
+    return api.Done(
+        await call.change(lambda tx: trash.delete(tx, path, query.recursive, query.skip_trash))
+    )
+
+
+@routes.add("GET", "/v1/stat/{path}")
+async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectoryStatus:
+    """A file with its blocks, or one page of a directory."""
+    path = call.path
+
+    def read(tx: Transaction) -> tuple[namespace.Inode, list[namespace.Inode], list[Block]]:
+        inode = namespace.get(tx, path)
+        children = namespace.children(tx, inode, query.after, query.limit + 1)
+        return inode, children, namespace.blocks_of(tx, inode)
+
+    inode, children, blocks = await call.coordinator.database.run(read)
+    if inode.is_directory:
+        entries = [
+            api.Entry(
+                c.name, "directory" if c.is_directory else "file", c.size, c.modified, c.replication
+            )
+            for c in children[: query.limit]
+        ]
+        following = entries[-1].name if len(children) > query.limit else None
+        return api.DirectoryStatus(path, inode.modified, entries, following)
+    holders = call.coordinator.blocks.holder_names
+    located = [api.BlockStatus(block.id, block.size, holders(block.id)) for block in blocks]
+    return api.FileStatus(
+        path, inode.size, inode.modified, inode.replication, inode.block_size, located
+    )
+
+
+@routes.add("GET", "/v1/glob/{path}")
+async def glob(call: Call) -> api.Matches:
+    """The paths that a pattern names."""
+    pattern = call.path
+    nodes = await call.coordinator.database.run(lambda tx: globs.glob(namespace.Tree(tx), pattern))
+    return api.Matches([node.path for node in nodes])
+
+
+@routes.add("GET", "/v1/usage/{path}")
+async def usage(call: Call) -> api.Usage:
+    """How many files and bytes are under a path."""
+    return await call.coordinator.database.run(namespace.usage, call.path)
+
+
+@routes.add("POST", "/v1/mkdir/{path}", 201)
+async def mkdir(call: Call) -> api.Done:
+    """Make a directory and its parents."""
+    path = call.path
+    await call.change(lambda tx: namespace.make_directories(tx, path).name)
+    return api.Done(path)
+
+
+@routes.add("POST", "/v1/rename/{path}")
+async def rename(call: Call, body: api.Rename) -> api.Done:
+    """Move a path, into `to` if that is a directory. Nothing is replaced."""
+    source, target = call.path, paths.normalize(body.to)
+    return api.Done(await call.change(lambda tx: namespace.rename(tx, source, target)))
+
+
+@routes.add("POST", "/v1/replication/{path}")
+async def set_replication(call: Call, body: api.SetReplication) -> api.Done:
+    """Set how many copies the files under a path have."""
+    path = call.path
+    return api.Done(
+        await call.change(lambda tx: namespace.set_replication(tx, path, body.replication))
+    )
+
+
+@routes.add("GET", "/v1/trash")
+async def list_trash(call: Call) -> api.TrashList:
+    """What can still be restored."""
+    coordinator = call.coordinator
+    return api.TrashList(await coordinator.database.run(trash.entries, coordinator.config.trash_s))
+
+
+@routes.add("DELETE", "/v1/trash")
+async def empty_trash(call: Call) -> api.TrashList:
+    """Delete all that is in the trash, for good."""
+    await call.change(lambda tx: str(trash.expire(tx, float("inf"))))
+    return await list_trash(call)
+
+
+@routes.add("POST", "/v1/restore/{path}")
+async def restore(call: Call, body: api.Restore) -> api.Done:
+    """Bring back what was last deleted or overwritten at a path."""
+    path, target = call.path, body.to and paths.normalize(body.to)
+    return api.Done(await call.change(lambda tx: trash.restore(tx, path, target, body.id)))

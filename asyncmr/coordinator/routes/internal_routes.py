@@ -1,0 +1,66 @@
+"""The routes that only workers and the SDK use. They may change in any release."""
+
+from itertools import islice
+
+from aiohttp import web as http
+
+from asyncmr.base import errors
+from asyncmr.coordinator import idempotency
+from asyncmr.coordinator.jobs import launches
+from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.scheduler.model import Attempt
+from asyncmr.wire import api
+from asyncmr.wire.protocol import Allocate, Allocation, Located
+
+routes = Routes()
+_LOCATED_BLOCKS = 64
+_REJOIN_S = 5
+
+
+class LocateQuery(api.Request):
+    path: str
+    offset: int
+
+
+@routes.add("GET", "/internal/control")
+async def control(call: Call) -> http.WebSocketResponse:
+    return await call.coordinator.members.serve(call.request, call.coordinator)
+
+
+@routes.add("POST", "/internal/submissions/{key}/withdraw")
+async def withdraw(call: Call) -> api.JobStatus | None:
+    """Cancel the job of an Idempotency-Key. If its request has not arrived, it will be refused."""
+    key, jobs = call.request.match_info["key"], call.coordinator.jobs
+    job_id = await call.coordinator.database.run(idempotency.withdraw, key)
+    return await jobs.cancel(job_id) if job_id else None
+
+
+async def _attempt(call: Call) -> Attempt:
+    """After a restart, a worker's request may arrive before its hello."""
+    jobs, name = call.coordinator.jobs, call.request.match_info["attempt"]
+    await call.coordinator.members.changed.until(lambda: jobs.attempt(name), _REJOIN_S)
+    if attempt := jobs.attempt(name):
+        return attempt
+    raise errors.NotFound(f"attempt {name} is not running")
+
+
+@routes.add("POST", "/internal/attempts/{attempt}/blocks")
+async def allocate(call: Call, body: Allocate) -> Allocation:
+    attempt = await _attempt(call)
+    job = attempt.task.stage.job
+    replication = call.coordinator.jobs.replication_of(job)
+    found = await call.coordinator.blocks.allocate(body, job.id, replication, attempt.worker.name)
+    if found.warning:
+        job.warnings[found.warning] = None
+    return found
+
+
+@routes.add("GET", "/internal/attempts/{attempt}/blocks")
+async def locate(call: Call, query: LocateQuery) -> list[Located]:
+    blocks = call.coordinator.blocks
+    index = launches.block_index_of((await _attempt(call)).task.stage.job, query.path)
+    found = list(islice(index.overlapping(query.offset, 1 << 62), _LOCATED_BLOCKS)) if index else []
+    if not found:
+        raise errors.NotFound(f"the job reads no byte {query.offset} of {query.path}")
+    await blocks.locate(found[0][1])
+    return [Located(offset, block, blocks.holders(block)) for offset, block in found]

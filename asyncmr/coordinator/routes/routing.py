@@ -1,0 +1,110 @@
+"""Routes as typed functions. Their annotations say how to read a request and what is answered."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from aiohttp import web as http
+from aiohttp.typedefs import Handler
+
+from asyncmr.base import errors, paths
+from asyncmr.coordinator.core import Coordinator
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.coordinator.routes import preconditions
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire import web
+from asyncmr.wire.api import Request
+
+Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+# A path may hold any character, and `/v1/stat` is the same as `/v1/stat/`.
+ANY_PATH = r"{path:(?:/[\s\S]*)?}"
+BYTES = "application/octet-stream"
+_KEY_CHARACTERS = 256
+
+
+@dataclass
+class Call:
+    coordinator: Coordinator
+    request: http.Request
+    body: bytes = b""
+
+    @property
+    def path(self) -> str:
+        return paths.normalize(self.request.match_info["path"])
+
+    @property
+    def once(self) -> Once:
+        return self.once_for(f"{self.request.method} {self.request.raw_path}")
+
+    def once_for(self, change: str) -> Once:
+        request = self.request
+        key = request.headers.get("Idempotency-Key")
+        if key and not (key.isascii() and len(key) <= _KEY_CHARACTERS):
+            raise errors.InvalidRequest(
+                f"an Idempotency-Key is at most {_KEY_CHARACTERS} ASCII characters"
+            )
+        head = f"{change} {request.content_length or 0} "
+        said = head.encode(errors="replace") + self.body
+        return Once(key or None, hashlib.sha256(said).hexdigest()[:32])
+
+    async def change(self, change: Callable[[Transaction], str]) -> str:
+        """Make it once, and only if the request's `If-` headers hold for its path."""
+        path = self.path if "path" in self.request.match_info else None
+
+        def checked_change(tx: Transaction) -> str:
+            if path:
+                preconditions.check(tx, self.request, path)
+            return change(tx)
+
+        return await self.coordinator.database.run(self.once.apply, checked_change)
+
+
+@dataclass
+class Route:
+    method: str
+    path: str
+    function: Callable[..., Awaitable[Any]]
+    status: int
+    raw: str | None
+    query: Any
+    body: Any
+    answer: Any
+
+    def handler(self, coordinator: Coordinator) -> Handler:
+        async def handle(request: http.Request) -> http.StreamResponse:
+            call, arguments = Call(coordinator, request), {}
+            query = web.read_query(request, self.query or Request)
+            if self.query:
+                arguments["query"] = query
+            if self.body:
+                call.body = await web.read_body(request)
+                arguments["body"] = web.parse(call.body, self.body)
+            answer = await self.function(call, **arguments)
+            return (
+                answer
+                if isinstance(answer, http.StreamResponse)
+                else web.reply(answer, self.status)
+            )
+
+        return handle
+
+
+class Routes(list[Route]):
+    def add(
+        self, method: str, path: str, status: int = 200, raw: str | None = None
+    ) -> Callable[[Function], Function]:
+        """`raw` is the media type of a body that is not JSON: a PUT's, or else the answer's."""
+
+        def register(function: Function) -> Function:
+            hints = get_type_hints(function)
+            kinds = hints.get("query"), hints.get("body"), hints["return"]
+            self.append(Route(method, path, function, status, raw, *kinds))
+            return function
+
+        return register
+
+    def install(self, app: http.Application, coordinator: Coordinator) -> None:
+        for route in self:
+            pattern = route.path.replace("/{path}", ANY_PATH)
+            app.add_routes([http.route(route.method, pattern, route.handler(coordinator))])

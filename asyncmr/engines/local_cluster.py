@@ -1,0 +1,107 @@
+"""A coordinator with worker processes, on one machine."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing
+from pathlib import Path
+from typing import Self
+
+from asyncmr.base.errors import InvalidRequest, Unavailable
+from asyncmr.base.event_loops import LoopThread
+from asyncmr.client.blocking import Client
+from asyncmr.coordinator import server
+from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator.core import Coordinator
+from asyncmr.wire import tokens, web
+from asyncmr.worker.config import machine_cpus, machine_memory_bytes
+
+_STOP_S = 10
+
+
+@asynccontextmanager
+async def running(
+    config: CoordinatorConfig, folder: Path, workers: int, slots: int | None, quiet: bool = False
+) -> AsyncIterator[Coordinator]:
+    """Ready once every worker has joined. They keep their data in `folder`, and die with us."""
+    if workers < 1 or (slots is not None and slots < 1):
+        raise InvalidRequest("a cluster needs at least one worker with one slot")
+    names = config.expected_workers = [f"worker-{number}" for number in range(1, workers + 1)]
+    # Settings meant for this command must not reach the workers as their own.
+    environment = {
+        k: v for k, v in os.environ.items() if not k.startswith("ASYNCMR_") or k == "ASYNCMR_KERNEL"
+    }
+    secured = {"CERT": config.tls.certificate, "KEY": config.tls.key, "CA": config.tls.authority}
+    environment |= {f"ASYNCMR_TLS_{name}": str(path) for name, path in secured.items() if path}
+    async with server.running(config) as coordinator:
+        processes = [
+            subprocess.Popen(
+                [
+                    *(sys.executable, "-P", "-m", "asyncmr", "worker", "--until-stdin-closes"),
+                    *("--coordinator", web.outward_url(coordinator.url, config.listen[0])),
+                    *("--name", name, "--data-dir", str(folder / name)),
+                    *("--slots", str(slots or -(-machine_cpus() // workers))),
+                    *("--offer-memory", str(machine_memory_bytes() // workers)),
+                    *("--log-level", "error" if quiet else "warning"),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                env=environment | {"ASYNCMR_TOKEN": config.token},
+                start_new_session=True,  # Ctrl-C is for us; we stop them in order.
+            )
+            for name in names
+        ]
+        try:
+            members = coordinator.members
+            while not await members.changed.until(
+                lambda: all(members.get(n).connection for n in names), 0.1
+            ):
+                if any(process.poll() is not None for process in processes):
+                    raise Unavailable("a worker could not start; its message is above")
+            yield coordinator
+        finally:
+            await coordinator.stop()
+            coordinator.members.stop_listening()
+            await asyncio.to_thread(_stop, processes)
+
+
+def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        process.terminate()
+    for process in processes:
+        try:
+            process.communicate(timeout=_STOP_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+class LocalCluster:
+    """A real cluster on this machine, with temporary storage. It runs until `close`."""
+
+    def __init__(self, workers: int = 3, *, slots: int | None = None) -> None:
+        self.token = tokens.new_token()
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="asyncmr-")))
+            config = CoordinatorConfig(self.token, folder / "coordinator", ("127.0.0.1", 0))
+            loop = stack.enter_context(closing(LoopThread()))
+            servers = running(config, folder, workers, slots, quiet=True)
+            coordinator = stack.enter_context(loop.entered(servers))
+            stack.callback(lambda: loop.run(coordinator.jobs.wind_up()))
+            self.url = coordinator.url
+            self._stack = stack.pop_all()
+
+    def client(self) -> Client:
+        return Client(self.url, token=self.token)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,111 @@
+"""What users subclass."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from asyncmr.base import limits
+from asyncmr.wire.api import Counters
+
+Pairs = Iterable[tuple[Any, Any]]
+
+
+@dataclass
+class Context:
+    """The running task, as `self.context`."""
+
+    job_id: str = ""
+    attempt_id: str = ""
+    worker: str = ""
+    phase: str = "map"
+    task: int = 0
+    reducers: int = 0
+    input_path: str | None = None
+    input_name: str | None = None
+    round: int = 0
+    status: str = ""  # Set it to show a line of text beside the attempt.
+    totals: Counters = field(default_factory=dict, repr=False)  # Of the stages that have ended.
+    _counters: Counters = field(default_factory=dict, repr=False)
+    _carried: Pairs = field(default=(), repr=False)
+
+    @cached_property
+    def previous(self) -> dict[Any, Any]:
+        """In a loop, what the last round wrote."""
+        return dict(self._carried)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A job goes to another process with its context, as in `pool.map(self.method, ...)`."""
+        return {"previous": self.previous} | vars(self) | {"_carried": ()}
+
+    def _increment(self, group: str, name: str, amount: int) -> None:
+        if not isinstance(amount, int):
+            raise TypeError(f"a counter's amount is an integer, not {amount!r:.80}")
+        if (amounts := self._counters.get(group)) and name in amounts:
+            amounts[name] += amount
+        else:
+            self._check_new_counter(group, name)
+            self._counters.setdefault(group, {})[name] = int(amount)
+
+    def _check_new_counter(self, group: str, name: str) -> None:
+        if not (isinstance(group, str) and isinstance(name, str)):
+            raise TypeError(f"a counter's group and name are strings, not {(group, name)!r:.80}")
+        if group == "job":
+            raise ValueError("the counter group 'job' is asyncmr's own; choose another name")
+        if max(len(group), len(name)) > limits.COUNTER_NAME_CHARACTERS:
+            raise ValueError(
+                f"a counter's name may have at most {limits.COUNTER_NAME_CHARACTERS} characters"
+            )
+        if sum(map(len, self._counters.values())) >= limits.COUNTERS:
+            raise ValueError(f"a job may have at most {limits.COUNTERS:,} counters")
+
+
+class Runnable:
+    """Whatever can be submitted as an object."""
+
+
+class Job(Runnable):
+    """A MapReduce job. Define `map`, and usually `reduce`; any option may be a class attribute.
+
+    class WordCount(asyncmr.Job):
+        def map(self, offset, line):
+            for word in line.split():
+                yield word, 1
+
+        reduce = asyncmr.aggregate.sum
+    """
+
+    params: dict[str, Any] = {}
+    context: Context
+
+    reduce: Any = None
+    combine: Any = None
+    partition: Callable[..., int] | None = None
+    subdirectory: Callable[..., str] | None = None
+
+    def setup(self) -> None:
+        """Called once per task, before its first record."""
+
+    def map(self, key: Any, value: Any, /) -> Pairs | None:
+        """Yield any number of (key, value) pairs for one input record."""
+        return [(key, value)]
+
+    def cleanup(self) -> Pairs | None:
+        """Called once per task, after its last record. It may yield pairs."""
+        return None
+
+    def increment(self, group: str, name: str, amount: int = 1) -> None:
+        """Add to a counter. Only attempts whose output is kept count."""
+        self.context._increment(group, name, amount)
+
+
+def class_of(job: Any) -> type:
+    return job if isinstance(job, type) else type(job)
+
+
+def name_of(job: Any) -> str:
+    return class_of(job).__name__
+
+
+def is_job(value: Any) -> bool:
+    return issubclass(class_of(value), Runnable)

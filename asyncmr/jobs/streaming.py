@@ -1,0 +1,101 @@
+"""Jobs whose mapper and reducer are programs that read and write lines."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from asyncmr import kernel
+from asyncmr.formats import Source, lines
+from asyncmr.jobs.job import Context, Runnable
+from asyncmr.wire.options import check_names
+from asyncmr.wire.tasks import File, Slice
+
+
+class Command(NamedTuple):
+    arguments: list[str]
+    text: str  # As the user wrote it.
+    may_fail: bool = False
+
+
+class Cut(NamedTuple):
+    """How a line is split into key and value; `kernel.split_line` gives the meaning."""
+
+    separator: bytes
+    fields: int
+    keeps_separator: bool
+
+
+# What lines pass through: a program, a function from chunks to chunks, or nothing.
+Filter = Command | Callable[[Iterable[bytes]], Iterator[bytes]] | None
+OpenSource = Callable[[Slice], AbstractContextManager[Source]]
+
+
+class StreamingJob(Runnable):
+    """Shell commands, from stdin to stdout. Keywords, like a subclass's attributes, are options.
+
+    Lines are bytes, and are never decoded. They are sorted and grouped by their first
+    `key_fields` tab-separated fields; 0 is the whole line.
+    """
+
+    mapper: str | None = None
+    combiner: str | None = None
+    reducer: str | None = None
+    key_fields = 1
+
+    def __init__(
+        self,
+        mapper: str | None = None,
+        reducer: str | None = None,
+        *,
+        combiner: str | None = None,
+        key_fields: int | None = None,
+        **options: Any,
+    ) -> None:
+        check_names(options)
+        own = {"mapper": mapper, "combiner": combiner, "reducer": reducer, "key_fields": key_fields}
+        vars(self).update({k: value for k, value in (own | options).items() if value is not None})
+
+    def _dialect(self) -> "Dialect":
+        return Dialect(self)
+
+
+class Dialect:
+    """The rules by which files become lines, and lines become records. These keep lines whole."""
+
+    archives: dict[str, str] = {}  # Side files to unpack, and the directory for each.
+    links: dict[str, str] = {}  # Paths on this machine, by the names that a task finds them under.
+    counter_aliases: dict[str, tuple[str, str]] = {}
+    divides_itself = False
+    reduces_nothing = True  # Whether a reducer runs when it has no input.
+    writes_empty_parts = True
+    sort_key: Callable[[bytes], bytes] | None = None
+    partition: Callable[[bytes, int], int] | None = None
+
+    def __init__(self, job: StreamingJob) -> None:
+        self.mapper, self.combiner, self.reducer = map(
+            self._shell, (job.mapper, job.combiner, job.reducer)
+        )
+        self.mapped = self.combined = Cut(b"\t", job.key_fields, True)
+        self.combiner_joiner = self.reducer_joiner = b""  # Put between key and value.
+
+    def _shell(self, text: str | None) -> Filter:
+        return Command(["/bin/sh", "-c", text], text) if text else None
+
+    def divide(self, inputs: list[tuple[str, list[File]]], open_source: OpenSource) -> list[Slice]:
+        """Each map's input, if it `divides_itself`."""
+        raise NotImplementedError
+
+    def read(self, source: Source) -> Iterator[tuple[int, bytes]]:
+        """The mapper's input, as (number of records, lines)."""
+        for offset, chunk in lines.line_chunks(source):
+            if offset == 0:
+                lines.check_is_text(source, chunk)
+            chunk = lines.ended_by_lf(chunk)
+            yield kernel.count_lines(chunk), chunk
+
+    def environment(self, context: Context, piece: Slice | None) -> dict[str, str]:
+        return {}
+
+    def as_written(self, chunk: bytes, phase: str) -> bytes:
+        """The last filter's lines, as they go into a part file."""
+        return chunk

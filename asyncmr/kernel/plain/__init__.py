@@ -1,0 +1,25 @@
+"""The kernel in plain Python: its specification, and the fallback without a compiler."""
+
+from asyncmr.base.serialization import pack_value, unpack_value
+
+from .applied import Applied
+from .buffer import KeyTable, SortBuffer
+from .keys import decode_key, encode_key
+from .merge import Groups, Merger
+from .text import Lines, count_lines, format_text, rejoin_lines
+
+__all__ = [
+    "Applied",
+    "Groups",
+    "KeyTable",
+    "Lines",
+    "Merger",
+    "SortBuffer",
+    "count_lines",
+    "decode_key",
+    "encode_key",
+    "format_text",
+    "pack_value",
+    "rejoin_lines",
+    "unpack_value",
+]

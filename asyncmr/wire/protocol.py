@@ -1,0 +1,219 @@
+"""Messages between the coordinator, workers and runners. None of them is public or stored."""
+
+from msgspec import Struct
+
+from asyncmr.wire.api import Counters, ErrorInfo
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import Block, File, JobSpec, Outcome, Progress, Work
+
+VERSION = 2
+VERSION_HEADER = "Asyncmr-Protocol"
+CHECKSUM_HEADER = "Asyncmr-Checksum"
+IDENTITY_HEADER = "Asyncmr-Identity"
+JOIN_HEADER = "Asyncmr-Join"  # What a stream of joined files has ended in so far.
+DIRECT_BYTES = 4 << 20  # From this size, a client moves blocks itself if it can.
+
+
+class Peer(Struct, frozen=True, array_like=True):
+    name: str
+    url: str
+
+
+class Located(Struct, array_like=True):
+    """A block, where it starts in its file, and the live workers that hold it."""
+
+    offset: int
+    block: Block
+    peers: list[Peer]
+
+
+class Span(Struct, array_like=True):
+    """A file from byte `start` to its end."""
+
+    file: File
+    start: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.file.size - self.start
+
+
+class Checksum(Struct, frozen=True, array_like=True):
+    """Of a whole file."""
+
+    size: int
+    xxh3: int
+
+
+class MapOutputs(Struct, array_like=True):
+    """The map outputs on one worker, each after its place in the merge order."""
+
+    peer: Peer
+    attempts: list[tuple[int, str]]
+
+
+class Generation(Struct, frozen=True, array_like=True):
+    """A point in the history of the metadata: a run of the coordinator, and its commits so far."""
+
+    run: str
+    commits: int
+
+
+class Heartbeat(Struct, tag=True):
+    free_bytes: int
+    capacity_bytes: int
+    leftovers: list[str]  # Stalled partial writes and damaged replicas.
+    progress: dict[str, Progress]
+    warnings: list[str]
+
+
+class Hello(Struct):
+    name: str
+    url: str
+    rack: str
+    slots: int
+    memory_bytes: int
+    identity: str  # Of this process. A restart, or a copy of its directory, has another.
+    disks: list[str]
+    cluster: str | None
+    generation: Generation | None
+    replicas: list[str]
+    attempts: dict[str, int]  # Running or unacknowledged, each with its `Launch.basis`.
+    map_outputs: list[str]
+    heartbeat: Heartbeat
+
+
+class Replicas(Struct, tag=True):
+    stored: list[str] = []
+    gone: list[str] = []
+
+
+class AttemptEnded(Struct, tag=True):
+    attempt: str
+    outcome: Outcome
+
+
+FromWorker = Heartbeat | Replicas | AttemptEnded
+
+
+class Welcome(Struct, tag=True):
+    cluster: str
+    generation: Generation | None
+    worker_timeout_s: float
+    keep_logs_s: float
+    jobs: list[str]
+
+
+class Refusal(Struct, tag=True):
+    error: ErrorInfo
+
+
+class Pulse(Struct, tag=True):
+    generation: Generation | None
+
+
+class Launch(Struct, tag=True, kw_only=True):
+    attempt: str
+    job: JobSpec
+    work: Work
+    index: int
+    settings: Settings
+    basis: int  # Tells apart attempts that were given different map outputs.
+    step: int = 0
+    round: int = 0
+    is_last_step: bool = True
+    totals: Counters = {}
+    tasks: int = 1
+    reducers: int = 0
+    partitions: int = 0  # Of the shuffle output that this task leaves.
+    boundaries: list[bytes] | None = None
+    map_outputs: list[MapOutputs] = []
+    blocks: dict[str, list[Located]] = {}
+
+
+class Kill(Struct, tag=True):
+    """Stop an attempt, and remove whatever it left."""
+
+    attempt: str
+
+
+class Acknowledge(Struct, tag=True):
+    attempt: str
+
+
+class EndJob(Struct, tag=True):
+    job: str
+
+
+class Delete(Struct, tag=True):
+    names: list[str]
+
+
+FromCoordinator = Welcome | Refusal | Pulse | Launch | Kill | Acknowledge | EndJob | Delete
+
+
+class Allocate(Struct, tag=True):
+    """Asks where to write a block: a new one, or more copies of `block`."""
+
+    size_hint: int
+    exclude: list[str]
+    block: str | None = None
+
+
+class Allocation(Struct):
+    block: str
+    peers: list[Peer]
+    replication: int
+    least_copies: int
+    warning: str | None = None  # Why that is fewer than usual.
+
+
+class Stored(Struct):
+    """The answer to a write along a chain of workers."""
+
+    holders: list[str] = []
+    errors: dict[str, ErrorInfo] = {}
+
+
+class Directions(Struct):
+    """The coordinator's first message to a client that moves blocks itself."""
+
+    workers: dict[str, str]  # Each live worker's URL, and its identity.
+    stall_s: float
+    ping_s: float  # How often the client must show that it is still there.
+    block_size: int = 0  # For an upload, unless it has been made already.
+    spans: list[Span] = []  # For a download.
+
+
+class Wrote(Struct, tag=True):
+    blocks: list[Block]
+    holders: dict[str, list[str]]
+    checksum: Checksum  # Of what went into the blocks.
+    source_checksum: Checksum | None = None  # Of what the client read, if it says.
+
+
+class ShuffleRequest(Struct):
+    partition: int
+    attempts: list[str]
+
+
+class Assignment(Struct):
+    """A launch, with what its runner needs to know about the worker."""
+
+    launch: Launch
+    credential: str
+    worker: str
+    worker_url: str  # The worker as its own machine reaches it.
+    data_directories: list[str]
+    job_directory: str
+    log_path: str
+    stall_s: float
+    tls_authority: str | None = None
+
+
+FromRunner = Progress | Outcome
+
+
+def stall_s(worker_timeout_s: float) -> float:
+    """How long a transfer waits for a silent worker before it turns to another."""
+    return min(max(worker_timeout_s, 2.0), 10.0)

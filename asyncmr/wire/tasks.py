@@ -1,0 +1,261 @@
+"""What the scheduler asks of a runner, and what comes back.
+
+The coordinator stores these for running jobs, so a new field needs a default.
+"""
+
+from itertools import filterfalse
+from typing import Literal
+
+from msgspec import Struct, field
+
+from asyncmr.base import paths
+from asyncmr.wire.api import Counters, JobRequest
+from asyncmr.wire.options import Settings
+
+Splitting = Literal["anywhere", "scan", "never"]
+Carry = Literal["input", "matching", "all"]
+Condition = tuple[str, str, Literal["<", "<=", "==", "!=", ">=", ">"], float]
+
+
+class Block(Struct, frozen=True, array_like=True):
+    id: str
+    size: int
+
+
+class Header(Struct, frozen=True, array_like=True):
+    """The bytes at the start of a CSV part that name its columns."""
+
+    size: int
+    digest: str
+
+
+class File(Struct, omit_defaults=True):
+    """A file as it was when the job began. Only files in the cluster have blocks."""
+
+    path: str
+    size: int
+    blocks: list[Block] = []
+    input: str = ""  # The name of the input that it is read as.
+    block_size: int = 0  # Of a full block. Each append leaves a shorter one.
+    header: Header | None = None
+    is_sequential: bool = False  # Its server can send it only from its start.
+
+    def slice(self, start: int = 0, end: int | None = None) -> "Slice":
+        return Slice(self.path, self.size, start, self.size if end is None else end, self.input)
+
+
+class Slice(Struct, array_like=True):
+    """The records of a file that start from byte `start` and before byte `end`."""
+
+    path: str
+    file_size: int
+    start: int
+    end: int
+    input: str = ""
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+
+class Shipped(Struct):
+    """A file that a runner needs on its own disk, under `name`."""
+
+    name: str
+    file: File
+
+
+class Hidden(Struct):
+    """The files and directories that an input left out, since their names start with _ or a dot."""
+
+    count: int = 0
+    example: str | None = None  # One that no job wrote, and so may be the user's data.
+
+    @classmethod
+    def of(cls, skipped: list[str]) -> "Hidden":
+        return cls(len(skipped), next(filterfalse(paths.is_written_by_jobs, skipped), None))
+
+
+class JobSpec(Struct):
+    id: str
+    request: JobRequest
+    output: str
+    code: list[Shipped]
+    side_files: list[Shipped]
+    submitted: float
+    # The request's `params` as JSON, which has no limit on integers. msgpack stops at 64 bits.
+    params: bytes = b"null"
+    hidden: Hidden = field(default_factory=Hidden)  # Of the inputs in the cluster.
+
+    @property
+    def has_external_output(self) -> bool:
+        return paths.is_external(self.output)
+
+
+class LoopPlan(Struct):
+    """The steps from `first` to `last` repeat."""
+
+    first: int
+    last: int
+    rounds: int
+    until: Condition | None
+    carry: Carry
+
+
+class StepPlan(Struct):
+    settings: Settings
+    shuffles: bool
+    splitting: Splitting
+    named_splitting: dict[str, Splitting] = {}
+    divides_itself: bool = False  # A task of the step says what each map reads.
+    copies: int = 0  # Of a program, which runs in place of the maps.
+    loop: LoopPlan | None = None
+
+
+class Plan(Struct):
+    """What a worker learned by loading the job, which the coordinator never does."""
+
+    steps: list[StepPlan]
+    external_inputs: dict[str, list[File]]
+    side_files: list[Shipped] = []  # Those that the class names; added by the coordinator.
+    name: str = ""
+
+
+class Written(Struct, omit_defaults=True):
+    """An output file: blocks in the cluster, or the path of a file staged outside it.
+
+    Files of the same name are joined when they are published.
+    """
+
+    name: str
+    size: int
+    blocks: list[Block] = []
+    staged: str = ""
+    header: Header | None = None
+    schema: bytes = b""  # Of a table whose columns came from its rows. Only its format reads it.
+
+
+class PlanWork(Struct, tag="plan"):
+    pass
+
+
+class ScanWork(Struct, tag="scan"):
+    """Cut a file where records start, into slices of about `split_bytes`."""
+
+    slices: list[Slice]
+    split_bytes: int
+
+
+class DivideWork(Struct, tag="divide"):
+    inputs: list[tuple[str, list[File]]]
+
+
+class SampleWork(Struct, tag="sample"):
+    slices: list[Slice]
+    partitions: int
+    previous: list[Slice] = []
+
+
+class MapWork(Struct, tag="map"):
+    slices: list[Slice]
+    previous: list[Slice] = []  # What a loop carries over from its last round.
+
+
+class ReduceWork(Struct, tag="reduce"):
+    previous: list[Slice] = []
+
+
+class UnifyWork(Struct, tag="unify"):
+    """Find one schema for the parts of an output that have several."""
+
+    schemas: list[bytes]
+
+
+class ConformWork(Struct, tag="conform"):
+    """Write parts again, under their own names, with the schema of the whole output."""
+
+    slices: list[Slice]
+    names: list[str]
+    schema: bytes
+
+
+class PublishWork(Struct, tag="publish"):
+    files: list[Written]
+    overwrite: bool
+
+
+class CleanupWork(Struct, tag="cleanup"):
+    pass
+
+
+Work = (
+    PlanWork
+    | ScanWork
+    | DivideWork
+    | SampleWork
+    | MapWork
+    | ReduceWork
+    | UnifyWork
+    | ConformWork
+    | PublishWork
+    | CleanupWork
+)
+
+
+class TaskResult(Struct, tag=True, omit_defaults=True):
+    counters: Counters = {}
+    files: list[Written] = []
+    digest: int = 0  # Of a map's shuffle output.
+    plan: Plan | None = None
+    slices: list[Slice] = []
+    boundaries: list[bytes] = []
+    schema: bytes = b""
+    heaviest: list[tuple[int, str]] = []  # A reducer's largest groups: their sizes and keys.
+    warnings: list[str] = []
+    shuffle_s: float | None = None
+
+
+class TaskFailure(Struct, tag=True, omit_defaults=True):
+    """`blame` picks the retry budget: `job` has none, since another try would fail alike."""
+
+    blame: Literal["job", "user", "machine"]
+    code: str
+    message: str
+    # Map outputs that a reducer found gone or damaged, or a worker that it could not reach.
+    lost_outputs: list[str] = []
+    unreachable: str | None = None
+
+
+class Progress(Struct, tag=True):
+    fraction: float
+    message: str = ""
+
+
+Outcome = TaskResult | TaskFailure
+
+
+def by_name(files: list[Written]) -> dict[str, list[Written]]:
+    found: dict[str, list[Written]] = {}
+    for file in files:
+        found.setdefault(file.name, []).append(file)
+    return found
+
+
+def attempt_id(job: str, stage: int, task: int, nonce: str) -> str:
+    return f"{job}.{stage}.{task}.{nonce}"
+
+
+def parse_attempt_id(attempt: str) -> tuple[str, int, int]:
+    job, stage, task, _ = attempt.split(".")
+    return job, int(stage), int(task)
+
+
+def sizes_by_name(files: list[Written]) -> dict[str, int]:
+    return {name: sum(piece.size for piece in pieces) for name, pieces in by_name(files).items()}
+
+
+def add_counters(total: Counters, more: Counters, sign: int = 1) -> None:
+    for group, amounts in more.items():
+        totals = total.setdefault(group, {})
+        for name, amount in amounts.items():
+            totals[name] = totals.get(name, 0) + sign * amount

@@ -1,0 +1,101 @@
+"""Every change of state of a task or an attempt, with the counts and indexes that follow it.
+
+attempt:  running -> succeeded | failed | killed
+task:     pending <-> running -> done -> lost -> done (its worker came back, or it ran again)
+                                 done -> pending (revoked)
+"""
+
+from asyncmr.scheduler.actions import Action, Stop, StoreCommit
+from asyncmr.scheduler.model import Attempt, Commit, Stage, Task, Worker
+from asyncmr.wire.api import AttemptState, AttemptStatus
+from asyncmr.wire.tasks import add_counters
+
+WARNINGS = 10
+
+
+class TaskStates:
+    def __init__(self) -> None:
+        self.actions: list[Action] = []
+        self.freed: dict[Worker, None] = {}  # Workers that may have room for a task.
+
+    def open_attempt(self, task: Task, worker: Worker, status: AttemptStatus) -> Attempt:
+        attempt = Attempt(task, worker, status)
+        stage, job = task.stage, task.stage.job
+        stage.pending.discard(task)
+        task.running.append(attempt)
+        task.history.append(status)
+        job.running[status.id] = worker.attempts[status.id] = attempt
+        job.busy_slots += stage.cpus
+        worker.count_load(stage, +1)
+        if job.started is None and not stage.is_light:
+            job.started = status.started
+        return attempt
+
+    def close_attempt(self, attempt: Attempt, state: AttemptState, why: str, now: float) -> None:
+        task, status = attempt.task, attempt.status
+        stage, job = task.stage, task.stage.job
+        status.state, status.ended, status.message = state, now, why or status.message
+        task.running.remove(attempt)
+        del job.running[status.id], attempt.worker.attempts[status.id]
+        job.busy_slots -= stage.cpus
+        job.used_slot_s += stage.cpus * (now - status.started)
+        attempt.worker.count_load(stage, -1)
+        self.freed[attempt.worker] = None
+        self._requeue(task)
+
+    def kill(self, attempts: list[Attempt], why: str, now: float) -> None:
+        for attempt in list(attempts):
+            self.close_attempt(attempt, "killed", why, now)
+            self.actions.append(Stop(attempt.worker.name, attempt.status.id))
+
+    def _requeue(self, task: Task) -> None:
+        if task.is_done:
+            task.stage.pending.discard(task)
+        elif not task.running:
+            task.stage.pending.add(task, urgent=True)
+
+    def store_commit(self, task: Task, commit: Commit | None) -> None:
+        """Replace a task's commit, or revoke it with None."""
+        if task.commit and task.stage.spec.partitions:
+            self.actions.append(Stop(task.commit.attempt.worker, task.commit.attempt.id))
+        self.set_commit(task, commit)
+        self.actions.append(StoreCommit(task, commit))
+
+    def set_commit(self, task: Task, commit: Commit | None) -> None:
+        self.set_lost(task, True)
+        stage, job = task.stage, task.stage.job
+        for sign, counted in (-1, task.commit), (+1, commit):
+            if counted:
+                stage.digest += sign * counted.result.digest
+                add_counters(job.counters, counted.result.counters, sign)
+                add_counters(stage.counters, counted.result.counters, sign)
+                if stage.spec.kind == "map":
+                    where = counted.attempt.locality
+                    maps = {"data_local_maps": where == "local", "rack_local_maps": where == "rack"}
+                    add_counters(job.counters, {"job": {"maps": 1, **maps}}, sign)
+                elif stage.spec.kind == "reduce":
+                    add_counters(job.counters, {"job": {"reduces": 1}}, sign)
+        task.commit, task.is_lost = commit, commit is not None
+        if commit:
+            job.warnings |= dict.fromkeys(commit.result.warnings[: WARNINGS - len(job.warnings)])
+            self.set_lost(task, False)
+
+    def drop_shuffle_output(self, stage: Stage) -> None:
+        for task in stage.tasks:
+            if task.commit and not task.is_lost:
+                self.actions.append(Stop(task.commit.attempt.worker, task.commit.attempt.id))
+            self.set_lost(task, True)
+
+    def set_lost(self, task: Task, is_lost: bool) -> None:
+        if task.commit is None or task.is_lost == is_lost:
+            return
+        stage = task.stage
+        task.is_lost = is_lost
+        stage.unfinished += 1 if is_lost else -1
+        if stage.spec.partitions:
+            held = stage.held_by.setdefault(task.commit.attempt.worker, {})
+            if is_lost:
+                del held[task]
+            else:
+                held[task] = None
+        self._requeue(task)

@@ -1,0 +1,80 @@
+"""Who needs each block. One that no file has and nobody holds gets a tombstone, for good."""
+
+import secrets
+from collections.abc import Iterable
+
+from asyncmr.base.errors import Conflict
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire.tasks import Block
+
+
+def allocate(tx: Transaction, owner: str, replication: int) -> str:
+    """A new block. It is on record before its first byte, so an abandoned one can be buried."""
+    block = secrets.token_hex(16)
+    tx.rows("INSERT INTO blocks VALUES (?, NULL, ?)", block, replication)
+    tx.blocks.append((block, None, replication))
+    hold(tx, owner, [block])
+    return block
+
+
+def mark_written(tx: Transaction, blocks: Iterable[Block], replication: int | None = None) -> None:
+    query = (
+        "UPDATE blocks SET size = ?, replication = coalesce(?, replication) WHERE id = ?"
+        " RETURNING id, size, replication"
+    )
+    for block in blocks:
+        changed = tx.rows(query, block.size, replication, block.id)
+        if not changed:
+            raise Conflict(f"block {block.id} was given up before its write finished")
+        tx.blocks += changed
+
+
+def set_replication(tx: Transaction, blocks: Iterable[str], replication: int) -> None:
+    query = "UPDATE blocks SET replication = ? WHERE id = ? RETURNING id, size, replication"
+    for block in blocks:
+        tx.blocks += tx.rows(query, replication, block)
+
+
+def hold(tx: Transaction, owner: str, blocks: Iterable[str]) -> None:
+    tx.sql.executemany("INSERT OR IGNORE INTO holds VALUES (?, ?)", ((owner, b) for b in blocks))
+
+
+def release(tx: Transaction, owner: str) -> None:
+    bury_unused(tx, tx.column("DELETE FROM holds WHERE owner = ? RETURNING block", owner))
+
+
+def release_some(tx: Transaction, owner: str, blocks: list[str]) -> None:
+    query = "DELETE FROM holds WHERE owner = ? AND block = ?"
+    tx.sql.executemany(query, ((owner, block) for block in blocks))
+    bury_unused(tx, blocks)
+
+
+def release_abandoned(tx: Transaction) -> None:
+    """At a start: only running jobs outlive the coordinator that took them, not uploads."""
+    running = "SELECT id FROM jobs WHERE ended IS NULL"
+    for owner in tx.column(f"SELECT DISTINCT owner FROM holds WHERE owner NOT IN ({running})"):
+        release(tx, owner)
+
+
+def bury_unused(tx: Transaction, blocks: Iterable[str]) -> None:
+    for block in blocks:
+        if tx.rows(
+            "DELETE FROM blocks WHERE id = ?"
+            " AND NOT EXISTS (SELECT 1 FROM file_blocks WHERE block = ?)"
+            " AND NOT EXISTS (SELECT 1 FROM holds WHERE block = ?) RETURNING id",
+            block,
+            block,
+            block,
+        ):
+            tx.rows("INSERT INTO tombstones VALUES (?)", block)
+            tx.buried.append(block)
+
+
+def forget_tombstones(tx: Transaction, blocks: list[str]) -> None:
+    tx.sql.executemany("DELETE FROM tombstones WHERE block = ?", zip(blocks))
+
+
+def load(tx: Transaction) -> None:
+    """Report every block and tombstone as a change, which fills the map of replicas."""
+    tx.blocks += tx.rows("SELECT id, size, replication FROM blocks")
+    tx.buried += tx.column("SELECT block FROM tombstones")

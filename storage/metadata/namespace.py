@@ -1,0 +1,235 @@
+"""The tree of directories and files. Every function runs inside one transaction."""
+
+import time
+from collections.abc import Iterator
+from posixpath import basename, dirname, join, split
+from typing import NamedTuple
+
+from asyncmr.base import paths
+from asyncmr.base.errors import AlreadyExists, Conflict, InvalidRequest, NotFound
+from asyncmr.storage.metadata import block_references
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire.api import Usage
+from asyncmr.wire.tasks import Block, File, Header
+
+_ROOT, _SYSTEM_ROOT = 1, 2
+_SUBTREE = """WITH RECURSIVE subtree (id) AS (
+    VALUES (?) UNION ALL SELECT inodes.id FROM inodes JOIN subtree ON inodes.parent = subtree.id
+)"""
+
+
+class Inode(NamedTuple):
+    id: int
+    parent: int | None
+    name: str
+    is_directory: bool
+    size: int
+    replication: int
+    block_size: int
+    modified: float
+    accessed: float
+    header_size: int
+    header_digest: str
+
+
+def by_id(tx: Transaction, inode: int) -> Inode:
+    return Inode(*tx.rows("SELECT * FROM inodes WHERE id = ?", inode)[0])
+
+
+def _child(tx: Transaction, parent: Inode, name: str) -> Inode | None:
+    if parent.id == _ROOT and name == basename(paths.SYSTEM):
+        return by_id(tx, _SYSTEM_ROOT)
+    rows = tx.rows("SELECT * FROM inodes WHERE parent = ? AND name = ?", parent.id, name)
+    return Inode(*rows[0]) if rows else None
+
+
+def find(tx: Transaction, path: str, start: int = _ROOT) -> Inode | None:
+    inode: Inode | None = by_id(tx, start)
+    for name in filter(None, path.split("/")):
+        inode = inode and _child(tx, inode, name)
+    return inode
+
+
+def get(tx: Transaction, path: str) -> Inode:
+    if inode := find(tx, path):
+        return inode
+    raise NotFound(f"{path} does not exist")
+
+
+def children(tx: Transaction, directory: Inode, after: str = "", limit: int = -1) -> list[Inode]:
+    query = "SELECT * FROM inodes WHERE parent = ? AND name > ? ORDER BY name LIMIT ?"
+    return [Inode(*row) for row in tx.rows(query, directory.id, after, limit)]
+
+
+def blocks_of(tx: Transaction, inode: Inode) -> list[Block]:
+    query = "SELECT id, size FROM file_blocks JOIN blocks ON id = block WHERE inode = ?"
+    return [Block(*row) for row in tx.rows(f"{query} ORDER BY position", inode.id)]
+
+
+def path_of(tx: Transaction, inode_id: int) -> str | None:
+    """None for what is in the trash."""
+    names = []
+    while (inode := by_id(tx, inode_id)).parent is not None:
+        names.append(inode.name)
+        inode_id = inode.parent
+    return join("/", inode.name, *reversed(names)) if inode.id <= _SYSTEM_ROOT else None
+
+
+def paths_with_block(tx: Transaction, block: str) -> list[str]:
+    inodes = tx.column("SELECT inode FROM file_blocks WHERE block = ?", block)
+    return [path for inode in inodes if (path := path_of(tx, inode))]
+
+
+class Tree:
+    """The namespace as `asyncmr.base.paths` sees a file system. It does not see later changes."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._seen: dict[str, Inode] = {}
+
+    def _node(self, path: str, inode: Inode) -> paths.Node:
+        self._seen[path] = inode
+        return paths.Node(path, inode.is_directory, inode.size)
+
+    def stat(self, path: str) -> paths.Node | None:
+        if not (inode := self._seen.get(path)):
+            parent, name = split(path)
+            if name and parent.startswith("/"):
+                inode = self.stat(parent) and _child(self._tx, self._seen[parent], name)
+            else:
+                inode = find(self._tx, path)
+        return inode and self._node(path, inode)
+
+    def children(self, path: str) -> Iterator[paths.Node]:
+        for inode in children(self._tx, self._seen.get(path) or get(self._tx, path)):
+            yield self._node(join(path, inode.name), inode)
+
+    def snapshot(self, node: paths.Node) -> File:
+        inode = self._seen[node.path]
+        blocks = blocks_of(self._tx, inode)
+        header = Header(inode.header_size, inode.header_digest) if inode.header_size else None
+        return File(node.path, node.size, blocks, block_size=inode.block_size, header=header)
+
+
+def files_at(tx: Transaction, path: str) -> list[File]:
+    """A file, or a directory's files less the hidden ones."""
+    tree = Tree(tx)
+    if node := tree.stat(path):
+        return [tree.snapshot(file) for file in paths.files_under(tree, node, hidden=[])]
+    raise NotFound(f"{path} does not exist")
+
+
+def make_directories(tx: Transaction, path: str) -> Inode:
+    inode, walked = by_id(tx, _ROOT), ""
+    for name in filter(None, path.split("/")):
+        walked += "/" + name
+        inode = _child(tx, inode, name) or _insert(tx, inode, name, True, 0, 0)
+        if not inode.is_directory:
+            raise AlreadyExists(f"{walked} is a file, not a directory")
+    return inode
+
+
+def _insert(
+    tx: Transaction, parent: Inode, name: str, is_directory: bool, replication: int, block_size: int
+) -> Inode:
+    query = (
+        "INSERT INTO inodes (parent, name, is_directory, replication, block_size, modified)"
+        " VALUES (?, ?, ?, ?, ?, ?) RETURNING id"
+    )
+    values = parent.id, name, is_directory, replication, block_size, time.time()
+    return by_id(tx, tx.value(query, *values))
+
+
+def check_writable(tx: Transaction, path: str, overwrite: bool) -> Inode | None:
+    """The file that a new one at `path` would replace."""
+    inode = find(tx, path)
+    if inode and inode.is_directory:
+        raise AlreadyExists(f"{path} is a directory")
+    if inode and not overwrite:
+        raise AlreadyExists(f"{path} already exists; give overwrite to replace it")
+    while not (above := find(tx, path := dirname(path))):
+        pass
+    if not above.is_directory:
+        raise Conflict(f"{path} is a file, not a directory")
+    return inode
+
+
+def create_file(
+    tx: Transaction,
+    path: str,
+    blocks: list[Block],
+    replication: int,
+    block_size: int,
+    header: Header | None = None,
+) -> None:
+    parent = make_directories(tx, dirname(path))
+    file = _insert(tx, parent, basename(path), False, replication, block_size)
+    append(tx, file, blocks)
+    if header:
+        query = "UPDATE inodes SET header_size = ?, header_digest = ? WHERE id = ?"
+        tx.rows(query, header.size, header.digest, file.id)
+
+
+def append(tx: Transaction, file: Inode, blocks: list[Block]) -> None:
+    """The blocks take the file's replication, which may have changed while they were written."""
+    block_references.mark_written(tx, blocks, file.replication)
+    last = tx.value("SELECT max(position) FROM file_blocks WHERE inode = ?", file.id) or 0
+    rows = ((file.id, position, block.id) for position, block in enumerate(blocks, last + 1))
+    tx.sql.executemany("INSERT INTO file_blocks VALUES (?, ?, ?)", rows)
+    query = "UPDATE inodes SET size = size + ?, modified = ? WHERE id = ?"
+    tx.rows(query, sum(block.size for block in blocks), time.time(), file.id)
+
+
+def movable(tx: Transaction, path: str) -> Inode:
+    inode = get(tx, path)
+    if inode.parent is None:
+        raise InvalidRequest(f"{path} cannot be moved or deleted")
+    return inode
+
+
+def attach(tx: Transaction, inode: Inode, path: str) -> None:
+    if find(tx, path):
+        raise AlreadyExists(f"{path} already exists")
+    parent = make_directories(tx, dirname(path))
+    query = "UPDATE inodes SET parent = ?, name = ? WHERE id = ?"
+    tx.rows(query, parent.id, basename(path), inode.id)
+
+
+def rename(tx: Transaction, source: str, target: str) -> str:
+    """As `mv`: an existing directory as the target takes the source in. Nothing is replaced."""
+    inode = movable(tx, source)
+    if (existing := find(tx, target)) and existing.is_directory:
+        target = paths.normalize(join(target, inode.name))
+    if target != source and paths.is_within(target, source):
+        raise InvalidRequest(f"{source} cannot be moved into itself")
+    attach(tx, inode, target)
+    return target
+
+
+def destroy(tx: Transaction, inode: Inode) -> None:
+    query = f"{_SUBTREE} DELETE FROM file_blocks WHERE inode IN subtree RETURNING block"
+    blocks = tx.column(query, inode.id)
+    tx.rows(f"{_SUBTREE} DELETE FROM inodes WHERE id IN subtree", inode.id)
+    block_references.bury_unused(tx, blocks)
+
+
+def set_replication(tx: Transaction, path: str, replication: int) -> str:
+    top = get(tx, path).id
+    query = f"{_SUBTREE} UPDATE inodes SET replication = ? WHERE id IN subtree AND NOT is_directory"
+    tx.rows(query, top, replication)
+    blocks = tx.column(f"{_SUBTREE} SELECT block FROM file_blocks WHERE inode IN subtree", top)
+    block_references.set_replication(tx, blocks, replication)
+    return path
+
+
+def set_times(
+    tx: Transaction, inode: Inode, modified: float | None, accessed: float | None
+) -> None:
+    changes = "modified = coalesce(?, modified), accessed = coalesce(?, accessed)"
+    tx.rows(f"UPDATE inodes SET {changes} WHERE id = ?", modified, accessed, inode.id)
+
+
+def usage(tx: Transaction, path: str) -> Usage:
+    sums = "sum(NOT is_directory), sum(is_directory), sum(size), sum(size * replication)"
+    query = f"{_SUBTREE} SELECT {sums} FROM inodes WHERE id IN subtree"
+    return Usage(path, *tx.rows(query, get(tx, path).id)[0])

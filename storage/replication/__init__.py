@@ -1,0 +1,1 @@
+"""Where replicas are and where they should be. Nothing here does I/O."""

@@ -1,0 +1,162 @@
+"""Where every replica is. Pure bookkeeping: workers' reports and the time go in.
+
+Only a worker's own report, which arrives in order, makes it a holder.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+
+from asyncmr.base import limits
+
+
+class Presence(Enum):
+    LIVE = "live"
+    EXPECTED = "expected"  # Away, but its replicas still count.
+    GONE = "gone"
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    name: str
+    rack: str
+    host: str
+    presence: Presence = Presence.EXPECTED
+    left_at: float = 0.0
+    draining: bool = False
+    free_bytes: int = 0
+    capacity_bytes: int = 1
+    used_bytes: int = 0
+    blocks: set[str] = field(default_factory=set)
+    # Replicas that belong to no live block: buried ones, and those the metadata never knew.
+    buried: set[str] = field(default_factory=set)
+    unknown: set[str] = field(default_factory=set)
+    deleting: set[str] = field(default_factory=set)
+
+    @property
+    def is_live(self) -> bool:
+        return self.presence is Presence.LIVE
+
+    @property
+    def accepts(self) -> bool:
+        return self.is_live and not self.draining
+
+    @property
+    def counts(self) -> bool:
+        return self.presence is not Presence.GONE and not self.draining
+
+    @property
+    def fullness(self) -> float:
+        return self.used_bytes / max(1, self.capacity_bytes)
+
+
+@dataclass(eq=False, slots=True)
+class BlockState:
+    size: int | None  # None while it is being written.
+    replication: int
+    holders: list[Node] = field(default_factory=list)
+
+
+class ReplicaMap:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.blocks: dict[str, BlockState] = {}
+        self.tombstones: dict[str, float] = {}  # In order of burial.
+        self.pins: Counter[str] = Counter()
+        self.changed: dict[str, None] = {}  # Blocks for repair to look at, in a steady order.
+        self.counted_nodes = 0
+        self.enrolled_nodes = 0  # Dead ones too, until they are forgotten; but not draining ones.
+        self.accepting_racks = 0
+        self._last_holders: dict[str, list[Node]] = {}  # Of buried blocks that are still read.
+
+    def set_block(self, block: str, size: int | None, replication: int) -> None:
+        state = self.blocks.setdefault(block, BlockState(None, replication))
+        for node in state.holders:
+            node.used_bytes += (size or 0) - (state.size or 0)
+        state.size, state.replication = size, replication
+        self.changed[block] = None
+
+    def bury(self, block: str, now: float) -> None:
+        self.tombstones[block] = now
+        if state := self.blocks.get(block):
+            if self.pins[block]:
+                self._last_holders[block] = list(state.holders)
+            for node in list(state.holders):
+                self.remove(node, [block])
+                node.buried.add(block)
+            del self.blocks[block]
+
+    def pin(self, blocks: Iterable[str]) -> None:
+        self.pins.update(blocks)
+
+    def unpin(self, blocks: Iterable[str]) -> None:
+        for block in blocks:
+            self.pins[block] -= 1
+            if not self.pins[block]:
+                del self.pins[block]
+                self._last_holders.pop(block, None)
+
+    def live_holders(self, block: str) -> list[Node]:
+        state = self.blocks.get(block)
+        holders = state.holders if state else self._last_holders.get(block, [])
+        return [node for node in holders if node.is_live]
+
+    def wanted(self, state: BlockState) -> int:
+        """As many copies as repair can make now."""
+        return max(1, min(state.replication, self.counted_nodes))
+
+    def know(self, name: str, rack: str, host: str, now: float) -> Node:
+        node = self.nodes.setdefault(name, Node(name, rack, host, left_at=now))
+        node.rack, node.host = rack, host
+        self.node_changed(node)
+        return node
+
+    def join(self, node: Node, replicas: Iterable[str]) -> None:
+        self.remove(node, list(node.blocks))
+        node.buried, node.unknown, node.deleting = set(), set(), set()
+        node.presence = Presence.LIVE
+        self.add(node, replicas)
+        self.node_changed(node)
+
+    def leave(self, node: Node, now: float) -> None:
+        node.presence, node.left_at = Presence.EXPECTED, now
+        self.node_changed(node)
+
+    def forget(self, node: Node) -> None:
+        self.remove(node, list(node.blocks))
+        del self.nodes[node.name]
+        self.node_changed(node)
+
+    def node_changed(self, node: Node) -> None:
+        counted = min(limits.REPLICATION, sum(other.counts for other in self.nodes.values()))
+        racks = min(2, len({other.rack for other in self.nodes.values() if other.accepts}))
+        enrolled = min(limits.REPLICATION, sum(not other.draining for other in self.nodes.values()))
+        before = self.counted_nodes, self.enrolled_nodes, self.accepting_racks
+        affects_all = (counted, enrolled, racks) != before
+        self.counted_nodes, self.enrolled_nodes, self.accepting_racks = counted, enrolled, racks
+        self.changed |= dict.fromkeys(self.blocks if affects_all else sorted(node.blocks))
+
+    def add(self, node: Node, replicas: Iterable[str]) -> None:
+        for block in replicas:
+            state = self.blocks.get(block)
+            if block in node.deleting:
+                continue  # The report was sent before the order to delete arrived.
+            if state is None:
+                (node.buried if block in self.tombstones else node.unknown).add(block)
+            elif block not in node.blocks:
+                node.blocks.add(block)
+                node.used_bytes += state.size or 0
+                state.holders.append(node)
+                self.changed[block] = None
+
+    def remove(self, node: Node, replicas: Iterable[str]) -> None:
+        for block in replicas:
+            for names in node.buried, node.unknown, node.deleting:
+                names.discard(block)
+            if block in node.blocks:
+                state = self.blocks[block]
+                node.blocks.remove(block)
+                node.used_bytes -= state.size or 0
+                state.holders.remove(node)
+                self.changed[block] = None

@@ -1,0 +1,110 @@
+"""Chunks, seals and deletions that overtake each other on the way to the disk."""
+
+import asyncio
+import threading
+from contextlib import closing
+
+import pytest
+
+from asyncmr.base import durable
+from asyncmr.base.errors import Unavailable
+from asyncmr.storage.blocks import block_file, block_store
+from asyncmr.storage.blocks.block_file import CHUNK_BYTES, PARTIAL
+from asyncmr.storage.data_directory import DataDirectory
+
+BLOCK = "a" * 32
+CHUNKS = b"x" * CHUNK_BYTES, b"y" * 10
+SIZE = CHUNK_BYTES + 10
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(DataDirectory(tmp_path, "worker")) as directory:
+        directory.bind("cluster")
+        store = block_store.BlockStore([directory], lambda report: None)
+        store.load()
+        yield store
+
+
+@pytest.fixture
+def hold(monkeypatch):
+    """Starts some work, and stops its thread before the first call that `is_wanted`."""
+    gates = []
+
+    async def hold(work, module, name, is_wanted=lambda *_: True):
+        original, arrived, released = getattr(module, name), threading.Event(), threading.Event()
+        gates.append(released)
+
+        def held(*arguments):
+            if is_wanted(*arguments) and not arrived.is_set():
+                arrived.set()
+                released.wait(30)
+            original(*arguments)
+
+        async def release():
+            released.set()
+            await task
+
+        monkeypatch.setattr(module, name, held)
+        task = asyncio.create_task(work)
+        assert await asyncio.to_thread(arrived.wait, 30)
+        return release
+
+    yield hold
+    for gate in gates:
+        gate.set()
+
+
+async def send(store, index):
+    checksum = block_file.checksum(BLOCK, index, CHUNKS[index])
+    await store.write(BLOCK, index, CHUNKS[index], checksum, SIZE, SIZE if index else None)
+
+
+async def abandon(store):
+    store.delete([BLOCK + PARTIAL])
+    await asyncio.gather(*store._removals.values())
+
+
+async def assert_whole(store, folder):
+    assert [(await store.read(BLOCK, index))[0] for index in (0, 1)] == list(CHUNKS)
+    assert [path.name for path in folder.glob("blocks/*/*")] == [BLOCK]
+
+
+async def test_a_repeated_chunk_that_lands_after_the_rename_leaves_no_draft(store, hold, tmp_path):
+    await send(store, 0)
+    repeat = await hold(send(store, 0), block_store, "_write_at")
+    seal = await hold(send(store, 1), durable, "sync", lambda path: path.is_dir())
+    await repeat()
+    await seal()
+
+    await assert_whole(store, tmp_path)
+
+
+async def test_a_seal_that_has_begun_is_not_abandoned(store, hold, tmp_path):
+    await send(store, 0)
+    seal = await hold(send(store, 1), block_store, "_write_at", lambda _, at, __: at == SIZE)
+    await abandon(store)
+    await seal()
+
+    await assert_whole(store, tmp_path)
+
+
+async def test_an_abandoned_write_is_never_sealed(store, hold, tmp_path):
+    await send(store, 0)
+    last = await hold(send(store, 1), block_store, "_write_at")
+    await abandon(store)
+
+    with pytest.raises(Unavailable, match="abandoned"):
+        await last()
+    assert not store.replicas
+    assert list(tmp_path.glob("blocks/*/*")) == []
+
+
+async def test_a_straggler_of_an_abandoned_write_leaves_the_next_alone(store, hold, tmp_path):
+    straggler = await hold(send(store, 0), block_store, "_write_at")
+    await abandon(store)
+    await send(store, 0)
+    await straggler()
+    await send(store, 1)
+
+    await assert_whole(store, tmp_path)

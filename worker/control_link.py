@@ -1,0 +1,116 @@
+"""A worker's control connection: a WebSocket to the coordinator, made again whenever it breaks."""
+
+import asyncio
+import logging
+from typing import Protocol
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from asyncmr.base import errors
+from asyncmr.base.background import Background
+from asyncmr.wire import protocol, web
+from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Refusal, Welcome
+
+log = logging.getLogger("asyncmr")
+_RETRY_S = 0.25
+_DECODER: msgspec.msgpack.Decoder[FromCoordinator] = msgspec.msgpack.Decoder(FromCoordinator)
+
+
+class Member(Protocol):
+    def hello(self) -> Hello: ...
+
+    def heartbeat(self) -> Heartbeat: ...
+
+    def obey(self, message: FromCoordinator) -> None: ...
+
+
+class Link:
+    def __init__(self, name: str, coordinator: str, session: aiohttp.ClientSession) -> None:
+        self.name = name
+        self.joined = asyncio.Event()
+        self._coordinator = coordinator
+        self._session = session
+        self._timeout_s = 30.0
+        # None while disconnected. Nothing is lost: the next hello states everything afresh.
+        self._outbox: asyncio.Queue[Hello | FromWorker] | None = None
+
+    def send(self, message: FromWorker) -> None:
+        if self._outbox:
+            self._outbox.put_nowait(message)
+
+    async def ask(
+        self, method: str, path: str, kind: type[web.Message], body: object
+    ) -> web.Message:
+        url = URL(self._coordinator + path, encoded=True)
+        data = None if body is None else msgspec.json.encode(body)
+        async with self._session.request(method, url, data=data) as response:
+            await web.raise_for_error(response)
+            return msgspec.json.decode(await response.read(), type=kind)
+
+    async def run(self, member: Member) -> None:
+        """A refusal ends a worker that never joined. One that did keeps its data and waits."""
+        complaint = None
+        while True:
+            try:
+                await self._converse(member)
+                problem = "the connection to the coordinator closed"
+            except errors.Error as error:
+                if not self.joined.is_set():
+                    raise
+                problem = f"the coordinator refuses this worker: {error}"
+            except web.NETWORK_ERRORS as error:
+                problem = f"cannot reach {self._coordinator}: {errors.describe(error)}"
+                if isinstance(error, aiohttp.ServerDisconnectedError):
+                    problem += " (if it serves TLS, write https://)"
+            if problem != complaint:
+                log.warning("%s; trying again", complaint := problem)
+            await asyncio.sleep(_RETRY_S)
+
+    async def _connect(self) -> aiohttp.ClientWebSocketResponse:
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                return await self._session.ws_connect(
+                    f"{self._coordinator}/internal/control",
+                    headers={protocol.VERSION_HEADER: str(protocol.VERSION)},
+                    max_msg_size=0,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=0.5),
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            if error.status == errors.Unauthorized.http_status:
+                raise errors.Unauthorized(f"{self._coordinator} has a different token") from None
+            raise
+
+    async def _converse(self, member: Member) -> None:
+        socket = await self._connect()
+        background = Background()
+        self._outbox = outbox = asyncio.Queue[Hello | FromWorker]()
+        outbox.put_nowait(member.hello())
+
+        async def write() -> None:
+            try:
+                while True:
+                    await socket.send_bytes(msgspec.msgpack.encode(await outbox.get()))
+            except ConnectionError:
+                await socket.close()
+
+        async def beat() -> None:
+            self.send(member.heartbeat())
+
+        try:
+            background.start(write())
+            while (frame := await socket.receive(self._timeout_s)).type == aiohttp.WSMsgType.BINARY:
+                message = _DECODER.decode(frame.data)
+                if isinstance(message, Refusal):
+                    raise errors.from_code(message.error.code, message.error.message)
+                member.obey(message)
+                if isinstance(message, Welcome):
+                    log.info("worker %s joined %s", self.name, self._coordinator)
+                    self._timeout_s = max(5.0, 2 * message.worker_timeout_s)
+                    background.every(min(0.5, message.worker_timeout_s / 5), beat)
+                    self.joined.set()
+        finally:
+            self._outbox = None
+            await background.close()
+            await socket.close()

@@ -1,0 +1,105 @@
+"""The process that runners are forked from: warm, single-threaded, and free of user code.
+
+The daemon sends it a socket, and it forks a runner that talks on that socket. It reports each
+start and exit. When the daemon's end closes, however the daemon died, it kills them all.
+"""
+
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from contextlib import suppress
+
+# Whether it has exited, the process id, and the exit code.
+REPORT = struct.Struct("?ii")
+# The standard library would otherwise import these again in every runner.
+_LOADED_ON_USE = "zipfile", "encodings.cp437", "encodings.idna", "encodings.ascii"
+ForkServer = tuple[subprocess.Popen[bytes], socket.socket]
+
+
+def start() -> ForkServer:
+    ours, theirs = socket.socketpair()
+    environment = os.environ | {"PYTHONHASHSEED": "0"}
+    environment.pop("ASYNCMR_TOKEN", None)
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            env=environment,
+            start_new_session=True,  # So that it outlives a signal to the worker's group.
+        )
+    return process, ours
+
+
+def stop(process: subprocess.Popen[bytes], channel: socket.socket) -> None:
+    """The fork server kills its runners, waits for them, and exits."""
+    with suppress(OSError):
+        channel.shutdown(socket.SHUT_RDWR)
+    channel.close()
+    process.wait()
+
+
+def kill_group(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def _serve(daemon: socket.socket) -> None:
+    from asyncmr.worker.runner import main
+
+    for name in _LOADED_ON_USE:
+        importlib.import_module(name)
+    gc.freeze()  # The collector would otherwise touch, and so copy, every page after a fork.
+    woken, wake = socket.socketpair()
+    wake.setblocking(False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wake.fileno())
+    runners: set[int] = set()
+    try:
+        while True:
+            if woken in select.select([daemon, woken], [], [])[0]:
+                woken.recv(4096)
+                while runners and (exited := os.waitpid(-1, os.WNOHANG))[0]:
+                    pid, status = exited
+                    runners.remove(pid)
+                    kill_group(pid)
+                    daemon.sendall(REPORT.pack(True, pid, os.waitstatus_to_exitcode(status)))
+                continue
+            descriptors = socket.recv_fds(daemon, 1, 1)[1]
+            if not descriptors:
+                return
+            with socket.socket(fileno=descriptors[0]) as channel:
+                channel.set_inheritable(False)
+                if (pid := os.fork()) == 0:
+                    try:
+                        os.setpgid(0, 0)
+                        signal.set_wakeup_fd(-1)
+                        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                        for inherited in daemon, woken, wake:
+                            inherited.close()
+                        main.serve(channel)
+                    finally:
+                        os._exit(1)
+            with suppress(OSError):  # Both sides set it, so that it holds whichever runs first.
+                os.setpgid(pid, pid)
+            runners.add(pid)
+            daemon.sendall(REPORT.pack(False, pid, 0))
+    finally:
+        for pid in runners:
+            kill_group(pid)
+        for pid in runners:
+            os.waitpid(pid, 0)
+
+
+if __name__ == "__main__":
+    gc.set_threshold(50_000, 20, 20)  # Jobs make many short-lived tuples and few cycles.
+    with suppress(ConnectionError):
+        _serve(socket.socket(fileno=int(sys.argv[1])))
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""Bringing a job's code to the runner and loading it."""

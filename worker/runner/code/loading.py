@@ -1,0 +1,58 @@
+"""Finding the job that a request names: a built-in, commands, a class in a file, or a pickle."""
+
+import sys
+from typing import Any
+
+import msgspec
+
+from asyncmr.jobs import bundle
+from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
+from asyncmr.jobs.job import Job
+from asyncmr.jobs.job_files import job_in_file
+from asyncmr.jobs.pipeline import Pipeline
+from asyncmr.jobs.streaming import StreamingJob
+from asyncmr.wire.tasks import PlanWork
+from asyncmr.worker.runner.code import shipped, unpickling
+from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.flattening import steps_of
+from asyncmr.worker.runner.steps.program_step import ProgramStep
+from asyncmr.worker.runner.task import Task
+
+
+def load(task: Task) -> tuple[str, list[Step]]:
+    """The job's name, and its steps."""
+    spec = task.launch.job
+    params = msgspec.json.decode(spec.params) or spec.request.params
+    request = msgspec.structs.replace(spec.request, params=params)
+    if request.command:
+        steps: list[Step] = [ProgramStep(request)]
+        return steps[0].settings.name, steps
+    job, overrides = _find(task)
+    steps = steps_of(job, request.given() | overrides)
+    names = " > ".join(step.settings.name for step in steps if step.job is not Job)
+    own = job.options.get("name") if isinstance(job, Pipeline) else None
+    return own or names or steps[0].settings.name, steps
+
+
+def _find(task: Task) -> tuple[Any, dict[str, Any]]:
+    spec = task.launch.job
+    request = spec.request
+    if request.job is None:
+        commands = request.mapper, request.reducer
+        return StreamingJob(*commands, combiner=request.combiner, name="streaming"), {}
+    if not spec.code:
+        return BUILTIN_JOBS[request.job], {}
+    folder = shipped.fetch_code(task)
+    sys.path[:0] = [str(folder), ""]  # "" makes a side file importable.
+    if not request.job.endswith(".zip"):
+        return job_in_file(folder / spec.code[0].name, bundle.split_reference(request.job)[1]), {}
+
+    manifest = unpickling.manifest_in(folder)
+    sys.path += manifest.libraries
+    if isinstance(task.launch.work, PlanWork):
+        task.warnings += manifest.warnings
+    job, overrides = unpickling.job_in(folder) if manifest.pickled else (None, {})
+    if manifest.job:
+        path, name = bundle.split_reference(manifest.job)
+        job = BUILTIN_JOBS.get(manifest.job) or job_in_file(folder / path, name)
+    return job, overrides

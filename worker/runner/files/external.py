@@ -1,0 +1,34 @@
+"""Files outside the cluster: `file:` paths that every worker shares, and URLs."""
+
+from collections.abc import Callable
+from typing import IO
+
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.wire.tasks import File, JobSpec
+from asyncmr.worker.runner.files import local_files, remote_files, remote_output, web_files
+
+
+def list_input(pattern: str, hidden: list[str]) -> list[File]:
+    """The hidden names that were left out are added to `hidden`."""
+    if paths.is_web_address(pattern):
+        return [web_files.describe(pattern)]
+    lister = local_files.list_input if paths.local_path(pattern) else remote_files.list_input
+    return lister(pattern, hidden)
+
+
+def open_input(path: str, size: int = 0) -> IO[bytes]:
+    """A seekable file that has `readinto`. `size` is what it had when the job began."""
+    if paths.is_web_address(path):
+        return web_files.open_input(path, size)
+    opener = local_files.open_input if paths.local_path(path) else remote_files.open_input
+    return opener(path, size)
+
+
+def destination(
+    job: JobSpec, on_progress: Callable[[], None] = lambda: None
+) -> local_files.Destination | remote_output.Destination:
+    if paths.is_web_address(job.output):
+        raise InvalidRequest(f"{job.output} can only be an input: HTTP has no directories")
+    is_local = paths.local_path(job.output)
+    return (local_files.Destination if is_local else remote_output.Destination)(job, on_progress)

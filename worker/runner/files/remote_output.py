@@ -1,0 +1,197 @@
+"""A job's output at a URL such as `s3://`.
+
+An object store has no atomic rename. Tasks write in a hidden directory beside the output, and the
+publishing task then takes these steps:
+
+1. List the earlier output, once, in the hidden file `replacing`.
+2. Remove `_SUCCESS`, and those of the listed files that no new part will replace.
+3. Copy the parts in, and check that the output holds them and nothing else.
+4. Write `_SUCCESS`, then remove the hidden file `begun`, and then the hidden directory.
+
+An attempt that was cut off may still be running beside its successor. It never removes a part of
+this job, it can only write the same bytes, and it stops as soon as it finds `begun` gone.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from posixpath import dirname, join
+from typing import IO
+
+from asyncmr.base import errors, paths
+from asyncmr.wire.tasks import JobSpec, Written, by_name, sizes_by_name
+from asyncmr.worker.runner.files.remote_files import BLOCK_BYTES, Store, explained
+
+
+class _Overtaken(Exception):
+    """Another attempt has published the output."""
+
+
+class Destination:
+    def __init__(self, job: JobSpec, on_progress: Callable[[], None]) -> None:
+        self._url, self._store, self._on_progress = job.output, Store(job.output), on_progress
+        self._system, self._output = self._store.system, self._store.path.rstrip("/")
+        if "/" not in self._output.strip("/") and not self._output.startswith("/"):
+            raise errors.InvalidRequest(f"the output {job.output} must be a directory in a bucket")
+        self._success = join(self._output, paths.SUCCESS)
+        self._staging = join(dirname(self._output), f".asyncmr-{job.id}")
+        self._begun, self._replacing = (join(self._staging, n) for n in ("begun", "replacing"))
+
+    def prepare(self, overwrite: bool, inputs: list[str]) -> None:
+        scheme = self._url.partition("://")[0]
+        held = [Store(url).path for url in inputs if url.startswith(f"{scheme}://")]
+        with explained(self._url):
+            paths.check_output(self._store, self._output, overwrite, held)
+            self._make_directory(self._staging)
+            self._system.pipe_file(self._begun, b"")
+
+    @contextmanager
+    def create(self, attempt: str, written: Written) -> Iterator[IO[bytes]]:
+        path = join(self._staging, f"{attempt}.{os.urandom(4).hex()}")
+        with self._system.open(path, "wb", block_size=BLOCK_BYTES) as file:
+            yield file
+            file.flush()
+            written.size, written.staged = file.tell(), self._store.url_of(path)
+
+    def publish(self, files: list[Written], overwrite: bool) -> list[str]:
+        """Returns warnings. Each step can be repeated, to finish what a killed attempt began."""
+        try:
+            self._go_on()
+            earlier = self._earlier_files(overwrite)
+            try:
+                self._replace(earlier, files)
+            except Exception as error:
+                self._go_on()
+                kept = self._store.url_of(self._staging)
+                error.add_note(f"{self._url} is incomplete, and the job's parts are kept in {kept}")
+                raise
+        except _Overtaken:
+            paths.check_published(self._store, self._output, sizes_by_name(files))
+        try:
+            self._remove_staging()
+        except Exception as error:
+            left = paths.display(self._store.url_of(self._staging))
+            return [f"the output is complete, but {left} could not be removed: {error}"]
+        return []
+
+    def _go_on(self) -> None:
+        self._on_progress()
+        if not self._exists(self._begun):
+            raise _Overtaken
+
+    def _earlier_files(self, overwrite: bool) -> list[str]:
+        if not self._exists(self._replacing):
+            paths.check_output(self._store, self._output, overwrite, [])
+            found = [file.path for file in self._files_in(self._output)]
+            self._go_on()
+            self._system.pipe_file(self._replacing, json.dumps(found).encode())
+        return list(json.loads(self._system.cat_file(self._replacing)))
+
+    def _replace(self, earlier: list[str], files: list[Written]) -> None:
+        sizes = {join(self._output, name): size for name, size in sizes_by_name(files).items()}
+        if self._success in earlier:
+            self._withdraw_success(sizes)
+        for path in sorted(set(earlier) - sizes.keys() - {self._success}):
+            self._go_on()
+            self._remove(path)
+        for folder in sorted(self._folders_of(earlier) - self._folders_of(sizes), reverse=True):
+            with suppress(Exception):  # It is empty, so it cannot mislead a reader.
+                self._remove_directory(folder)
+        for name, pieces in by_name(files).items():
+            self._go_on()
+            self._copy([Store(piece.staged).path for piece in pieces], join(self._output, name))
+        self._abort_uploads(self._output)
+        if stray := self._differences(sizes):
+            raise OSError(f"the store still has {min(stray)} otherwise than this job wrote it")
+        self._go_on()
+        self._mark_success()
+
+    def _folders_of(self, files: Iterable[str]) -> set[str]:
+        above = (folder for path in files for folder in paths.ancestors(path))
+        return {folder for folder in above if folder.startswith(f"{self._output}/")}
+
+    def _withdraw_success(self, sizes: dict[str, int]) -> None:
+        self._go_on()
+        self._remove(self._success)
+        if not self._exists(self._begun) and not self._differences(sizes):
+            self._mark_success()  # It was our successor's.
+
+    def _mark_success(self) -> None:
+        self._make_directory(self._output)
+        self._system.pipe_file(self._success, b"")
+
+    def _differences(self, sizes: dict[str, int]) -> set[str]:
+        """The paths in the output that are missing, left over, or of another size."""
+        found = {file.path: file.size for file in self._files_in(self._output)}
+        return {path for path, _ in found.items() ^ sizes.items()} - {self._success}
+
+    def _copy(self, sources: list[str], target: str) -> None:
+        self._make_directory(dirname(target))
+        if len(sources) == 1:
+            with suppress(NotImplementedError):  # Within the store, where it can do that.
+                self._system.cp_file(sources[0], target)
+                return
+        with self._system.open(target, "wb") as joined:
+            for source in sources:
+                with self._system.open(source, "rb", block_size=BLOCK_BYTES) as file:
+                    shutil.copyfileobj(file, joined, BLOCK_BYTES)
+
+    def discard(self) -> None:
+        """Once an earlier output may be gone, the staged parts are all that is left, and stay."""
+        if self._exists(self._begun) and self._exists(self._replacing):
+            self._abort_uploads(self._output)
+            self._abort_uploads(self._staging)
+        else:
+            self._remove_staging()
+
+    def _remove_staging(self) -> None:
+        self._remove(self._begun)
+        self._abort_uploads(self._staging)
+        for file in self._files_in(self._staging):
+            self._on_progress()
+            self._remove(file.path)
+        if self._exists(self._staging):
+            self._remove_directory(self._staging)
+
+    def _abort_uploads(self, directory: str) -> None:
+        """S3 keeps, and charges for, the pieces of an upload whose writer was killed."""
+        if not self._store.is_s3:
+            return
+        bucket, _, key = directory.partition("/")
+        call, listing = self._system.call_s3, {"Bucket": bucket, "Prefix": f"{key}/"}
+        with suppress(PermissionError):  # A role may write without being allowed to list these.
+            while uploads := call("list_multipart_uploads", **listing).get("Uploads"):
+                for upload in uploads:
+                    named = {"Key": upload["Key"], "UploadId": upload["UploadId"]}
+                    with suppress(FileNotFoundError):
+                        call("abort_multipart_upload", Bucket=bucket, **named)
+                listing |= {"KeyMarker": named["Key"], "UploadIdMarker": named["UploadId"]}
+
+    def _exists(self, path: str) -> bool:
+        """Unlike fsspec's `exists`, this does not take an error for an answer."""
+        self._system.invalidate_cache()
+        with suppress(FileNotFoundError):
+            return bool(self._system.info(path))
+        return False
+
+    def _files_in(self, directory: str) -> list[paths.Node]:
+        node = self._store.stat(directory)
+        return list(paths.files_under(self._store, node)) if node else []
+
+    def _make_directory(self, path: str) -> None:
+        if not self._store.is_s3:  # There, this would make the bucket.
+            self._system.makedirs(path, exist_ok=True)
+
+    def _remove_directory(self, path: str) -> None:
+        """On S3, an empty directory is an object whose key ends in a slash."""
+        self._system.rm_file(f"{path}/") if self._store.is_s3 else self._system.rmdir(path)
+
+    def _remove(self, path: str) -> None:
+        """One at a time: the answer to a bulk delete says 200 even if some keys were refused."""
+        try:
+            self._system.rm_file(path)
+        except Exception:
+            if self._exists(path):
+                raise

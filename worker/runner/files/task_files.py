@@ -1,0 +1,110 @@
+"""A task's input and output files, wherever they are."""
+
+import hashlib
+import io
+import posixpath
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import IO, Any, cast
+
+from asyncmr.base import compression, paths
+from asyncmr.formats import Source
+from asyncmr.wire.tasks import Header, Slice, Written
+from asyncmr.worker.runner.files import external
+from asyncmr.worker.runner.files.cluster_files import BlockReader, BlockWriter
+from asyncmr.worker.runner.task import Task
+
+_BUFFER_BYTES = 1 << 16
+
+
+def open_raw(task: Task, path: str, size: int) -> IO[bytes]:
+    if paths.is_external(path):
+        return external.open_input(path, size)
+    return cast(IO[bytes], BlockReader(task.assignment, path, size))
+
+
+class _Metered(io.RawIOBase):
+    """Counts what is read as the task's progress."""
+
+    def __init__(self, file: IO[bytes], task: Task) -> None:
+        self._file = cast(io.RawIOBase, file)
+        self._task = task
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._file.seek(offset, whence)
+        return self._file.tell()  # An SFTP file's `seek` returns nothing.
+
+    def readinto(self, buffer: Any) -> int:
+        size = self._file.readinto(buffer) or 0
+        self._task.done_bytes += size
+        return size
+
+
+@contextmanager
+def open_source(task: Task, piece: Slice, name: str = "") -> Iterator[Source]:
+    """`name` stands in for the path of a staged file, which says nothing of its codec."""
+    path, done_after = name or paths.display(piece.path), task.done_bytes + piece.size
+    with open_raw(task, piece.path, piece.file_size) as raw:
+        file: IO[bytes] = io.BufferedReader(_Metered(raw, task), _BUFFER_BYTES)
+        is_whole = piece.size == piece.file_size
+        file = compression.inflated(file, path) if piece.file_size else file
+        end = None if is_whole else piece.end
+        encoding, warn = task.settings.encoding, task.warnings.append
+        yield Source(path, file, start=piece.start, end=end, encoding=encoding, _warn=warn)
+    task.done_bytes = done_after
+
+
+def begin_reading(task: Task, piece: Slice) -> None:
+    task.context.input_name = piece.input or None
+    task.context.input_path = None if task.launch.step else paths.display(piece.path)
+
+
+@contextmanager
+def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
+    """`written` is filled in once the file is durable."""
+    job = task.launch.job
+    is_for_next_step = not task.launch.is_last_step and written.name != paths.REJECTS
+    if job.has_external_output and not (is_for_next_step and task.assignment.worker_url):
+        with external.destination(job).create(task.launch.attempt, written) as file:
+            yield file
+        return
+    writer = BlockWriter(task.assignment)
+    yield (buffered := io.BufferedWriter(writer, _BUFFER_BYTES))
+    buffered.flush()
+    written.blocks = writer.commit()
+    written.size = sum(block.size for block in written.blocks)
+
+
+def part_name(task: Task, folder: str = "") -> str:
+    suffix = compression.SUFFIXES.get(task.settings.compression, "")
+    return posixpath.join(folder, f"part-{task.launch.index:05d}{suffix}")
+
+
+def _compressing(file: IO[bytes], codec: str) -> AbstractContextManager[IO[bytes]]:
+    return nullcontext(file) if codec == "none" else compression.open_compressed(file, codec, "wb")
+
+
+@contextmanager
+def create_part(task: Task, name: str = "", header: bytes = b"") -> Iterator[IO[bytes]]:
+    """A part of the output, by default this task's own, compressed if the job asks for that.
+
+    A header is compressed by itself, so that it can be left out when parts are joined.
+    """
+    codec, written = task.settings.compression, Written(name or part_name(task), 0)
+    with create_output(task, written) as file:
+        if header:
+            with _compressing(packed := io.BytesIO(), codec) as opened:
+                opened.write(header)
+            digest = hashlib.sha256(packed.getvalue()).hexdigest()[:32]
+            written.header = Header(packed.tell(), digest)
+            file.write(packed.getvalue())
+        with _compressing(file, codec) as opened:
+            yield opened
+    task.written.append(written)
+    task.count("output_bytes" if task.launch.is_last_step else "intermediate_bytes", written.size)

@@ -1,0 +1,118 @@
+"""One map and reduce of a job, with its options worked out."""
+
+import inspect
+import json
+from abc import ABC, abstractmethod
+from typing import Any
+
+from asyncmr import kernel
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.formats import Format, Parquet, registry
+from asyncmr.formats.base import splitting_of
+from asyncmr.jobs.job import name_of
+from asyncmr.wire.options import OPTION_NAMES, Options, Settings, checked
+from asyncmr.wire.tasks import File, LoopPlan, Slice, StepPlan
+from asyncmr.worker.runner.sorting.sorter import Sorter
+from asyncmr.worker.runner.task import Task
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Step(ABC):
+    def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
+        self.job = job
+        declared = {name: getattr(job, name, None) for name in OPTION_NAMES}
+        for name in filter(lambda name: inspect.isroutine(declared[name]), declared):
+            raise InvalidRequest(f"{name} is one of a job's options, so rename that method")
+        self.params = _params(declared.pop("params") or {}, overrides.get("params") or {})
+        given = declared | overrides | {"params": None}
+        given["name"] = given["name"] or name_of(job)
+        given["files"] = given["files"] and [str(path) for path in paths.listed(given["files"])]
+        inputs, output = given.pop("input_format"), given.pop("output_format")
+        options = checked(given, Options)
+        self.settings = Settings.of(options)
+        self.loop: LoopPlan | None = None
+        self.keeps_keys = False  # Its parts must line up with those of another step.
+        self.archives: dict[str, str] = {}
+        self.links: dict[str, str] = {}
+
+        named = inputs if isinstance(inputs, dict) else {"": inputs}
+        self.input_formats = {name: registry.format_of(chosen) for name, chosen in named.items()}
+        self.output_format = registry.format_of(output)
+        for option in "delimiter", "record_delimiter", "skip_rows":
+            registry.adjust(list(self.input_formats.values()), option, getattr(options, option))
+        registry.adjust([self.output_format], "escape_formulas", options.escape_formulas)
+        if isinstance(self.output_format, Parquet) and options.compression:
+            if options.compression not in ("none", "gzip", "zstd"):
+                raise InvalidRequest("Parquet's compression is none, gzip or zstd")
+            self.output_format.codec, self.settings.compression = options.compression, "none"
+
+    def format_of(self, input_name: str) -> Format:
+        if found := self.input_formats.get(input_name) or self.input_formats.get(""):
+            return found
+        raise InvalidRequest(
+            f"{self.settings.name} has no format for the input {input_name or 'without a name'}; "
+            f"name each input as one of: {', '.join(self.input_formats)}"
+        )
+
+    def plan(self) -> StepPlan:
+        settings = self.settings
+        sorts = self.has_reducer() or settings.ordered or settings.secondary_sort
+        shuffles = sorts if settings.reducers is None else settings.reducers > 0
+        named = {n: splitting_of(f, settings.encoding) for n, f in self.input_formats.items()}
+        return StepPlan(settings, shuffles, named.pop("", "never"), named, loop=self.loop)
+
+    def check(self, input_names: list[str]) -> None:
+        """Raise now what every task would raise later."""
+        for name in input_names:
+            if type(found := self.format_of(name)).read is Format.read:
+                raise InvalidRequest(f"{name_of(found)} is not an input format")
+        if type(self.output_format).write is Format.write:
+            raise InvalidRequest(f"{name_of(self.output_format)} is not an output format")
+
+    def divide(self, task: Task, inputs: list[tuple[str, list[File]]]) -> list[Slice]:
+        """Each map's input, if its plan says that it `divides_itself`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def has_reducer(self) -> bool: ...
+
+    @abstractmethod
+    def map_to_output(self, task: Task, slices: list[Slice]) -> None: ...
+
+    def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
+        """Needed, like `reduce`, if its plan says that it `shuffles`."""
+        raise NotImplementedError
+
+    def reduce(self, task: Task, merger: kernel.Merger) -> None:
+        raise NotImplementedError
+
+
+def _params(defaults: Any, given: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(defaults, dict):
+        raise InvalidRequest("a job's `params` must be a dict of names and defaults")
+    own = given.keys() & defaults.keys()  # The others are for other steps.
+    return defaults | {name: _convert(name, given[name], defaults[name]) for name in own}
+
+
+def _convert(name: str, value: Any, default: Any) -> Any:
+    """A string takes the type of the default."""
+    if not isinstance(value, str) or isinstance(default, str | None):
+        return value
+    kind = type(default)
+    try:
+        if kind is bool:
+            return _TRUTH[value.lower()]
+        if kind is bytes:
+            return value.encode()
+        if isinstance(default, list | tuple | set | frozenset | dict):
+            parsed = json.loads(value)
+            if isinstance(parsed, dict if kind is dict else list):
+                return kind(parsed)
+            raise ValueError(value)
+        return getattr(kind, "fromisoformat", kind)(value)
+    except (ValueError, KeyError, TypeError, ArithmeticError):
+        hint = ", written as JSON" if kind in (list, tuple, set, dict) else ""
+        message = f"the parameter {name} must be of type {kind.__name__}{hint}, not {value!r}"
+        raise InvalidRequest(message) from None

@@ -1,0 +1,218 @@
+"""Running an `asyncmr.Job`."""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, groupby, islice
+from typing import Any
+
+from asyncmr import aggregate, kernel
+from asyncmr.aggregate import Aggregate
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.base.random_generators import deep_copy
+from asyncmr.formats.msgpack_files import Batches
+from asyncmr.jobs.job import Context, Job
+from asyncmr.wire.tasks import Slice
+from asyncmr.worker.runner.files import task_files
+from asyncmr.worker.runner.sorting.sorter import Sorter
+from asyncmr.worker.runner.steps import combiner_check, parts
+from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.parts import PairStream
+from asyncmr.worker.runner.steps.rejects import Rejects
+from asyncmr.worker.runner.task import Task
+
+Function = Callable[[Any, Any], Any]
+Records = Iterable[tuple[Any, Any]]
+_SAMPLED_RECORDS = 200_000
+_MUTABLE = list, dict, set, bytearray, deque
+# How much of a job its combiner is tried on.
+_CHECKED_TASKS, _CHECKED_PAIRS, _CHECKED_KEYS = 4, 5000, 10
+
+
+class PythonStep(Step):
+    def has_reducer(self) -> bool:
+        return self.job.reduce is not None
+
+    def check(self, input_names: list[str]) -> None:
+        super().check(input_names)
+        job, settings = self.instantiate(Context()), self.settings
+        is_declared = isinstance(job.reduce, Aggregate)
+        if is_declared and job.combine is not None:
+            raise InvalidRequest(
+                f"{settings.name} has a combine beside a declared aggregate, "
+                "which brings its own; remove combine"
+            )
+        for name in "map", "reduce", "combine", "partition", "subdirectory":
+            member = getattr(job, name)
+            if not (member is None or callable(member) or (name == "reduce" and is_declared)):
+                raise InvalidRequest(f"{settings.name}.{name} must be a method")
+        for wrong, right in ("mapper", "map"), ("reducer", "reduce"), ("combiner", "combine"):
+            if hasattr(job, wrong) and _inherits(job, right):
+                raise InvalidRequest(f"{settings.name}.{wrong} is never used; name it {right}")
+        if isinstance(getattr(job, "reducer", None), int):
+            raise InvalidRequest(f"{settings.name}.reducer is never used; name it reducers")
+        if job.reduce in (sum, min, max):
+            name = job.reduce.__name__
+            raise InvalidRequest(f"reduce cannot be Python's {name}; use asyncmr.aggregate.{name}")
+        if inspect.isgeneratorfunction(job.setup):
+            raise InvalidRequest("setup cannot yield; map, reduce and cleanup can")
+        if settings.ordered and job.partition:
+            raise InvalidRequest("ordered output chooses the partitions itself; remove partition")
+        if settings.secondary_sort and combiner_of(job):
+            raise InvalidRequest("secondary_sort cannot go with a combiner or a declared aggregate")
+        if job.subdirectory and isinstance(self.output_format, Batches):
+            raise InvalidRequest(
+                "only the last step, and outside any loop, can choose subdirectories"
+            )
+        mapped = [name.removeprefix("map_") for name in dir(job) if name.startswith("map_")]
+        if mapped and _inherits(job, "map") and (stray := set(input_names) - set(mapped)):
+            raise InvalidRequest(
+                f"{settings.name} has no mapper for the input {min(stray) or 'without a name'}; "
+                f"name each input as one of: {', '.join(mapped)}"
+            )
+
+    def instantiate(self, context: Context) -> Job:
+        """A fresh job for each task. Its `__init__` can already read `params` and `context`."""
+        is_class = isinstance(self.job, type)
+        job: Job = self.job.__new__(self.job) if is_class else deep_copy(self.job)
+        # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
+        for name, value in _class_attributes(type(job)).items():
+            if isinstance(value, _MUTABLE) and not name.startswith("__") and name not in vars(job):
+                setattr(job, name, deep_copy(value))
+        job.params, job.context = deep_copy(self.params), context
+        if is_class:
+            self.job.__init__(job)
+        return job
+
+    def _begin(self, task: Task) -> Job:
+        def carried() -> Iterator[Records]:
+            for piece in getattr(task.launch.work, "previous", []):
+                with task_files.open_source(task, piece) as source:
+                    yield Batches().read(source)
+
+        task.context._carried = chain.from_iterable(carried())
+        job = self.instantiate(task.context)
+        job.setup()
+        return job
+
+    def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
+        job, settings = self._begin(task), self.settings
+        combine = combiner_of(job)
+        memory = settings.memory // (2 if combine else 1)
+        buffer = kernel.SortBuffer(
+            memory, partitions, job.partition, task.launch.boundaries, settings.secondary_sort
+        )
+        sorter, pairs = Sorter(task, buffer, partitions), self._mapped(task, job, slices)
+        if combine is None:
+            sorter.add(pairs)
+            return sorter
+        tally = {id(aggregate.sum): "sum", id(aggregate.count): "count"}.get(id(job.reduce))
+        table, is_full = kernel.KeyTable(memory, tally), True
+        with ExitStack() as stack:
+            is_checked = task.launch.index < _CHECKED_TASKS and not task.is_sample
+            if is_checked and combiner_check.is_needed(job):
+                table.fill(islice(pairs, _CHECKED_PAIRS))
+                check = lambda: combiner_check.find_fault(job, table.drain(), _CHECKED_KEYS)  # noqa: E731
+                stack.enter_context(combiner_check.in_background(check, task.warnings))
+            name = "combine" if job.combine else "the aggregate"
+            while is_full:
+                is_full = table.fill(pairs)
+                with task.applying(name, combine, table.drain(), same_key=True) as combined:
+                    sorter.add(combined)
+        return sorter
+
+    def map_to_output(self, task: Task, slices: list[Slice]) -> None:
+        job = self._begin(task)
+        self._write(task, job, self._mapped(task, job, slices))
+
+    def reduce(self, task: Task, merger: kernel.Merger) -> None:
+        job = self._begin(task)
+        groups = kernel.Groups(merger, self.settings.secondary_sort, keyed=job.reduce is None)
+        pairs = _running(task, job, "reduce", [(reducer_of(job), groups)], self.keeps_keys)
+        self._write(task, job, pairs)
+        task.heaviest = groups.heaviest
+
+    def _write(self, task: Task, job: Job, pairs: PairStream) -> None:
+        if job.subdirectory:
+            parts.write_subdirectories(task, self.output_format, pairs, job.subdirectory)
+        else:
+            parts.write(task, self.output_format, pairs)
+
+    def _mapped(self, task: Task, job: Job, slices: list[Slice]) -> PairStream:
+        rejects = Rejects(task) if self.settings.max_bad_records else None
+        most = _SAMPLED_RECORDS // max(1, len(slices)) + 1
+
+        def sources(pieces: Iterable[Slice]) -> Iterator[Records]:
+            for piece in pieces:
+                task_files.begin_reading(task, piece)
+                with task_files.open_source(task, piece) as source:
+                    source._set_aside = rejects.add if rejects else None
+                    records = self.format_of(piece.input).read(source)
+                    yield islice(records, most) if task.is_sample else records
+
+        def inputs() -> Iterator[tuple[Function, Records]]:
+            for name, pieces in groupby(slices, lambda piece: piece.input):
+                function = mapper_of(job, name)
+                guarded = rejects.guarded(function) if rejects else function
+                yield guarded, chain.from_iterable(sources(pieces))
+            if rejects:
+                rejects.save()
+
+        return _running(task, job, "map", inputs())
+
+
+def _running(
+    task: Task,
+    job: Job,
+    phase: str,
+    work: Iterable[tuple[Function, Records]],
+    same_key: bool = False,
+) -> PairStream:
+    """The pairs of one whole task: of each function on its records, and then of `cleanup`."""
+
+    def runs() -> Iterator[kernel.Applied]:
+        counted = "map_input_records" if phase == "map" else "reduce_input_groups"
+        for function, records in work:
+            with task.applying(phase, function, records, same_key) as applied:
+                yield applied
+            task.count(counted, applied.records_in)
+            task.count(f"{phase}_output_records", applied.pairs_out)
+        closing = kernel.Applied(lambda *_: job.cleanup(), [(None, None)])
+        task.meters.append(lambda: closing.pairs_out)
+        yield closing
+        task.count(f"{phase}_output_records", closing.pairs_out)
+
+    return chain.from_iterable(runs())
+
+
+def _class_attributes(cls: type) -> dict[str, Any]:
+    """As `inspect.getmembers_static`, which is too slow to run for every task."""
+    return {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+
+
+def _inherits(job: Job, member: str) -> bool:
+    return getattr(type(job), member) is getattr(Job, member)
+
+
+def mapper_of(job: Job, input_name: str) -> Function:
+    return getattr(job, f"map_{input_name}", job.map)
+
+
+def combiner_of(job: Job) -> Function | None:
+    declared = job.reduce
+    if declared is aggregate.count:
+        return lambda key, tallies: ((key, sum(tallies)),)  # The table has counted already.
+    if isinstance(declared, Aggregate):
+        return lambda key, values: ((key, declared.fold(values)),)
+    combine: Function | None = job.combine
+    return combine
+
+
+def reducer_of(job: Job) -> Function:
+    """Without a `reduce`, it takes a group's pairs in place of its values."""
+    declared = job.reduce
+    if isinstance(declared, Aggregate):
+        return lambda key, states: ((key, declared.finish(declared.merge(states))),)
+    reduce: Function | None = declared
+    return reduce or (lambda key, pairs: pairs)

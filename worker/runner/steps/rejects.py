@@ -1,0 +1,70 @@
+"""Setting bad records aside, as far as `max_bad_records` allows."""
+
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from asyncmr import kernel
+from asyncmr.base import errors, paths
+from asyncmr.formats.json_lines import to_json
+from asyncmr.kernel.plain.applied import returned
+from asyncmr.wire.tasks import Written
+from asyncmr.worker.runner.files import task_files
+from asyncmr.worker.runner.task import Task
+
+Function = Callable[[Any, Any], Iterable[Any] | None]
+_UNCHANGING = {str, int, float, bytes, bool, type(None)}
+_RECORD_CHARACTERS = 10_000
+
+
+class Rejects:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._spool = task.scratch_path()
+        self._count = 0
+
+    def add(self, path: str, offset: Any, error: str, record: Any) -> None:
+        self._count += 1
+        allowed, text = self._task.settings.max_bad_records, str(record)[:_RECORD_CHARACTERS]
+        described = f"{path} at offset {offset!r:.80}: {error:.400}"
+        if self._count > allowed:
+            raise errors.BadInput(
+                f"more than {allowed:,} records are bad (max_bad_records); the last is in "
+                f"{described}\nrecord {text!r:.400}"
+            ) from None
+        if self._count == 1:
+            self._task.warnings.append(f"a task's first bad record was set aside from {described}")
+        place = offset if isinstance(offset, int | str) else repr(offset)
+        with self._spool.open("ab") as file:
+            file.write(to_json({"file": path, "offset": place, "error": error, "record": text}))
+            file.write(b"\n")
+
+    def guarded(self, function: Function) -> Function:
+        """`map`, but a record's pairs are held until it has given them all without an error."""
+
+        def map_or_reject(key: Any, value: Any) -> list[Any]:
+            try:
+                return [_as_yielded(pair) for pair in returned(function(key, value) or ())]
+            except (MemoryError, errors.Unavailable, errors.DataLost):
+                raise
+            except Exception as error:
+                summary = traceback.format_exception_only(error)[-1].strip()
+                self.add(self._task.context.input_path or "", key, summary, value)
+                return []
+
+        return map_or_reject
+
+    def save(self) -> None:
+        task = self._task
+        task.count("bad_records", self._count)
+        if self._count and not task.is_sample:
+            written = Written(paths.REJECTS, 0)
+            with task_files.create_output(task, written) as file, self._spool.open("rb") as spool:
+                file.writelines(spool)
+            task.written.append(written)
+
+
+def _as_yielded(pair: Any) -> Any:
+    if type(pair) is tuple and len(pair) == 2 and type(pair[1]) not in _UNCHANGING:
+        return pair[0], kernel.unpack_value(kernel.pack_value(pair[1]))
+    return pair

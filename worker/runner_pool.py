@@ -1,0 +1,119 @@
+"""The daemon's handles on runners. A runner serves one job's tasks, and is then discarded."""
+
+import asyncio
+import socket
+import subprocess
+from collections import deque
+from contextlib import suppress
+
+import msgspec
+
+from asyncmr.base.background import cancel
+from asyncmr.wire.protocol import Assignment, FromRunner
+from asyncmr.worker import fork_server
+from asyncmr.worker.fork_server import ForkServer
+
+_DECODER: msgspec.msgpack.Decoder[FromRunner] = msgspec.msgpack.Decoder(FromRunner)
+
+
+class RunnerHandle:
+    def __init__(
+        self, job: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        self.job = job
+        self.pid: asyncio.Future[int] = loop.create_future()
+        self.exit_code: asyncio.Future[int | None] = loop.create_future()
+        self.is_killed = False
+        self._reader = reader
+        self._writer = writer
+
+    def assign(self, assignment: Assignment) -> None:
+        message = msgspec.msgpack.encode(assignment)
+        if not self._writer.is_closing():
+            self._writer.write(len(message).to_bytes(4) + message)
+
+    async def receive(self) -> FromRunner | None:
+        """None once the runner is gone."""
+        try:
+            size = int.from_bytes(await self._reader.readexactly(4))
+            return _DECODER.decode(await self._reader.readexactly(size))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+
+    def kill(self) -> None:
+        self.is_killed = True
+        self._writer.close()
+        if self.pid.done():
+            self._kill_group(self.pid)
+        else:
+            self.pid.add_done_callback(self._kill_group)
+
+    def _kill_group(self, pid: asyncio.Future[int]) -> None:
+        if not self.exit_code.done():
+            fork_server.kill_group(pid.result())
+
+
+class RunnerPool:
+    def __init__(self, slots: int, started: ForkServer) -> None:
+        """`started` is a fork server that has been loading while this process did."""
+        self._slots = slots
+        self._fork_server = started
+        self._watcher: asyncio.Task[None] | None = None
+        self._starting: deque[RunnerHandle] = deque()
+        self._alive: dict[int, RunnerHandle] = {}
+        self._idle: list[RunnerHandle] = []
+
+    async def take(self, job: str) -> RunnerHandle:
+        for runner in self._idle:
+            if runner.job == job and not runner.exit_code.done():
+                self._idle.remove(runner)
+                return runner
+        while self._idle and self._count_in_service() >= self._slots:
+            self._idle.pop(0).kill()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            runner = RunnerHandle(job, *await asyncio.open_connection(sock=ours))
+            if self._watcher and self._watcher.done():
+                self._fork_server, self._watcher = fork_server.start(), None
+            self._watcher = self._watcher or asyncio.create_task(self._watch(*self._fork_server))
+            socket.send_fds(self._fork_server[1], [b"r"], [theirs.fileno()])
+        self._starting.append(runner)
+        return runner
+
+    def _count_in_service(self) -> int:
+        """A killed runner is listed as alive until the fork server has reported its exit."""
+        return sum(not runner.is_killed for runner in (*self._alive.values(), *self._starting))
+
+    def give_back(self, runner: RunnerHandle) -> None:
+        self._idle.append(runner)
+
+    def end_job(self, job: str) -> None:
+        for runner in [runner for runner in self._idle if runner.job == job]:
+            self._idle.remove(runner)
+            runner.kill()
+
+    async def _watch(self, process: subprocess.Popen[bytes], channel: socket.socket) -> None:
+        reader, writer = await asyncio.open_connection(sock=channel.dup())
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                while report := await reader.readexactly(fork_server.REPORT.size):
+                    has_exited, pid, code = fork_server.REPORT.unpack(report)
+                    if has_exited:
+                        self._alive.pop(pid).exit_code.set_result(code)
+                    else:
+                        self._alive[pid] = self._starting.popleft()
+                        self._alive[pid].pid.set_result(pid)
+        finally:
+            for runner in *self._alive.values(), *self._starting:
+                runner.kill()
+                runner.exit_code.set_result(None)
+            self._alive.clear()
+            self._starting.clear()
+            writer.close()
+            fork_server.stop(process, channel)
+
+    async def close(self) -> None:
+        if self._watcher:
+            await cancel(self._watcher)
+        fork_server.stop(*self._fork_server)

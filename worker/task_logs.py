@@ -1,0 +1,55 @@
+"""What tasks print, kept as logs/JOB/ATTEMPT.log. Every function blocks."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from asyncmr.base import limits
+
+_TAIL_BYTES = 64 * limits.KIB
+_CUT = b"\n[asyncmr: the log passed its limit, and a part was dropped here]\n"
+
+
+def path_in(data_directory: Path, attempt: str) -> Path:
+    return data_directory.joinpath("logs", attempt.partition(".")[0], f"{attempt}.log")
+
+
+def trim(path: Path) -> None:
+    """Keep the start and the end. The runner appends, so it carries on after the cut."""
+    with suppress(OSError):
+        if path.stat().st_size > limits.TASK_LOG_BYTES:
+            with path.open("r+b") as file:
+                file.seek(-_TAIL_BYTES, os.SEEK_END)
+                tail = file.read(_TAIL_BYTES)
+                file.seek(file.truncate(limits.TASK_LOG_BYTES // 2))
+                file.write(_CUT + tail)
+
+
+def close(path: Path) -> None:
+    with suppress(OSError):
+        if path.stat().st_size:
+            trim(path)
+        else:
+            path.unlink()
+
+
+def tail(path: Path, size: int = 2000) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read(size).decode(errors="replace").strip()
+    return ""
+
+
+def of_job(data_directories: Iterable[Path], job: str) -> list[Path]:
+    found = [path for top in data_directories for path in (top / "logs" / job).glob("*.log")]
+    return sorted(found, key=lambda path: [int(part) for part in path.name.split(".")[1:3]])
+
+
+def expire(data_directory: Path, keep_s: float, running_jobs: set[str]) -> None:
+    for folder in data_directory.glob("logs/*"):
+        with suppress(OSError):
+            if folder.name not in running_jobs and folder.stat().st_mtime < time.time() - keep_s:
+                shutil.rmtree(folder)
