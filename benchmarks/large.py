@@ -63,5 +63,5 @@ async def fill_namespace(directory, count):
 
     directory.mkdir(parents=True)
     database = Database(directory / FILE_NAME, lambda tx: None)
-    await database.run(create)
+    await database.write(create)
     database.close()

@@ -61,9 +61,9 @@ class BlockManager:
             self._runs = dict(tx.rows("SELECT id, commits FROM runs"))
             self.repair.may_delete = not tx.value("SELECT value FROM settings WHERE name = 'old'")
 
-        await self._database.run(read)
-        await self._database.run(block_references.load)
-        await self._database.run(block_references.release_abandoned)
+        await self._database.read(read)
+        await self._database.write(block_references.load)
+        await self._database.write(block_references.release_abandoned)
         for member in self._members.by_name.values():
             self.node_of(member)
 
@@ -84,7 +84,7 @@ class BlockManager:
         if seen and seen.commits > known.get(seen.run, -1) and self.repair.may_delete:
             log.error(OLD_METADATA)
             self.repair.may_delete = False
-            self._database.run(_mark_old, True)
+            self._database.write(_mark_old, True)
         self.map.join(self.node_of(member), hello.replicas)
 
     def left(self, member: Member) -> None:
@@ -106,7 +106,7 @@ class BlockManager:
             now = time.monotonic()
             self._perform(self.repair.tick(now))
             if spent := self.repair.spent_tombstones(now):
-                self._database.run(block_references.forget_tombstones, spent)
+                self._database.write(block_references.forget_tombstones, spent)
 
     def _perform(self, actions: Iterable[repair.Action]) -> None:
         for action in actions:
@@ -154,7 +154,7 @@ class BlockManager:
 
         required = min(self._min_copies, replication)
         needed = max(required, min(LEAST_COPIES, replication))
-        block = wanted.block or await self._database.run(
+        block = wanted.block or await self._database.write(
             block_references.allocate, owner, replication
         )
         await self._members.changed.until(is_decided)
@@ -209,7 +209,7 @@ class BlockManager:
     async def health(self) -> Health:
         await self._members.changed.until(self._members.has_settled, _REPORT_LAG_S)
         self.repair.assess()
-        missing, files = await self._database.run(_damaged_files, list(self.repair.missing))
+        missing, files = await self._database.read(_damaged_files, list(self.repair.missing))
         return Health(
             healthy=not missing and not self.repair.under_replicated,
             blocks=len(self.map.blocks),
@@ -224,7 +224,7 @@ class BlockManager:
         )
 
     async def purge(self) -> None:
-        await self._database.run(_mark_old, False)
+        await self._database.write(_mark_old, False)
         self.repair.may_delete = True
         self._perform(self.repair.purge())
 

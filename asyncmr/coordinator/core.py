@@ -44,7 +44,7 @@ class Coordinator:
         await self.blocks.load()
         await self.jobs.load()
         self._background.every(_TICK_S, self._tick)
-        self._background.every(_TIDY_S, lambda: self.database.run(self._tidy))
+        self._background.every(_TIDY_S, self._tidy)
 
     async def stop(self) -> None:
         await self._background.close()
@@ -55,7 +55,6 @@ class Coordinator:
     def _committed(self, tx: Transaction) -> None:
         for block, size, replication in tx.blocks:
             self._replicas.set_block(block, size, replication)
-        self._replicas.pin(tx.pinned)
         for block in tx.buried:
             self._replicas.bury(block, time.monotonic())
 
@@ -64,7 +63,12 @@ class Coordinator:
         self.blocks.tick()
         self.jobs.tick()
 
-    def _tidy(self, tx: Transaction) -> None:
+    async def _tidy(self) -> None:
+        await self.database.write(self._expire)
+        while await self.database.write(namespace.clear_destroyed):
+            pass
+
+    def _expire(self, tx: Transaction) -> None:
         now = time.time()
         trash.expire(tx, now - self.config.trash_s)
         job_store.expire(tx, now - self.config.history_s)

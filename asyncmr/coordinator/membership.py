@@ -99,7 +99,7 @@ class Membership:
     async def load(self) -> None:
         for name in self._config.expected_workers:
             self.by_name[name] = Member(name, "", "")
-        for name, url, rack, draining, dead in await self._database.run(_stored_members):
+        for name, url, rack, draining, dead in await self._database.read(_stored_members):
             is_dead = bool(dead) and name not in self.by_name
             self.by_name[name] = Member(name, url, rack, bool(draining), is_dead)
 
@@ -123,12 +123,12 @@ class Membership:
 
     def store(self, member: Member) -> asyncio.Future[None]:
         row = member.name, member.url, member.rack, member.draining, member.is_dead
-        return self._database.run(_store_member, row)
+        return self._database.write(_store_member, row)
 
     async def forget(self, member: Member) -> None:
         del self.by_name[member.name]
         self.changed.notify()
-        await self._database.run(
+        await self._database.write(
             lambda tx: tx.rows("DELETE FROM workers WHERE name = ?", member.name)
         )
 

@@ -1,10 +1,11 @@
 """Restoring the coordinator's metadata from a backup."""
 
 import shutil
-import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
+
+import apsw
 
 from asyncmr.base import durable
 from asyncmr.base.errors import Conflict, NotFound
@@ -16,13 +17,12 @@ def _cluster_of(backup: Path) -> str:
     if not backup.is_file():
         raise NotFound(f"the backup {backup} does not exist")
     try:
-        with closing(sqlite3.connect(f"{backup.absolute().as_uri()}?immutable=1", uri=True)) as sql:
-            if (verdict := sql.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
-            return str(
-                sql.execute("SELECT value FROM settings WHERE name = 'cluster'").fetchone()[0]
-            )
-    except sqlite3.DatabaseError as error:
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        with closing(apsw.Connection(f"{backup.absolute().as_uri()}?immutable=1", flags)) as sql:
+            if (verdict := sql.execute("PRAGMA integrity_check(1)").get) != "ok":
+                raise apsw.CorruptError(verdict)
+            return str(sql.execute("SELECT value FROM settings WHERE name = 'cluster'").get)
+    except apsw.Error as error:
         raise Conflict(f"{backup} is not a whole backup of asyncmr's metadata: {error}") from None
 
 

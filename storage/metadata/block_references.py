@@ -36,7 +36,7 @@ def set_replication(tx: Transaction, blocks: Iterable[str], replication: int) ->
 
 
 def hold(tx: Transaction, owner: str, blocks: Iterable[str]) -> None:
-    tx.sql.executemany("INSERT OR IGNORE INTO holds VALUES (?, ?)", ((owner, b) for b in blocks))
+    tx.for_each("INSERT OR IGNORE INTO holds VALUES (?, ?)", ((owner, b) for b in blocks))
 
 
 def release(tx: Transaction, owner: str) -> None:
@@ -45,7 +45,7 @@ def release(tx: Transaction, owner: str) -> None:
 
 def release_some(tx: Transaction, owner: str, blocks: list[str]) -> None:
     query = "DELETE FROM holds WHERE owner = ? AND block = ?"
-    tx.sql.executemany(query, ((owner, block) for block in blocks))
+    tx.for_each(query, ((owner, block) for block in blocks))
     bury_unused(tx, blocks)
 
 
@@ -71,7 +71,7 @@ def bury_unused(tx: Transaction, blocks: Iterable[str]) -> None:
 
 
 def forget_tombstones(tx: Transaction, blocks: list[str]) -> None:
-    tx.sql.executemany("DELETE FROM tombstones WHERE block = ?", zip(blocks))
+    tx.for_each("DELETE FROM tombstones WHERE block = ?", zip(blocks))
 
 
 def load(tx: Transaction) -> None:

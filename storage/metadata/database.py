@@ -1,23 +1,27 @@
-"""The metadata: one SQLite connection on one thread, with group commit.
+"""The coordinator's SQLite database: one writer with group commit, and readers beside it.
 
-Work runs in the order in which it was asked for, and is answered only once it is durable. Each
-piece of work is atomic by itself, so one that fails does not spoil the others in its batch.
+Writes run in the order in which they were asked for, and are answered once they are durable.
+Those that arrive during a commit share the next one. Each is atomic by itself, so one that fails
+does not spoil the others. A read sees a snapshot with every write that has been answered, and
+never waits for the writer.
 """
 
 import asyncio
 import logging
-import queue
 import secrets
-import sqlite3
-import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from asyncmr.base import durable
-from asyncmr.base.errors import Conflict, NoSpace, Unavailable
+import apsw
+
+from asyncmr.base.errors import Conflict, Error, NoSpace, Unavailable
+from asyncmr.storage.metadata import migrations
 from asyncmr.wire.protocol import Generation
 
 log = logging.getLogger("asyncmr")
@@ -25,189 +29,211 @@ Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
 FILE_NAME = "metadata.sqlite"
-SCHEMA_VERSION = 2
-_LEAST_SQLITE = 3, 35  # For RETURNING.
-_MIGRATIONS = Path(__file__).with_name("migrations")  # N.sql makes version N of version N - 1.
-_BATCH = 256
+_WRITES_PER_COMMIT = 256
+_READERS = 8
+_BUSY_MS = 10_000  # SQLite locks readers out only for moments, such as while it resets its log.
 
 
 @dataclass
 class Transaction:
-    """One piece of work's view of the database, and the changes to blocks that it made."""
+    """What a read or a write sees of the database, and the changes that it has made to blocks."""
 
-    sql: sqlite3.Connection
+    sql: apsw.Connection
     blocks: list[tuple[str, int | None, int]] = field(default_factory=list)
     buried: list[str] = field(default_factory=list)
-    pinned: list[str] = field(default_factory=list)
 
-    def rows(self, query: str, *values: object) -> list[Any]:
+    def rows(self, query: str, *values: Any) -> list[Any]:
         return self.sql.execute(query, values).fetchall()
 
-    def column(self, query: str, *values: object) -> list[Any]:
+    def column(self, query: str, *values: Any) -> list[Any]:
         return [row[0] for row in self.rows(query, *values)]
 
-    def value(self, query: str, *values: object) -> Any:
-        return next(iter(self.column(query, *values)), None)
+    def value(self, query: str, *values: Any) -> Any:
+        rows = self.rows(query, *values)
+        return rows[0][0] if rows else None
+
+    def for_each(self, query: str, rows: Iterable[Sequence[Any]]) -> None:
+        self.sql.executemany(query, rows)
 
 
 @dataclass
-class _Work:
+class _Write:
     function: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
     transaction: Transaction | None = None
     answer: Any = None
-    error: Exception | None = None
+    error: BaseException | None = None
+    flushes: list[asyncio.Future[None]] = field(default_factory=list)
 
 
 def _is_full(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorcode", None) in (
-        sqlite3.SQLITE_FULL,
-        sqlite3.SQLITE_IOERR_SHMSIZE,
-    )
+    code = getattr(error, "extendedresult", None)
+    return isinstance(error, apsw.FullError) or code == apsw.SQLITE_IOERR_SHMSIZE
 
 
-def _connect(path: Path, run: str) -> sqlite3.Connection:
-    if sqlite3.sqlite_version_info < _LEAST_SQLITE:
-        raise Unavailable(
-            f"the coordinator needs SQLite {'.'.join(map(str, _LEAST_SQLITE))} or later, "
-            f"but this Python has {sqlite3.sqlite_version}"
-        )
-    sql = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+def _explained(error: apsw.Error) -> Error:
+    log.error("cannot use the metadata: %s", error)
+    if _is_full(error):
+        return NoSpace("the coordinator's disk is full")
+    return Unavailable(f"the coordinator cannot use its metadata: {error}")
+
+
+def _connect(path: Path, settings: str) -> apsw.Connection:
+    sql = apsw.Connection(str(path), statementcachesize=256)
     try:
-        sql.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-            "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304"
-        )
-        _migrate(sql, path)
-        sql.execute("INSERT INTO runs VALUES (?, 0)", [run])
-    except BaseException as error:
+        sql.set_busy_timeout(_BUSY_MS)
+        sql.execute(settings).fetchall()
+    except BaseException:
         sql.close()
-        if _is_full(error):
-            raise NoSpace(f"the disk of {path} is full") from None
-        if isinstance(error, sqlite3.DatabaseError):
-            raise Conflict(f"cannot open {path}: {error}; restore it from a backup") from None
         raise
     return sql
 
 
-def migrations_from(version: int) -> str:
-    numbers = range(version + 1, SCHEMA_VERSION + 1)
-    return "".join((_MIGRATIONS / f"{number}.sql").read_text() for number in numbers)
-
-
-def _migrate(sql: sqlite3.Connection, path: Path) -> None:
-    """Bring the metadata to this release's version in one transaction, after saving a copy."""
-    version = sql.execute("PRAGMA user_version").fetchone()[0]
-    if version > SCHEMA_VERSION:
-        raise Conflict(f"{path} has format {version}, from a newer asyncmr")
-    if version == SCHEMA_VERSION:
-        return
-    if version:
-        backup = path.with_name(f"before-upgrade-from-{version}.sqlite")
-        backup.unlink(missing_ok=True)
-        sql.execute("VACUUM INTO ?", [str(backup)])
-        durable.sync(backup)
-    sql.executescript(
-        f"BEGIN; {migrations_from(version)}"
-        f"INSERT OR IGNORE INTO settings VALUES ('cluster', '{secrets.token_hex(8)}');"
-        f"PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
-    )
-
-
 class Database:
     def __init__(self, path: Path, on_commit: Callable[[Transaction], None]) -> None:
+        """`on_commit` is called on the event loop for each durable write, before it is answered."""
         self.path = path
         self.generation = Generation(secrets.token_hex(8), 0)
-        self._sql = _connect(path, self.generation.run)
         self._on_commit = on_commit
-        self.cluster: str = Transaction(self._sql).value(
-            "SELECT value FROM settings WHERE name = 'cluster'"
-        )
         self._loop = asyncio.get_running_loop()
-        self._queue: queue.SimpleQueue[_Work | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._serve, name="metadata", daemon=True)
-        self._thread.start()
+        self._waiting: deque[_Write] = deque()
+        self._last_unanswered: _Write | None = None
+        self._writer = ThreadPoolExecutor(1, "metadata-writer")
+        self._readers = ThreadPoolExecutor(_READERS, "metadata-reader")
+        self._idle_connections: list[apsw.Connection] = []
+        self._is_closed = False
+        try:
+            self._sql = _connect(
+                path,
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304",
+            )
+            migrations.migrate(self._sql, path)
+            tx = Transaction(self._sql)
+            tx.rows("INSERT INTO runs VALUES (?, 0)", self.generation.run)
+            self.cluster: str = tx.value("SELECT value FROM settings WHERE name = 'cluster'")
+        except apsw.Error as error:
+            if _is_full(error):
+                raise NoSpace(f"the disk of {path} is full") from None
+            raise Conflict(f"cannot open {path}: {error}; restore it from a backup") from None
 
-    def run(
+    def read(
         self,
         function: Callable[Concatenate[Transaction, Arguments], Answer],
         /,
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> asyncio.Future[Answer]:
-        """Queue work at once. It is carried out even if the caller stops waiting."""
-        future: asyncio.Future[Answer] = self._loop.create_future()
-        self._queue.put(_Work(lambda tx: function(tx, *args, **kwargs), future))
-        return future
+        return self._loop.run_in_executor(
+            self._readers, self._read_snapshot, lambda tx: function(tx, *args, **kwargs)
+        )
+
+    def _read_snapshot(self, function: Callable[[Transaction], Answer]) -> Answer:
+        try:
+            try:
+                sql = self._idle_connections.pop()
+            except IndexError:
+                sql = _connect(self.path, "PRAGMA query_only = ON")
+            try:
+                with sql:
+                    answer = function(Transaction(sql))
+            finally:
+                self._idle_connections.append(sql)
+        except apsw.Error as error:
+            raise _explained(error) from None
+        return answer
+
+    def write(
+        self,
+        function: Callable[Concatenate[Transaction, Arguments], Answer],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> asyncio.Future[Answer]:
+        """Queue a change at once. It is made even if the caller stops waiting."""
+        write = _Write(lambda tx: function(tx, *args, **kwargs), self._loop.create_future())
+        self._waiting.append(write)
+        if not self._last_unanswered:
+            self._loop.call_soon(self._start_commit)
+        self._last_unanswered = write
+        return write.future
 
     def flush(self) -> asyncio.Future[None]:
-        return self.run(lambda tx: None)
+        """Done once every write that has been asked for so far is answered."""
+        future: asyncio.Future[None] = self._loop.create_future()
+        if self._last_unanswered:
+            self._last_unanswered.flushes.append(future)
+        else:
+            future.set_result(None)
+        return future
 
-    def back_up(self, target: Path) -> None:
-        """Copy a consistent snapshot while work goes on. Blocks."""
-        with closing(sqlite3.connect(self.path)) as source:
-            source.execute("VACUUM INTO ?", [str(target)])
+    def _start_commit(self) -> None:
+        if not self._is_closed:
+            count = min(len(self._waiting), _WRITES_PER_COMMIT)
+            writes = [self._waiting.popleft() for _ in range(count)]
+            committing = self._loop.run_in_executor(self._writer, self._commit_or_fail, writes)
+            committing.add_done_callback(partial(self._answer, writes))
 
-    def close(self) -> None:
-        self._queue.put(None)
-        self._thread.join()
-        self._sql.close()
-
-    def _serve(self) -> None:
-        while True:
-            batch = [self._queue.get()]
-            while len(batch) < _BATCH and not self._queue.empty():
-                batch.append(self._queue.get())
-            works = [work for work in batch if work]
-            self._commit_or_fail(works)
-            self._loop.call_soon_threadsafe(self._answer, works)
-            if None in batch:
-                return
-
-    def _commit_or_fail(self, works: list[_Work]) -> None:
+    def _commit_or_fail(self, writes: list[_Write]) -> None:
         try:
-            self._commit(works)
-        except sqlite3.Error as error:
-            self._sql.rollback()
-            if len(works) != 1:  # Each is tried alone, so that reads succeed on a full disk.
-                for work in works:
-                    self._commit_or_fail([work])
+            self._commit(writes)
+        except apsw.Error as error:
+            if self._sql.in_transaction:
+                self._sql.execute("ROLLBACK")
+            if len(writes) == 1:
+                writes[0].error = _explained(error)
                 return
-            log.error("cannot commit metadata: %s", error)
-            works[0].error = (
-                NoSpace("the coordinator's disk is full")
-                if _is_full(error)
-                else Unavailable(f"the coordinator cannot use its metadata: {error}")
-            )
+            for write in writes:  # One of them may be to blame, or too large for the space left.
+                self._commit_or_fail([write])
 
-    def _commit(self, works: list[_Work]) -> None:
-        sql, changes = self._sql, self._sql.total_changes
+    def _commit(self, writes: list[_Write]) -> None:
+        sql, changes = self._sql, self._sql.total_changes()
         sql.execute("BEGIN")
-        for work in works:
-            sql.execute("SAVEPOINT work")
-            work.transaction, work.error = Transaction(sql), None
+        for write in writes:
+            sql.execute("SAVEPOINT write")
+            write.transaction, write.error = Transaction(sql), None
             try:
-                work.answer = work.function(work.transaction)
-            except sqlite3.OperationalError:
-                raise
+                write.answer = write.function(write.transaction)
             except Exception as error:
-                work.error = error
-                sql.execute("ROLLBACK TO work")
-            sql.execute("RELEASE work")
+                if isinstance(error, apsw.Error) and not isinstance(error, apsw.ConstraintError):
+                    raise
+                write.error = error
+                sql.execute("ROLLBACK TO write")
+            sql.execute("RELEASE write")
         run, commits = self.generation.run, self.generation.commits
-        if sql.total_changes != changes:
+        if sql.total_changes() != changes:
             commits += 1
             sql.execute("UPDATE runs SET commits = ? WHERE id = ?", [commits, run])
         sql.execute("COMMIT")
         self.generation = Generation(run, commits)
 
-    def _answer(self, works: list[_Work]) -> None:
-        for work in works:
-            if work.transaction and not work.error:
-                self._on_commit(work.transaction)
-            if work.future.cancelled():
-                continue
-            if work.error:
-                work.future.set_exception(work.error)
-            else:
-                work.future.set_result(work.answer)
+    def _answer(self, writes: list[_Write], committing: asyncio.Future[None]) -> None:
+        if self._waiting:
+            self._start_commit()
+        else:
+            self._last_unanswered = None
+        for write in writes:
+            error = committing.exception() or write.error
+            if write.transaction and not error:
+                self._on_commit(write.transaction)
+            if error and not write.future.cancelled():
+                write.future.set_exception(error)
+            elif not write.future.cancelled():
+                write.future.set_result(write.answer)
+            for flush in write.flushes:
+                if not flush.cancelled():
+                    flush.set_result(None)
+
+    def back_up(self, target: Path) -> None:
+        """Copy a consistent snapshot while work goes on. Blocks."""
+        with closing(_connect(self.path, "")) as source:
+            source.execute("VACUUM INTO ?", [str(target)])
+
+    def close(self) -> None:
+        """Make the writes that are still waiting, without answering them. Blocks."""
+        self._is_closed = True
+        self._writer.shutdown()
+        self._readers.shutdown(cancel_futures=True)
+        self._commit_or_fail(list(self._waiting))
+        for sql in *self._idle_connections, self._sql:
+            sql.close()

@@ -13,6 +13,7 @@ from asyncmr.wire.api import Usage
 from asyncmr.wire.tasks import Block, File, Header
 
 _ROOT, _SYSTEM_ROOT = 1, 2
+_CLEARED_AT_ONCE = 2000
 _SUBTREE = """WITH RECURSIVE subtree (id) AS (
     VALUES (?) UNION ALL SELECT inodes.id FROM inodes JOIN subtree ON inodes.parent = subtree.id
 )"""
@@ -175,7 +176,7 @@ def append(tx: Transaction, file: Inode, blocks: list[Block]) -> None:
     block_references.mark_written(tx, blocks, file.replication)
     last = tx.value("SELECT max(position) FROM file_blocks WHERE inode = ?", file.id) or 0
     rows = ((file.id, position, block.id) for position, block in enumerate(blocks, last + 1))
-    tx.sql.executemany("INSERT INTO file_blocks VALUES (?, ?, ?)", rows)
+    tx.for_each("INSERT INTO file_blocks VALUES (?, ?, ?)", rows)
     query = "UPDATE inodes SET size = size + ?, modified = ? WHERE id = ?"
     tx.rows(query, sum(block.size for block in blocks), time.time(), file.id)
 
@@ -206,11 +207,31 @@ def rename(tx: Transaction, source: str, target: str) -> str:
     return target
 
 
-def destroy(tx: Transaction, inode: Inode) -> None:
-    query = f"{_SUBTREE} DELETE FROM file_blocks WHERE inode IN subtree RETURNING block"
-    blocks = tx.column(query, inode.id)
-    tx.rows(f"{_SUBTREE} DELETE FROM inodes WHERE id IN subtree", inode.id)
-    block_references.bury_unused(tx, blocks)
+def destroy(tx: Transaction, inodes: list[int]) -> None:
+    """Delete files or directories for good. A large tree vanishes at once, but is cleared later."""
+    _mark_destroyed(tx, inodes)
+    clear_destroyed(tx)
+
+
+def _mark_destroyed(tx: Transaction, inodes: list[int]) -> None:
+    tx.for_each("UPDATE inodes SET parent = NULL WHERE id = ?", zip(inodes))
+    tx.for_each("INSERT INTO destroyed VALUES (?)", zip(inodes))
+
+
+def clear_destroyed(tx: Transaction) -> bool:
+    """Clear only a slice, so as not to hold up other writes. Returns whether more is left."""
+    steps = 0
+    while (inode := tx.value("SELECT max(inode) FROM destroyed")) and steps < _CLEARED_AT_ONCE:
+        inside = tx.column("SELECT id FROM inodes WHERE parent = ? LIMIT 100", inode)
+        steps += len(inside) or 1
+        if inside:
+            _mark_destroyed(tx, inside)
+            continue
+        blocks = tx.column("DELETE FROM file_blocks WHERE inode = ? RETURNING block", inode)
+        tx.rows("DELETE FROM inodes WHERE id = ?", inode)
+        tx.rows("DELETE FROM destroyed WHERE inode = ?", inode)
+        block_references.bury_unused(tx, blocks)
+    return inode is not None
 
 
 def set_replication(tx: Transaction, path: str, replication: int) -> str:

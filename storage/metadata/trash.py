@@ -14,7 +14,7 @@ def delete(tx: Transaction, path: str, recursive: bool = True, skip_trash: bool 
     if not recursive and namespace.children(tx, inode, limit=1):
         raise Conflict(f"{path} is a directory that is not empty; give recursive to delete it")
     if skip_trash or paths.is_within(path, paths.SYSTEM):
-        namespace.destroy(tx, inode)
+        namespace.destroy(tx, [inode.id])
     else:
         tx.rows("UPDATE inodes SET parent = NULL WHERE id = ?", inode.id)
         last = tx.value("SELECT max(position) FROM trash") or 0
@@ -57,6 +57,5 @@ def _latest(tx: Transaction, path: str, entry: int | None) -> namespace.Inode:
 
 def expire(tx: Transaction, before: float) -> int:
     inodes = tx.column("DELETE FROM trash WHERE deleted <= ? RETURNING inode", before)
-    for inode in inodes:
-        namespace.destroy(tx, namespace.by_id(tx, inode))
+    namespace.destroy(tx, inodes)
     return len(inodes)

@@ -4,11 +4,11 @@ The coordinator runs in this process, so that a test can hold its database at a 
 """
 
 import asyncio
-import sqlite3
 import threading
 import time
 from contextlib import contextmanager
 
+import apsw
 import pytest
 from aiohttp import web
 
@@ -38,7 +38,7 @@ async def client(coordinator):
 def held(database):
     released = threading.Event()
     try:
-        yield database.run(lambda tx: released.wait())
+        yield database.write(lambda tx: released.wait())
     finally:
         released.set()
 
@@ -50,21 +50,50 @@ async def until(condition):
 
 
 def disk_is_full(*_):
-    error = sqlite3.OperationalError("database or disk is full")
-    error.sqlite_errorcode = sqlite3.SQLITE_FULL
-    raise error
+    raise apsw.FullError("database or disk is full")
 
 
-async def test_a_read_that_races_a_deletion_gets_the_file(coordinator, client, monkeypatch):
+async def test_a_read_that_a_replacement_overtakes_gets_the_new_file(client, monkeypatch):
+    has_found, is_replaced = threading.Event(), threading.Event()
+
     def find_and_be_overtaken(tx, path, find=namespace.files_at):
         files = find(tx, path)
-        trash.delete(tx, path, skip_trash=True)
+        has_found.set()
+        is_replaced.wait()
         return files
 
     monkeypatch.setattr(namespace, "files_at", find_and_be_overtaken)
+    reading = asyncio.create_task(client.read("/in"))
+    await until(has_found.is_set)
+    await client.delete("/in", skip_trash=True)
+    await client.write("/in", "b")
+    is_replaced.set()
 
-    assert await client.read("/in") == b"a"
+    assert await reading == b"b"
+
+
+async def test_reads_do_not_wait_for_a_write(coordinator, client):
+    with held(coordinator.database):
+        assert await client.read("/in") == b"a"
+        assert [entry.name for entry in await client.ls("/")] == ["in"]
+        assert (await client.fsck()).healthy
+
     await until(lambda: not coordinator.blocks.map.pins)
+
+
+async def test_a_large_tree_is_gone_at_once_and_cleared_in_slices(coordinator, client, monkeypatch):
+    def destroy(tx):
+        trash.delete(tx, "/tree", skip_trash=True)
+        return namespace.find(tx, "/tree"), len(tx.buried)
+
+    monkeypatch.setattr(namespace, "_CLEARED_AT_ONCE", 10)
+    await asyncio.gather(*(client.write(f"/tree/{n % 3}/{n}", "a") for n in range(20)))
+
+    found, buried = await coordinator.database.write(destroy)
+
+    assert found is None and buried < 10
+    await until(lambda: len(coordinator.blocks.map.blocks) == 1)
+    assert await coordinator.database.read(lambda tx: tx.value("SELECT count() FROM inodes")) == 3
 
 
 async def test_workers_hear_from_a_coordinator_whose_metadata_is_slow(coordinator, monkeypatch):
@@ -107,14 +136,13 @@ async def test_a_cancel_that_cannot_be_stored_is_an_error(client, monkeypatch):
         await job.cancel()
 
 
-async def test_a_read_succeeds_beside_a_write_that_finds_the_disk_full(coordinator):
+async def test_a_write_succeeds_beside_one_that_finds_the_disk_full(coordinator):
     database = coordinator.database
-    with held(database):
-        write, read = database.run(disk_is_full), database.run(namespace.get, "/")
+    large, small = database.write(disk_is_full), database.write(namespace.make_directories, "/d")
 
-    assert (await read).is_directory
+    assert (await small).is_directory
     with pytest.raises(asyncmr.NoSpace):
-        await write
+        await large
 
 
 async def test_a_clock_that_is_set_back_changes_no_order(client, monkeypatch):

@@ -55,7 +55,7 @@ class JobManager:
 
     async def load(self) -> None:
         self.scheduler.is_paused = True
-        for stored in await self._database.run(job_store.unfinished):
+        for stored in await self._database.read(job_store.unfinished):
             self._take_up(stored)
         self._background.start(self._resume())
 
@@ -80,7 +80,7 @@ class JobManager:
             return job_id, job_store.unfinished(tx, job_id)
 
         self._check_resources(Settings.of(request))
-        job_id, found = await self._database.run(store)
+        job_id, found = await self._database.write(store)
         for stored in found:
             log.info("job %s submitted", job_id)
             self._take_up(stored)
@@ -158,17 +158,19 @@ class JobManager:
             )
             found.state, found.ended, found.error = "running", None, None
             return found
-        return await self._database.run(job_store.final_status, job_id)
+        return await self._database.read(job_store.final_status, job_id)
 
     async def tasks(self, job_id: str) -> TaskList:
         if job := self.active.get(job_id):
             found = status.task_list(job)
             await self._database.flush()
             return found
-        return await self._database.run(job_store.final_tasks, job_id)
+        return await self._database.read(job_store.final_tasks, job_id)
 
     async def page(self, after: str | None, limit: int) -> JobList:
-        rows = await self._database.run(job_store.page, after, limit + 1)
+        rows = await self._database.read(job_store.page, after, limit + 1)
+        if not all(ended or job in self.active for job, ended in rows):
+            await self._database.flush()  # The read has seen a job whose submission is unanswered.
         found = await asyncio.gather(
             *(self.status(job) for job, ended in rows[:limit] if not ended)
         )
@@ -214,7 +216,7 @@ class JobManager:
             for step in plan.steps:
                 self._check_resources(step.settings)
             complete = submission.complete_plan
-            result.plan = await self._database.run(complete, job.spec, job.inputs, plan)
+            result.plan = await self._database.write(complete, job.spec, job.inputs, plan)
         except Exception as error:  # Unreported, the plan would seem to run for ever.
             known = _as_ours(error)
             outcome = TaskFailure("job", known.code, str(known))
@@ -235,7 +237,7 @@ class JobManager:
     def act(self) -> None:
         actions = self.scheduler.actions(clock.now())
         if changes := [action for action in actions if isinstance(action, Store)]:
-            stored = self._database.run(job_store.apply, changes)
+            stored = self._database.write(job_store.apply, changes)
             stored.add_done_callback(partial(self._check_stored, changes))
             if any(isinstance(change, StoreStage) for change in changes):
                 self._stages_stored = stored
@@ -266,7 +268,7 @@ class JobManager:
     async def _finish(self, job: Job) -> None:
         while job.id in self.active:
             try:
-                await self._database.run(self._store_end, job)
+                await self._database.write(self._store_end, job)
                 del self.active[job.id]
             except Exception as error:
                 # An output that is refused fails the job. A bad disk only delays its end.

@@ -41,7 +41,7 @@ async def drain(call: Call, body: api.Drain) -> api.WorkerStatus:
 @routes.add("DELETE", "/v1/workers/{name}")
 async def forget(call: Call) -> api.ClusterStatus:
     """Stop listing and waiting for a worker that has left for good."""
-    if await call.coordinator.database.run(call.once.earlier_answer) is None:
+    if await call.coordinator.database.read(call.once.earlier_answer) is None:
         await call.coordinator.forget(call.request.match_info["name"])
         await call.change(lambda tx: "")
     return call.coordinator.status()

@@ -31,7 +31,7 @@ async def control(call: Call) -> http.WebSocketResponse:
 async def withdraw(call: Call) -> api.JobStatus | None:
     """Cancel the job of an Idempotency-Key. If its request has not arrived, it will be refused."""
     key, jobs = call.request.match_info["key"], call.coordinator.jobs
-    job_id = await call.coordinator.database.run(idempotency.withdraw, key)
+    job_id = await call.coordinator.database.write(idempotency.withdraw, key)
     return await jobs.cancel(job_id) if job_id else None
 
 

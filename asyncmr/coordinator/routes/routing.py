@@ -57,7 +57,7 @@ class Call:
                 preconditions.check(tx, self.request, path)
             return change(tx)
 
-        return await self.coordinator.database.run(self.once.apply, checked_change)
+        return await self.coordinator.database.write(self.once.apply, checked_change)
 
 
 @dataclass

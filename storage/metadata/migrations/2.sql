@@ -8,3 +8,6 @@ UPDATE trash SET position = ranked.position
 FROM (SELECT inode, row_number() OVER (ORDER BY deleted) AS position FROM trash) AS ranked
 WHERE ranked.inode = trash.inode;
 CREATE INDEX trash_in_order ON trash (position);
+
+-- Inodes that were deleted for good, and whose rows and contents are still to be cleared.
+CREATE TABLE destroyed (inode INTEGER PRIMARY KEY);

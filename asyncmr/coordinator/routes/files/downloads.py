@@ -1,6 +1,5 @@
 """Reading files through the coordinator."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from posixpath import basename
@@ -21,30 +20,23 @@ from asyncmr.wire.tasks import File
 async def pinned(
     call: Call, find: Callable[[Transaction, str], list[File]]
 ) -> AsyncIterator[list[File]]:
-    """The files at the request's path. Their blocks stay readable even if they are deleted.
+    """The files at the request's path. Their blocks stay readable even if they are deleted."""
+    replicas = call.coordinator.blocks.map
 
-    The pins are part of the transaction that finds them, so no deletion can come between.
-    """
-
-    def find_and_pin(tx: Transaction, path: str) -> list[File]:
+    def check_and_find(tx: Transaction, path: str) -> list[File]:
         preconditions.check(tx, call.request, path)
-        files = find(tx, path)
-        tx.pinned += _block_ids(files)
-        return files
+        return find(tx, path)
 
-    def unpin(found: asyncio.Future[list[File]]) -> None:
-        if not found.exception():
-            call.coordinator.blocks.map.unpin(_block_ids(found.result()))
-
-    finding = call.coordinator.database.run(find_and_pin, call.path)
+    while True:
+        files = await call.coordinator.database.read(check_and_find, call.path)
+        blocks = [block.id for file in files for block in file.blocks]
+        if all(block in replicas.blocks for block in blocks):
+            break  # Otherwise a deletion has overtaken the read, whose snapshot is now too old.
+    replicas.pin(blocks)
     try:
-        yield await asyncio.shield(finding)
+        yield files
     finally:
-        finding.add_done_callback(unpin)
-
-
-def _block_ids(files: list[File]) -> list[str]:
-    return [block.id for file in files for block in file.blocks]
+        replicas.unpin(blocks)
 
 
 def reader_of(call: Call) -> Reader:

@@ -109,7 +109,7 @@ async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectorySt
         children = namespace.children(tx, inode, query.after, query.limit + 1)
         return inode, children, namespace.blocks_of(tx, inode)
 
-    inode, children, blocks = await call.coordinator.database.run(read)
+    inode, children, blocks = await call.coordinator.database.read(read)
     if inode.is_directory:
         entries = [
             api.Entry(
@@ -130,14 +130,14 @@ async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectorySt
 async def glob(call: Call) -> api.Matches:
     """The paths that a pattern names."""
     pattern = call.path
-    nodes = await call.coordinator.database.run(lambda tx: globs.glob(namespace.Tree(tx), pattern))
+    nodes = await call.coordinator.database.read(lambda tx: globs.glob(namespace.Tree(tx), pattern))
     return api.Matches([node.path for node in nodes])
 
 
 @routes.add("GET", "/v1/usage/{path}")
 async def usage(call: Call) -> api.Usage:
     """How many files and bytes are under a path."""
-    return await call.coordinator.database.run(namespace.usage, call.path)
+    return await call.coordinator.database.read(namespace.usage, call.path)
 
 
 @routes.add("POST", "/v1/mkdir/{path}", 201)
@@ -168,7 +168,7 @@ async def set_replication(call: Call, body: api.SetReplication) -> api.Done:
 async def list_trash(call: Call) -> api.TrashList:
     """What can still be restored."""
     coordinator = call.coordinator
-    return api.TrashList(await coordinator.database.run(trash.entries, coordinator.config.trash_s))
+    return api.TrashList(await coordinator.database.read(trash.entries, coordinator.config.trash_s))
 
 
 @routes.add("DELETE", "/v1/trash")

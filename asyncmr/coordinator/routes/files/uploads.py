@@ -80,7 +80,7 @@ class Upload:
                 trash.delete(tx, path)
             namespace.create_file(tx, path, written, self._replication, self.block_size)
 
-        if not await self._database.run(is_done):
+        if not await self._database.read(is_done):
             await self._store(write, once, commit)
 
     async def append(self, file: namespace.Inode, write: Write, once: Once) -> None:
@@ -113,9 +113,9 @@ class Upload:
             for block in wrote.blocks:
                 if not await self._blocks.locate(block):
                     raise Unavailable("every worker that held a part of the file has died")
-            await self._database.run(finish)
+            await self._database.write(finish)
         except BaseException:
-            self._database.run(block_references.release, self._owner)
+            self._database.write(block_references.release, self._owner)
             raise
 
 

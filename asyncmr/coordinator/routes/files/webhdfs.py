@@ -122,7 +122,7 @@ def _status(inode: Inode, suffix: str = "") -> dict[str, Any]:
 
 
 async def _get_file_status(call: Call, query: Query) -> Any:
-    return {"FileStatus": _status(await call.coordinator.database.run(_find, call.path))}
+    return {"FileStatus": _status(await call.coordinator.database.read(_find, call.path))}
 
 
 async def _list_status(call: Call, query: Query) -> Any:
@@ -131,7 +131,7 @@ async def _list_status(call: Call, query: Query) -> Any:
             return [_status(inode)]
         return [_status(child, child.name) for child in namespace.children(tx, inode)]
 
-    return {"FileStatuses": {"FileStatus": await call.coordinator.database.run(read, call.path)}}
+    return {"FileStatuses": {"FileStatus": await call.coordinator.database.read(read, call.path)}}
 
 
 async def _get_home_directory(call: Call, query: Query) -> Any:
@@ -139,8 +139,8 @@ async def _get_home_directory(call: Call, query: Query) -> Any:
 
 
 async def _get_content_summary(call: Call, query: Query) -> Any:
-    await call.coordinator.database.run(_find, call.path)
-    usage = await call.coordinator.database.run(namespace.usage, call.path)
+    await call.coordinator.database.read(_find, call.path)
+    usage = await call.coordinator.database.read(namespace.usage, call.path)
     counts = {"directoryCount": usage.directories, "fileCount": usage.files, "length": usage.size}
     space = {"spaceConsumed": usage.replicated_size, "quota": -1, "spaceQuota": -1}
     return {"ContentSummary": counts | space}
@@ -190,7 +190,7 @@ def _redirect(call: Call, query: Query) -> http.Response:
 
 async def _create(call: Call, query: Query) -> Any:
     if not query.data:
-        await call.coordinator.database.run(namespace.check_writable, call.path, query.overwrite)
+        await call.coordinator.database.read(namespace.check_writable, call.path, query.overwrite)
         return _redirect(call, query)
     location = _own_url(call.request).with_scheme("webhdfs").with_path(call.path)
     upload = Upload(call, query.replication, query.blocksize)
@@ -199,7 +199,7 @@ async def _create(call: Call, query: Query) -> Any:
 
 
 async def _append(call: Call, query: Query) -> Any:
-    inode, _ = await call.coordinator.database.run(_file, call.path)
+    inode, _ = await call.coordinator.database.read(_file, call.path)
     if not query.data:
         return _redirect(call, query)
     upload = Upload(call, inode.replication, inode.block_size)
@@ -260,7 +260,7 @@ async def _set_times(call: Call, query: Query) -> Any:
         times = (None if ms < 0 else ms / 1000 for ms in (query.modificationtime, query.accesstime))
         namespace.set_times(tx, _find(tx, path), *times)
 
-    await call.coordinator.database.run(change, call.path)
+    await call.coordinator.database.write(change, call.path)
     return http.Response()
 
 
