@@ -96,6 +96,15 @@ def test_a_task_does_not_load_aiohttp():
     assert commands.run([sys.executable, "-P", "-c", code]).stdout == "False\n"
 
 
+def test_urllib3_is_loaded_before_runners_fork_and_not_by_the_command_line():
+    def loads_it(module):
+        code = f"import sys, {module}; print('urllib3' in sys.modules)"
+        return commands.run([sys.executable, "-P", "-c", code]).stdout
+
+    assert loads_it("asyncmr.worker.runner.main") == "True\n"
+    assert loads_it("asyncmr.cli.run, asyncmr.cli.check, asyncmr.worker.daemon") == "False\n"
+
+
 def test_every_public_name_is_there():
     errors = "AlreadyExists BadInput Conflict DataLost Error InvalidRequest JobFailed NoSpace"
     errors += " NotFound TooLarge Unauthorized Unavailable"

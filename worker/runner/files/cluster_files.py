@@ -67,7 +67,7 @@ class BlockReader(io.RawIOBase):
     def _locate(self) -> Located:
         query = urlencode({"path": self._path, "offset": self._position})
         url = worker_requests.own_route(self._assignment, f"blocks?{query}")
-        with worker_requests.request(self._assignment, url, timeout_s=None) as response:
+        with worker_requests.request(self._assignment, "GET", url, timeout_s=None) as response:
             self._located = msgspec.json.decode(response.read(), type=list[Located])
         return self._located[0]
 
@@ -82,7 +82,7 @@ class BlockReader(io.RawIOBase):
             url = f"{peer.url}/internal/blocks/{block}/{index}"
             try:
                 with worker_requests.request(
-                    self._assignment, url, self._assignment.stall_s
+                    self._assignment, "GET", url, self._assignment.stall_s
                 ) as response:
                     data = response.read()
                     block_file.check(block, index, data, int(response.headers[CHECKSUM_HEADER]))
@@ -97,47 +97,52 @@ class BlockReader(io.RawIOBase):
 
 
 class BlockWriter(io.RawIOBase):
-    """Streams to this runner's worker, which keeps the first replica and sends on the others."""
+    """Streams to this runner's worker, which keeps the first replica and sends on the others.
+
+    A file smaller than one chunk is sent whole when it is committed, on a kept connection.
+    """
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
-        self._connection: Any = None
+        self._url = worker_requests.own_route(assignment, "output")
+        self._unsent = bytearray()
+        self._upload: worker_requests.Upload | None = None
         self._size = 0
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        if not self._connection:
-            url = worker_requests.own_route(self._assignment, "output")
-            self._connection = worker_requests.begin(self._assignment, "PUT", url, timeout_s=None)
-            self._connection.putheader("Transfer-Encoding", "chunked")
-            self._connection.endheaders()
-        if size := len(data):
-            self._send(b"%x\r\n" % size, data, b"\r\n")
-        self._size += size
-        return size
+        taken = data[: CHUNK_BYTES - len(self._unsent)]
+        self._unsent += taken
+        self._size += len(taken)
+        if len(self._unsent) == CHUNK_BYTES:
+            self._upload = self._upload or worker_requests.Upload(self._assignment, self._url)
+            self._upload.send(self._take_unsent())
+        return len(taken)
 
-    def _send(self, *pieces: bytes) -> None:
-        try:
-            for piece in pieces:
-                self._connection.sock.sendall(piece)
-        except ConnectionError:
-            # It raises the worker's reason, if that arrived.
-            worker_requests.answer(self._connection)
-            raise
+    def _take_unsent(self) -> bytes:
+        unsent, self._unsent = self._unsent, bytearray()
+        return bytes(unsent)
 
     def commit(self) -> list[Block]:
         """Wait until all that was written is durable."""
-        if not self._connection:
+        if not self._size:
             return []
-        try:
-            self._send(b"0\r\n\r\n")
-            blocks = msgspec.json.decode(
-                worker_requests.answer(self._connection).read(), type=list[Block]
-            )
-        finally:
-            self._connection.close()
+        rest = self._take_unsent()
+        if self._upload:
+            self._upload.send(rest)
+            answer = self._upload.finish()
+        else:
+            with worker_requests.request(self._assignment, "PUT", self._url, None, rest) as reply:
+                answer = reply.read()
+        blocks = msgspec.json.decode(answer, type=list[Block])
         if (stored := sum(block.size for block in blocks)) != self._size:
             raise errors.Unavailable(f"the worker stored {stored:,} of {self._size:,} bytes")
         return blocks
+
+    def close(self) -> None:
+        """What was not committed is dropped."""
+        if self._upload:
+            self._upload.abandon()
+        super().close()

@@ -74,10 +74,10 @@ def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
         with external.destination(job).create(task.launch.attempt, written) as file:
             yield file
         return
-    writer = BlockWriter(task.assignment)
-    yield (buffered := io.BufferedWriter(writer, _BUFFER_BYTES))
-    buffered.flush()
-    written.blocks = writer.commit()
+    with BlockWriter(task.assignment) as writer:
+        yield (buffered := io.BufferedWriter(writer, _BUFFER_BYTES))
+        buffered.flush()
+        written.blocks = writer.commit()
     written.size = sum(block.size for block in written.blocks)
 
 

@@ -8,6 +8,9 @@ import os
 from typing import IO, Any, cast
 from urllib.parse import unquote
 
+import urllib3
+from urllib3.exceptions import HTTPError
+
 from asyncmr.base import errors
 from asyncmr.wire.tasks import File
 
@@ -33,8 +36,6 @@ class _WebFile(io.RawIOBase):
     """One response is read for as long as reads follow each other. A seek begins another."""
 
     def __init__(self, url: str, expected_size: int) -> None:
-        import urllib3
-
         self.size = expected_size or None
         self.has_ranges = False
         self._url = url
@@ -43,7 +44,6 @@ class _WebFile(io.RawIOBase):
         self._response_last = 0  # A server may send less of a range than it was asked for.
         self._response: Any = None
         self._version: str | None = None
-        self._errors = urllib3.exceptions.HTTPError
         headers = {"Accept-Encoding": "identity"}
         if login := urllib3.util.parse_url(url).auth:
             headers |= urllib3.make_headers(basic_auth=unquote(login))
@@ -71,7 +71,7 @@ class _WebFile(io.RawIOBase):
             self._response = response = self._pool.request(
                 "GET", self._url, headers=headers, preload_content=False, decode_content=False
             )
-        except self._errors as error:
+        except HTTPError as error:
             reason = getattr(error, "reason", error)
             raise errors.Unavailable(f"cannot reach {self._name}: {reason}") from None
         if response.status == 416 and not self._position:  # The file is empty.
@@ -109,7 +109,7 @@ class _WebFile(io.RawIOBase):
     def _take(self, size: int) -> bytes:
         try:
             data: bytes = self._response.read(size)
-        except self._errors as error:
+        except HTTPError as error:
             raise errors.Unavailable(f"the answer from {self._name} broke off: {error}") from None
         self._response_at += len(data)
         if not data and self._response_at < (self.size or 0):

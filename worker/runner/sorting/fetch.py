@@ -1,9 +1,11 @@
 """Bringing a reducer's partition of every map's output to its own disk."""
 
-import http.client
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import IO
+
+import msgspec
+from urllib3 import BaseHTTPResponse
 
 from asyncmr.base.errors import Unavailable
 from asyncmr.wire.protocol import MapOutputs, ShuffleRequest
@@ -64,22 +66,22 @@ def _download(
     task: Task, source: MapOutputs, attempts: list[str], spool: IO[bytes], path: Path
 ) -> list[Segment]:
     assignment, peer = task.assignment, source.peer
-    wanted, segments = ShuffleRequest(task.launch.index, attempts), []
+    wanted, segments = msgspec.json.encode(ShuffleRequest(task.launch.index, attempts)), []
     url = f"{peer.url}/internal/shuffle"
     try:
-        with worker_requests.request(assignment, url, assignment.stall_s, wanted) as response:
+        with worker_requests.request(assignment, "POST", url, assignment.stall_s, wanted) as reply:
             for attempt in attempts:
-                _, left = shuffle.SIZE.unpack(_read_exactly(response, shuffle.SIZE.size))
+                _, left = shuffle.SIZE.unpack(_read_exactly(reply, shuffle.SIZE.size))
                 segments.append(Segment(path, spool.tell(), left, attempt))
                 while left:
-                    left -= spool.write(_read_exactly(response, min(left, _PIECE_BYTES)))
+                    left -= spool.write(_read_exactly(reply, min(left, _PIECE_BYTES)))
                     task.heartbeats += 1
     except Unavailable as error:
         raise FetchFailed(f"cannot fetch from {peer.name}: {error}", [], peer.name) from None
     return segments
 
 
-def _read_exactly(response: http.client.HTTPResponse, size: int) -> bytes:
+def _read_exactly(response: BaseHTTPResponse, size: int) -> bytes:
     if len(data := response.read(size)) < size:
-        raise http.client.IncompleteRead(b"", size)
+        raise Unavailable(f"its answer ended {size - len(data):,} bytes early")
     return data
