@@ -1,4 +1,4 @@
-"""Declared reducers, which bring their own correct combiner: `reduce = asyncmr.aggregate.sum`."""
+"""Ready-made reducers that come with a correct combiner: `reduce = asyncmr.aggregate.sum`."""
 
 import builtins
 import heapq
@@ -19,26 +19,26 @@ __all__ = ["Aggregate", "count", "count_distinct", "distinct", "max", "mean", "m
 
 
 class Aggregate(ABC):
-    """Reduces a key's values in three steps, the first of them on the map side.
+    """A reducer in three steps: `fold` runs in the map tasks, then `merge` and `finish` follow.
 
     The result must not depend on how the values are divided between calls of `fold`.
     """
 
     @abstractmethod
     def fold(self, values: Iterator[Any]) -> Any:
-        """The state for one or more of a key's values. A state is any value."""
+        """Turns one or more of a key's values into a state, which can be any value."""
 
     @abstractmethod
     def merge(self, states: Iterator[Any]) -> Any:
-        """One state for one or more states."""
+        """Merges one or more states into one."""
 
     def finish(self, state: Any) -> Any:
-        """The value that is written for the key."""
+        """Turns a key's final state into the value that is written."""
         return state
 
 
 _BATCH_VALUES = 4096
-_FEW_TERMS = 16  # Fewer floats cost less to pass on than to add exactly.
+_FEW_TERMS = 16  # With fewer floats than this, passing them on is cheaper than an exact sum.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _are_floats = {float}.issuperset
 
@@ -48,7 +48,10 @@ def _batches(values: Iterator[Any]) -> Iterator[list[Any]]:
 
 
 def _exact_terms(floats: list[float]) -> list[float]:
-    """A few numbers with exactly the same sum, so that where splits fall cannot change a total."""
+    """Returns a few numbers whose exact sum equals that of `floats`.
+
+    Nothing is rounded away, so a total does not depend on how the input was split.
+    """
     try:
         terms = [math.fsum(floats)]
         while math.isfinite(terms[0]) and (rest := math.fsum([*floats, *(-t for t in terms)])):
@@ -62,7 +65,7 @@ def _exact_terms(floats: list[float]) -> list[float]:
 
 
 def _is_huge(term: float) -> bool:
-    """Whether a term is finite, and so large that a float could hold no fraction beside it."""
+    """Whether a term is finite and at least 2**53, where floats no longer have a fraction."""
     return 2**53 <= abs(term) < math.inf
 
 
@@ -82,10 +85,11 @@ def _rounded_sum(terms: list[float]) -> float:
 
 
 class _Sum(Aggregate):
-    """The state is an int, or else a list of terms."""
+    """An exact sum. Its state is an int if all values were ints, and otherwise a list of terms."""
 
     def __reduce__(self) -> str:
-        return "sum"  # The kernel tallies for this very object, so a shipped job must keep it.
+        # Pickled by name, because the kernel's fast path is chosen by this object's identity.
+        return "sum"
 
     def fold(self, values: Iterator[Any]) -> Any:
         total = 0
@@ -129,6 +133,7 @@ class _Sum(Aggregate):
 
 
 def _condensed(terms: list[Any]) -> list[Any]:
+    """Shortens a list of terms without changing its exact sum."""
     if _are_floats(map(type, terms)):
         return _exact_terms(terms)
     terms = list(map(python_values.widened, terms))
@@ -164,14 +169,21 @@ def _holds_aware_time(value: Any) -> bool:
 
 
 def _by_instant(value: Any) -> Any:
-    """Python compares two times of one zone by their clocks, which repeat an hour each autumn."""
+    """Replaces the aware datetimes in a value by their distance from the epoch.
+
+    Python compares two times in the same zone by their wall clocks, which repeat an hour each
+    autumn.
+    """
     if isinstance(value, tuple | list):
         return (list if isinstance(value, list) else tuple)(map(_by_instant, value))
     return value - _EPOCH if _holds_aware_time(value) else value
 
 
 class _Extreme(Aggregate):
-    """NaN beats every value, as in a sum. With the built-ins, that depends on where it stands."""
+    """The minimum or maximum, which is NaN if any value is NaN.
+
+    With the built-in `min` and `max`, the result would depend on the position of the NaN.
+    """
 
     def __init__(self, beats: Callable[[Any, Any], Any]) -> None:
         self._beats = beats
@@ -190,7 +202,7 @@ class _Extreme(Aggregate):
 
 
 class _Mean(Aggregate):
-    """The state is a sum's state and a count."""
+    """The arithmetic mean. Its state is a pair: the state of a sum, and a count."""
 
     def fold(self, values: Iterator[Any]) -> tuple[Any, int]:
         return self.merge((sum.fold(iter(batch)), len(batch)) for batch in _batches(values))
@@ -228,7 +240,11 @@ def top(k: int, key: Callable[[Any], Any] | None = None) -> Aggregate:
 
 
 class _Distinct(Aggregate):
-    """The state is a list, since a set's order, and so its bytes, may differ between runs."""
+    """Collects the different values of a key.
+
+    The state is a list rather than a set, because a set's order, and so its serialized bytes, may
+    differ between runs.
+    """
 
     def __init__(self, finish: Callable[[list[Any]], Any]) -> None:
         self._finish = finish
@@ -247,7 +263,10 @@ class _Distinct(Aggregate):
 
 
 def _identity(value: Any) -> Any:
-    """Equal for values that would be one key, which `==` misjudges for NaN and for times."""
+    """Returns a dict key that is equal for values that would be grouped as one key.
+
+    Plain `==` gives the wrong answer for NaN and for times.
+    """
     if isinstance(value, tuple):
         return tuple(map(_identity, value))
     value = python_values.scalar(value)
@@ -260,7 +279,7 @@ def _identity(value: Any) -> Any:
 def _in_order(values: list[Any]) -> list[Any]:
     try:
         return sorted(values, key=kernel.encode_key)
-    except TypeError:  # They could not be keys, like fractions.
+    except TypeError:  # Some values, such as fractions, cannot be encoded as keys.
         return sorted(values)
 
 

@@ -1,11 +1,12 @@
-"""Orders with their customers' names.
+"""Joins orders to their customers' names.
 
 asyncmr run examples/join.py -I customers=customers.csv -I orders=orders.jsonl -r 1
 """
 
 import asyncmr
 
-CUSTOMER, ORDER = 0, 1  # A customer sorts before its orders, so none of them has to be held.
+# A customer sorts before its orders, so `reduce` need not hold any orders in memory.
+CUSTOMER, ORDER = 0, 1
 
 
 class Join(asyncmr.Job):

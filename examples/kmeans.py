@@ -1,4 +1,4 @@
-"""k-means, from lines of numbers. The side file `centres.txt` holds the first centres.
+"""Clusters points by k-means. Each line is a point, and `centres.txt` has the initial centres.
 
 asyncmr run examples/kmeans.py -i points.txt --file centres.txt
 """
@@ -19,11 +19,15 @@ def add_up(parts):
 
 
 class Points(asyncmr.Job):
+    """Parses the points once, before the loop."""
+
     def map(self, offset, line):
         yield None, parse(line)
 
 
 class Move(asyncmr.Job):
+    """One round: moves each centre to the mean of the points that are nearest to it."""
+
     def setup(self):
         first = map(parse, Path("centres.txt").read_text().splitlines())
         self.centres = self.context.previous or dict(enumerate(first))

@@ -2,8 +2,8 @@
 
     asyncmr run examples/near_duplicates.py -i corpus/ -o unique
 
-Two documents share a band, and so count as alike, with a probability of 1 - (1 - s**8)**16 for a
-similarity s: 6% at 0.5, 95% at 0.8.
+Each document gets 128 hashes, in 16 bands of 8. Two documents count as alike if they agree on a
+whole band. For a similarity s, that has a probability of 1 - (1 - s**8)**16: 6% at 0.5, 95% at 0.8.
 """
 
 import hashlib
@@ -24,6 +24,8 @@ def signature(text):
 
 
 class FindAlike(asyncmr.Job):
+    """Passes on each document, and yields None for one that shares a band with an earlier one."""
+
     input_format = "jsonl"
 
     def map(self, offset, document):
@@ -41,6 +43,8 @@ class FindAlike(asyncmr.Job):
 
 
 class KeepFirst(asyncmr.Job):
+    """Keeps the documents that were not marked with None."""
+
     output_format = "jsonl"
 
     def reduce(self, place, values):

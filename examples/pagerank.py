@@ -1,4 +1,4 @@
-"""PageRank, from lines of `source target`.
+"""Computes PageRank. Each line of the input is a link, written as `source target`.
 
 asyncmr run examples/pagerank.py -i edges.txt
 """
@@ -6,10 +6,12 @@ asyncmr run examples/pagerank.py -i edges.txt
 import asyncmr
 
 DAMPING = 0.85
-UNIT = 10**15  # Counters are integers, so ranks are counted in this many parts.
+UNIT = 10**15  # Counters are integers, so a rank is multiplied by this before it is counted.
 
 
 class Links(asyncmr.Job):
+    """Lists the pages that each page links to."""
+
     def map(self, offset, line):
         source, target = line.split()
         yield source, target
@@ -21,6 +23,8 @@ class Links(asyncmr.Job):
 
 
 class Spread(asyncmr.Job):
+    """One round: divides each page's rank among the pages that it links to."""
+
     def setup(self):
         self.pages = self.context.totals.get("graph", {}).get("pages", 1)
         self.ranks = self.context.previous

@@ -1,4 +1,4 @@
-"""Each visitor's sessions, from access logs in the common log format.
+"""Finds each visitor's sessions in access logs that use the common log format.
 
 asyncmr run examples/sessions.py -i logs/ -p gap_minutes=30
 """

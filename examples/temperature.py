@@ -1,4 +1,6 @@
-"""Each year's temperature, in tenths of a degree, from NOAA NCDC's fixed-width weather records.
+"""Finds each year's maximum or mean temperature in NOAA NCDC's fixed-width weather records.
+
+Temperatures are in tenths of a degree.
 
 asyncmr run examples/temperature.py:Maximum -i 1901.gz -i 1902.gz
 """

@@ -1,4 +1,4 @@
-"""An inverted index: for each word, its documents by TF-IDF.
+"""Builds an inverted index: for each word, the documents that contain it, ranked by TF-IDF.
 
 asyncmr run examples/tfidf.py -i documents/
 """

@@ -1,4 +1,7 @@
-"""asyncmr run examples/wordcount.py -i book.txt"""
+"""Counts how often each word occurs.
+
+asyncmr run examples/wordcount.py -i book.txt
+"""
 
 import asyncmr
 

@@ -1,4 +1,4 @@
-"""Compression, recognised by suffix."""
+"""Reads and writes compressed files. A file's codec is recognised by the suffix of its name."""
 
 import io
 import sys
@@ -23,13 +23,16 @@ def codec_of(path: str) -> str | None:
 
 
 def open_compressed(file: IO[bytes], codec: str, mode: Literal["rb", "wb"]) -> IO[bytes]:
-    """Closing the result leaves `file` open. Codecs are imported on use, for a quick start."""
+    """Wraps `file` to decompress what is read, or to compress what is written.
+
+    Closing the result leaves `file` open. Codecs are imported on first use, to keep startup fast.
+    """
     opened: Any
     if codec == "gzip":
         # With no name or time in the header, equal records give equal files.
         opened = import_module("gzip").GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
     elif mode == "rb":
-        opened = _Members(file, codec)
+        opened = _MultiStreamReader(file, codec)
     elif codec == "deflate":
         opened = _ZlibWriter(file)
     else:
@@ -38,16 +41,16 @@ def open_compressed(file: IO[bytes], codec: str, mode: Literal["rb", "wb"]) -> I
 
 
 def inflated(file: IO[bytes], path: str) -> IO[bytes]:
-    """A file's bytes, decompressed if its name says so."""
+    """Returns a stream of the file's bytes, decompressed if `path` has a codec's suffix."""
     codec = codec_of(path)
     # Some tools name a Parquet file `.parquet.gz` for the codec that is used inside it.
     if not codec or cast(io.BufferedReader, file).peek(4).startswith(b"PAR1"):
         return file
-    return io.BufferedReader(_Inflated(file, path, codec), _BUFFER_BYTES)
+    return io.BufferedReader(_DecompressingReader(file, path, codec), _BUFFER_BYTES)
 
 
-class _Inflated(io.RawIOBase):
-    """Gives a codec's errors the file's name."""
+class _DecompressingReader(io.RawIOBase):
+    """Decompresses a file, and turns a codec's errors into a `BadInput` that names the file."""
 
     def __init__(self, file: IO[bytes], path: str, codec: str) -> None:
         self._file = cast(io.BufferedIOBase, open_compressed(file, codec, "rb"))
@@ -61,18 +64,18 @@ class _Inflated(io.RawIOBase):
         try:
             return self._file.readinto(buffer)
         except Exception as error:
-            is_codecs = type(error).__name__ in ("LZMAError", "ZstdError", "BadGzipFile")
-            is_bz2s = type(error) is OSError and not error.errno
-            if not (is_codecs or is_bz2s or isinstance(error, EOFError | zlib.error)):
+            is_codec_error = type(error).__name__ in ("LZMAError", "ZstdError", "BadGzipFile")
+            is_bz2_error = type(error) is OSError and not error.errno
+            if not (is_codec_error or is_bz2_error or isinstance(error, EOFError | zlib.error)):
                 raise
             message = f"{self._path} is cut short or is not {self._codec}: {describe(error)}"
             raise BadInput(message) from None
 
 
-class _Members(io.RawIOBase):
-    """Compressed streams end to end.
+class _MultiStreamReader(io.RawIOBase):
+    """Decompresses a file that holds several compressed streams, one after another.
 
-    Python's own bz2 and xz files take a damaged later stream for the end of the file.
+    Python's own bz2 and xz readers mistake a damaged later stream for the end of the file.
     """
 
     def __init__(self, file: IO[bytes], codec: str) -> None:
@@ -97,7 +100,10 @@ class _Members(io.RawIOBase):
                 return len(data)
 
     def _after_padding(self, held: bytes) -> bytes:
-        """The start of the next stream. xz allows zero bytes before it, in fours."""
+        """Returns the first bytes of the next stream, after any padding.
+
+        xz allows zero bytes between streams, in multiples of four.
+        """
         zeros = 0
         while held := held or self._file.read(_BUFFER_BYTES):
             rest = held.lstrip(b"\0") if self._codec == "xz" else held
@@ -120,7 +126,7 @@ def _decompressor(codec: str) -> Any:
 
 
 class _ZlibDecompressor:
-    """For Hadoop's `.deflate`, with the interface that the other codecs' decompressors share."""
+    """Decompresses Hadoop's `.deflate`, with the same interface as the other decompressors."""
 
     def __init__(self) -> None:
         self.eof, self.needs_input, self.unused_data = False, True, b""

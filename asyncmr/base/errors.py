@@ -40,7 +40,7 @@ class NotFound(Error, FileNotFoundError):
 
 
 class Conflict(Error):
-    """The request does not fit what is there now."""
+    """The request conflicts with the current state of a path, job or worker."""
 
     code = "conflict"
     http_status = 409
@@ -53,14 +53,14 @@ class AlreadyExists(Conflict, FileExistsError):
 
 
 class PreconditionFailed(Conflict):
-    """What is at the path is not what the request's `If-` header asks for."""
+    """The path does not meet the condition in the request's `If-` header."""
 
     code = "precondition_failed"
     http_status = 412
 
 
 class Unavailable(Error):
-    """A machine cannot be reached, or the cluster has too few: try again later."""
+    """A machine cannot be reached, or the cluster has too few workers: try again later."""
 
     code = "unavailable"
     http_status = 503
@@ -88,7 +88,7 @@ class BadInput(Error):
     http_status = 422
 
 
-_SENT = (
+_ERRORS_WITH_CODES = (
     InvalidRequest,
     TooLarge,
     Unauthorized,
@@ -104,13 +104,14 @@ _SENT = (
 
 
 def from_code(code: str, message: str) -> Error:
-    error = next((kind for kind in _SENT if kind.code == code), Error)(message)
+    """Rebuilds an error from the code and message that another process sent."""
+    error = next((kind for kind in _ERRORS_WITH_CODES if kind.code == code), Error)(message)
     error.code = code
     return error
 
 
 def describe(error: BaseException) -> str:
-    """Some errors, such as timeouts, have no text of their own."""
+    """Returns an error's message, or the name of its class if it has none, as a timeout does."""
     text = str(error) or type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in text:
         return f"{text}; to trust a private authority, give the caller ASYNCMR_TLS_CA"

@@ -1,4 +1,4 @@
-"""Event loops for blocking callers."""
+"""Lets blocking code run coroutines, on an event loop in a background thread."""
 
 import asyncio
 import threading
@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import uvloop
 
 Value = TypeVar("Value")
-_UNDO_S = 10
+_CLEANUP_TIMEOUT_S = 10
 
 
 class LoopThread:
-    """A loop in its own thread, so that it works even where the caller's thread runs one."""
+    """An event loop in its own thread. It works even if the caller's thread already runs a loop."""
 
     def __init__(self) -> None:
         self._loop = uvloop.new_event_loop()
@@ -45,10 +45,11 @@ class LoopThread:
             return future.result()
         finally:
             if future.cancel():  # After Ctrl-C, let the work undo what it began.
-                ended.wait(_UNDO_S)
+                ended.wait(_CLEANUP_TIMEOUT_S)
 
     @contextmanager
     def entered(self, manager: AbstractAsyncContextManager[Value]) -> Iterator[Value]:
+        """Enters an async context manager on the loop, for use in an ordinary `with`."""
         value = self.run(manager.__aenter__())
         try:
             yield value

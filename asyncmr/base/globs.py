@@ -1,4 +1,4 @@
-"""What an input names: a file, a directory, or a pattern of `* ? [] {}` and `**`."""
+"""Expands an input into files. It may be a file, a directory, or a glob of `* ? [] {}` and `**`."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ _FEW_ALTERNATIVES = 64
 
 
 def input_files(tree: Tree, pattern: str, hidden: list[str]) -> list[Node]:
-    """Each file once. The hidden names that were left out are added to `hidden`."""
+    """Lists the files of an input, each once. Hidden paths that it skips are added to `hidden`."""
     skipped: list[str] = []
     matches = glob(tree, pattern, skipped)
     if not matches:
@@ -37,17 +37,19 @@ def input_files(tree: Tree, pattern: str, hidden: list[str]) -> list[Node]:
 
 
 def glob(tree: Tree, pattern: str, hidden: list[str] | None = None) -> list[Node]:
-    """What a path or a pattern names. A path that exists is never a pattern."""
+    """Lists the files and directories that match. A path that exists is never read as a pattern."""
     if node := tree.stat(pattern):
         return [node]
     choices = expand_braces(pattern)
     if len(choices) > _FEW_ALTERNATIVES and _WILDCARD.search(pattern):
-        choices = _spelled(_parse(pattern), only_with_slashes=True)
+        choices = _expanded(_parse(pattern), only_with_slashes=True)
     search = _Search(tree, [] if hidden is None else hidden)
     return list(dict.fromkeys(node for choice in choices for node in search.match(choice)))
 
 
 class _Search:
+    """Matches patterns against a tree, and caches the directories that it has listed."""
+
     def __init__(self, tree: Tree, hidden: list[str]) -> None:
         self._tree = tree
         self._hidden = hidden
@@ -93,16 +95,19 @@ class _Search:
 
 
 def expand_braces(pattern: str) -> list[str]:
-    return _spelled(_parse(pattern), only_with_slashes=False)
+    return _expanded(_parse(pattern), only_with_slashes=False)
 
 
-def _spelled(items: Items, only_with_slashes: bool) -> list[str]:
-    """A pattern for each choice among the alternatives, or among those that hold a slash."""
+def _expanded(items: Items, only_with_slashes: bool) -> list[str]:
+    """Expands braces into one pattern for each combination of their alternatives.
+
+    With `only_with_slashes`, braces are expanded only if an alternative contains a slash.
+    """
     parts, count = [[""]], 1
     for item in items:
         choices = [item] if isinstance(item, str) else []
         for alternative in () if choices else item:
-            choices += _spelled(list(alternative), only_with_slashes)
+            choices += _expanded(list(alternative), only_with_slashes)
         if only_with_slashes and len(choices) > 1 and "/" not in "".join(choices):
             choices = ["{" + ",".join(choices) + "}"]
         if (count := count * len(choices)) > limits.GLOB_ALTERNATIVES:
@@ -117,7 +122,7 @@ def _spelled(items: Items, only_with_slashes: bool) -> list[str]:
 
 @lru_cache(256)
 def _parse(pattern: str) -> Items:
-    """A brace without a partner is an ordinary character."""
+    """Parses a pattern into items. An unmatched brace is an ordinary character."""
     items: Items = []
     opened: list[int] = []
     for token in _TOKEN.findall(pattern):
@@ -145,6 +150,7 @@ def _has_braces(items: Items) -> bool:
 
 
 def _asks_for_hidden(items: Items) -> bool:
+    """Whether a pattern spells out a leading `_` or `.`, and so may match hidden names."""
     first = items[0] if items else ""
     return paths.is_hidden(first) if isinstance(first, str) else any(map(_asks_for_hidden, first))
 
@@ -152,20 +158,20 @@ def _asks_for_hidden(items: Items) -> bool:
 @lru_cache(256)
 def _matcher(pattern: str) -> Callable[[str], object]:
     if _has_braces(items := _parse(pattern)):
-        return lambda name: len(name) in _ends(items, name, {0})
+        return lambda name: len(name) in _match_ends(items, name, {0})
     return re.compile(translate(pattern)).match
 
 
-def _ends(items: Items, name: str, positions: set[int]) -> set[int]:
-    """Where in the name a match of the items can end, if it starts at any of these positions.
+def _match_ends(items: Items, name: str, positions: set[int]) -> set[int]:
+    """Returns the positions in `name` where a match can end, if it starts at one of `positions`.
 
-    A regular expression would try the alternatives one by one, and they multiply.
+    A regular expression would try every combination of alternatives, which takes exponential time.
     """
     for item in items:
         if not positions:
             break
         if isinstance(item, list):
-            positions = set().union(*(_ends(choice, name, positions) for choice in item))
+            positions = set().union(*(_match_ends(choice, name, positions) for choice in item))
         elif item == "*":
             positions = set(range(min(positions), len(name) + 1))
         else:

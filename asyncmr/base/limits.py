@@ -1,4 +1,4 @@
-"""The stated limits. Each is far above real use, and input past it is refused at once."""
+"""The documented limits. Each is far above normal use, and input beyond it is refused at once."""
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -24,6 +24,6 @@ COUNTER_NAME_CHARACTERS = 256
 COUNTER_AMOUNT = (1 << 63) - 1
 TASK_LOG_BYTES = 8 * MIB
 CODE_FILES = 2000
-PACKAGE_BYTES = 64 * MIB  # Of the files that go along with the modules that a job imports.
-NEIGHBOUR_BYTES = 8 * MIB  # Of the other modules and packages beside a job.
+PACKAGE_BYTES = 64 * MIB  # For the other files of the packages that a job imports.
+NEIGHBOUR_BYTES = 8 * MIB  # For the modules and packages beside a job that it does not import.
 GLOB_ALTERNATIVES = 10_000

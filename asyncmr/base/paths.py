@@ -1,4 +1,4 @@
-"""Path rules for every file system: how a path is spelled, and what an output may replace."""
+"""Path rules that hold on every file system: valid spellings, and what an output may replace."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from asyncmr.base import limits
 from asyncmr.base.compression import SUFFIXES
 from asyncmr.base.errors import AlreadyExists, Conflict, InvalidRequest
 
-# Not listed in `/`. It holds what the coordinator cleans up by itself.
+# A directory for temporary files that the coordinator deletes by itself. Listing `/` omits it.
 SYSTEM = "/.asyncmr"
 STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
 SUCCESS, REJECTS = "_SUCCESS", "_rejects"
@@ -23,13 +23,15 @@ _WRITTEN_BY_JOBS = re.compile(rf"{_PART}|{SUCCESS}|{REJECTS}|\.({_PART}|{SUCCESS
 
 
 class Node(NamedTuple):
+    """A file or a directory in a `Tree`."""
+
     path: str
     is_directory: bool
     size: int
 
 
 class Tree(Protocol):
-    """The little that these rules need of a file system."""
+    """The read-only view of a file system that these rules need."""
 
     def stat(self, path: str) -> Node | None: ...
 
@@ -38,6 +40,7 @@ class Tree(Protocol):
 
 
 def is_external(path: str) -> bool:
+    """Whether a path is outside the cluster's storage: a `file:` path or a URL."""
     return bool(_EXTERNAL.match(path))
 
 
@@ -46,7 +49,7 @@ def is_web_address(path: str) -> bool:
 
 
 def local_path(path: str) -> str | None:
-    """The path on this machine that a `file:` path names."""
+    """Returns the path on this machine that a `file:` path names, or None for any other path."""
     return re.sub("^file:(//)?", "", path) if path.startswith("file:") else None
 
 
@@ -59,12 +62,12 @@ def as_local(path: str | os.PathLike[str]) -> str:
 
 
 def listed(given: Any) -> list[Any]:
-    """One path or several, as a list."""
+    """Returns one path or several as a list."""
     return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def mapped(change: Callable[[Any], str], inputs: Any) -> Any:
-    """Inputs in any shape that `submit` takes, with each path changed."""
+    """Applies `change` to each path in `inputs`, which may be a path, a list or a dict of those."""
     if isinstance(inputs, str | os.PathLike):
         return change(inputs)
     if isinstance(inputs, Mapping):
@@ -75,16 +78,17 @@ def mapped(change: Callable[[Any], str], inputs: Any) -> Any:
 
 
 def display(path: str) -> str:
+    """Returns a path as messages show it: without `file:`, and with any password hidden."""
     return local_path(path) or without_passwords(path)
 
 
 def without_passwords(text: str) -> str:
-    """Hides the password of each URL in it."""
+    """Replaces the password of each URL in `text` with `***`."""
     return _PASSWORD.sub(r"\1:***@", text)
 
 
 def normalize(path: str) -> str:
-    """A cluster path in its one spelling."""
+    """Validates a cluster path, and returns its canonical form."""
     if _FORBIDDEN.search(path):
         raise InvalidRequest(f"the path {path!r:.200} has a control character or is not UTF-8")
     names = [name for name in path.split("/") if name not in ("", ".")]
@@ -112,11 +116,12 @@ def is_hidden(name: str) -> bool:
 
 
 def is_written_by_jobs(path: str) -> bool:
+    """Whether a file has a name that jobs give their output, such as `part-00000` or `_SUCCESS`."""
     return bool(_WRITTEN_BY_JOBS.fullmatch(basename(path)))
 
 
 def files_under(tree: Tree, node: Node, hidden: list[str] | None = None) -> Iterator[Node]:
-    """A file itself, or a directory's files, recursively and in name order.
+    """Yields the node itself if it is a file, or else all files under it in name order.
 
     If `hidden` is given, hidden names are left out and added to it.
     """
@@ -131,7 +136,7 @@ def files_under(tree: Tree, node: Node, hidden: list[str] | None = None) -> Iter
 
 
 def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]) -> None:
-    """Refuse an output unless it is new, or may be replaced without losing anything else."""
+    """Raises unless the output is new, or can be replaced without losing any other data."""
     node = tree.stat(output)
     if node is None:
         above = next(filter(None, map(tree.stat, filter(None, ancestors(output)))), None)
@@ -152,7 +157,11 @@ def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]
 
 
 def check_published(tree: Tree, output: str, sizes: Mapping[str, int]) -> None:
-    """With the staged parts gone, either an earlier attempt published them or they are lost."""
+    """Raises unless the output holds `_SUCCESS` and every part, with the expected sizes.
+
+    This is for when the staged parts are gone: either an earlier attempt published them, or they
+    were lost.
+    """
     for name, size in {SUCCESS: 0, **sizes}.items():
         if not (node := tree.stat(join(output, name))) or node.size != size:
             raise Conflict(f"the job's hidden directory beside {output} was removed while it ran")

@@ -1,4 +1,7 @@
-"""Values from numpy, pandas and Arrow as Python's own. None of those libraries is imported here."""
+"""Converts values from numpy, pandas, Arrow and similar libraries to plain Python values.
+
+This module imports none of those libraries.
+"""
 
 import operator
 import sys
@@ -19,26 +22,32 @@ def numpy_kind(value: Any) -> str:
 
 
 def scalar(value: Any) -> Any:
-    """The Python value that equals a numpy scalar. If there is none, the scalar itself."""
+    """Converts a numpy scalar to the Python value that equals it, if there is one.
+
+    Any other value is returned unchanged.
+    """
     kind = numpy_kind(value)
     if not kind:
         return value
     if kind == "M":
-        return _moment(value)
+        return _from_datetime64(value)
     if kind == "f" and value.itemsize > 8:
         return float(value) if float(value) == value else value
     return value.item() if kind in "biufSU" else value
 
 
-def _moment(value: Any) -> Any:
-    """`item` alone would give an integer for a time in nanoseconds."""
+def _from_datetime64(value: Any) -> Any:
+    """Converts a `datetime64` to a date or datetime, if that loses nothing.
+
+    `item()` alone would return an integer for a time in nanoseconds.
+    """
     is_date = sys.modules["numpy"].datetime_data(value.dtype)[0] in _DAYS_OR_LONGER
     cut = value if is_date else value.astype("datetime64[us]")
     return cut.item() if cut == value and isinstance(cut.item(), date) else value
 
 
 def with_nanoseconds(value: Any) -> tuple[datetime, int]:
-    """A `datetime`, `Timestamp` or `datetime64`, and the nanoseconds beyond its microseconds."""
+    """Splits a `datetime`, `Timestamp` or `datetime64` into a datetime and extra nanoseconds."""
     if isinstance(value, datetime):
         return value, getattr(value, "nanosecond", 0)
     cut = value.astype("datetime64[us]")
@@ -56,13 +65,13 @@ def is_missing(value: Any) -> bool:
 
 
 def _library_of(value: Any) -> str:
-    """The one of numpy, pandas and the like that a value's class or its bases come from, or ""."""
+    """Names the array library that a value's class or one of its bases comes from, or else ""."""
     names = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((name for name in names if name in _ARRAY_LIBRARIES), "")
 
 
 def contents_of(value: Any) -> list[Any] | dict[Any, Any] | None:
-    """All items of an array or a series, or the rows of a table. None for any other value."""
+    """Returns the items of an array or a series, or the rows of a table, or else None."""
     library, kind = _library_of(value), type(value)
     if library == "pandas" and hasattr(kind, "to_dict"):
         return _labelled_contents(value)
@@ -75,7 +84,7 @@ def contents_of(value: Any) -> list[Any] | dict[Any, Any] | None:
 
 
 def _labelled_contents(value: Any) -> list[Any] | dict[Any, Any]:
-    """Of a pandas series or frame. Its index is kept, unless that only numbers the rows."""
+    """Returns the contents of a pandas series or frame, with any index beyond row numbers."""
     has_labels = value.index.name is not None or _dtype_kind(value.index) != "i"
     if value.ndim == 2:
         return list((value.reset_index() if has_labels else value).to_dict("records"))
@@ -85,7 +94,10 @@ def _labelled_contents(value: Any) -> list[Any] | dict[Any, Any]:
 
 
 def spelled_out(value: Any) -> Any:
-    """With lists for the arrays in it, which print only their ends, and Python's own scalars."""
+    """Replaces the arrays in a value by lists, and numpy's scalars by Python's.
+
+    A long array prints only its first and last items, but a list prints them all.
+    """
     if type(value) in _BUILT_IN:
         return value
     if isinstance(value, dict | list | tuple | deque):
@@ -103,7 +115,10 @@ def _dtype_kind(value: Any) -> str:
 
 
 def widened(term: Any) -> Any:
-    """A term of a sum. numpy adds booleans as `or`, and lets its narrow types overflow."""
+    """Converts a term of a sum to a type that is wide enough for adding.
+
+    numpy adds booleans as a logical `or`, and lets its narrow types overflow.
+    """
     library = "" if type(term) in _BUILT_IN else _library_of(term)
     if library == "numpy" and not term.ndim:
         return scalar(term[()])
@@ -121,7 +136,7 @@ def widened(term: Any) -> Any:
 
 
 def add(total: Any, term: Any) -> Any:
-    """Of widened terms. Arrays go on with Python's integers where 64 bits would wrap around."""
+    """Adds two `widened` terms. Arrays switch to Python integers if 64 bits would overflow."""
     result = total + term
     if _dtype_kind(result) == "i" and (abs(total * 1.0 + term - result) > 1 << 62).any():
         total, term = (side.astype(object) if _dtype_kind(side) else side for side in (total, term))
@@ -130,7 +145,7 @@ def add(total: Any, term: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """As `str`, but with every item of every array, on one line."""
+    """Works like `str`, but prints every item of every array, on one line."""
     numpy = sys.modules.get("numpy")
     if type(value) in _BUILT_IN or isinstance(value, date) or numpy_kind(value):
         return str(value)

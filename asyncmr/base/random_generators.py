@@ -1,7 +1,7 @@
-"""The random generators of a whole process, which a job must share rather than copy.
+"""Keeps the global generators of `random` and `numpy.random` from being copied with a job.
 
-`from random import randint` names a method of one. Copied with its state, it would give the same
-numbers in every task.
+`from random import randint` gives a bound method of the global generator. If that generator were
+copied with its state, every task would draw the same numbers.
 """
 
 import copy
@@ -10,24 +10,28 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
-_HOMES = {"random": "_inst", "numpy.random.mtrand": "_rand"}
+_GENERATOR_ATTRIBUTES = {"random": "_inst", "numpy.random.mtrand": "_rand"}
 
 
 def shared() -> dict[int, str]:
-    """The module of each that has been imported, by the generator's id."""
-    return {id(of_module(name)): name for name in _HOMES if name in sys.modules}
+    """Maps the `id` of each global generator that has been imported to its module's name."""
+    return {id(of_module(name)): name for name in _GENERATOR_ATTRIBUTES if name in sys.modules}
 
 
 def of_module(name: str) -> Any:
-    """Pickles call it: its name and home are part of the format."""
-    return getattr(import_module(name), _HOMES[name])
+    """Returns a module's global generator.
+
+    Stored pickles call this function, so its name and module must not change.
+    """
+    return getattr(import_module(name), _GENERATOR_ATTRIBUTES[name])
 
 
 def deep_copy(value: Value) -> Value:
+    """Works like `copy.deepcopy`, but does not copy the global generators."""
     return copy.deepcopy(value, {key: of_module(name) for key, name in shared().items()})
 
 
 def is_own(value: Any) -> bool:
-    """Whether it is a generator that the user made."""
+    """Whether a value is a random generator. Callers rule out the global ones first."""
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
     return not kinds.isdisjoint({("random", "Random"), ("numpy", "BitGenerator")})

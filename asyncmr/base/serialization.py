@@ -1,4 +1,4 @@
-"""Python values as msgpack, with their types kept.
+"""Serializes Python values as msgpack, keeping their types.
 
 None, bool, 64-bit int, float, str, bytes, list and dict are plain msgpack. A tuple is an array
 whose first item is the empty extension 1, so (7,) is 92 C7 00 01 07. Anything else is extension 2,
@@ -19,19 +19,22 @@ from asyncmr.base import limits
 _TUPLE_MARK = msgpack.ExtType(1, b"")
 _PICKLE = 2
 
-# Classes that travelled with a job cannot be imported. Naming them keeps their whole
-# definition out of every value.
+# Classes that were sent with a job cannot be imported, so they are looked up here by name.
 _shipped_classes: WeakValueDictionary[tuple[str, str], type] = WeakValueDictionary()
 
 
 def register_classes(shipped: list[Any]) -> None:
+    """Lets values refer to these classes by name, so that no value carries their definitions."""
     for cls in shipped:
         if isinstance(cls, type):
             _shipped_classes[cls.__module__, cls.__qualname__] = cls
 
 
 def find_class(module: str, name: str) -> Any:
-    """Stored pickles call this function: its name and home are part of the format."""
+    """Finds a class that was sent with the job, or else imports it.
+
+    Stored pickles call this function, so its name and module must not change.
+    """
     return _shipped_classes.get((module, name)) or pickle.Unpickler(io.BytesIO()).find_class(
         module, name
     )
@@ -52,6 +55,7 @@ def check_not_iterator(value: Any) -> None:
 
 
 def _extend(value: Any) -> Any:
+    """Encodes a value that msgpack has no type for: a tuple as a marked array, others by pickle."""
     if type(value) is tuple:
         return [_TUPLE_MARK, *value]
     check_not_iterator(value)
@@ -61,7 +65,7 @@ def _extend(value: Any) -> Any:
 
 
 def _guard(value: Any) -> Any:
-    """Pickle what msgpack would accept without asking `_extend`, but not give back as it was."""
+    """Pickles the values that msgpack would accept as they are, but return as another type."""
     kind = type(value)
     if kind is list or kind is tuple:
         return kind(map(_guard, value))
@@ -104,7 +108,7 @@ def unpack_value(data: bytes) -> Any:
 
 
 def unpack_values(file: IO[bytes]) -> Iterator[Any]:
-    """Every value in a file. Unlike a bare `Unpacker`, this notices a cut last value."""
+    """Yields every value in a file. Unlike a bare `Unpacker`, it raises if the last is cut off."""
     unpacker = msgpack.Unpacker(max_buffer_size=2 * limits.RECORD_BYTES, **_READ_OPTIONS)
     fed = whole = 0
     while data := file.read(1 << 18):

@@ -1,4 +1,4 @@
-"""Sizes as people write and read them."""
+"""Parses and formats sizes such as `64MB` and `256MiB`."""
 
 import re
 
@@ -10,7 +10,7 @@ _SIZE = re.compile(
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes. `KB` is 1000; `KiB` and a bare `K` are 1024."""
+    """Returns a size in bytes. `KB` is 1000 bytes; `KiB` and a bare `K` are 1024."""
     if isinstance(size, int):
         return size
     match = _SIZE.fullmatch(size)

@@ -28,7 +28,7 @@ _COMMANDS = {
     "coordinator": ("servers", "coordinator"),
     "worker": ("servers", "worker"),
 }
-# These take words that are not ours to parse.
+# These commands take arguments that typer must pass through unparsed.
 _PARSING = {"exec": {"allow_interspersed_args": False}, "streaming": {"allow_extra_args": True}}
 
 
@@ -38,7 +38,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
@@ -51,9 +51,12 @@ def _load(module: str, name: str) -> Any:
 
 
 def _dispatch(words: list[str]) -> None:
-    """Only the command that is named is loaded: all of them would add a tenth to a small job."""
+    """Runs the command that `words` name.
+
+    Only that command's module is imported, since importing all would slow a small job by a tenth.
+    """
     app = new_app("Replicated storage and MapReduce, in Python.")
-    app.callback()(_options)
+    app.callback()(_global_options)
     first = words[0] if words else ""
     for name in [first] if first in _COMMANDS else _COMMANDS:
         if isinstance(command := _load(*_COMMANDS[name]), typer.Typer):
@@ -69,7 +72,7 @@ def _dispatch(words: list[str]) -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
-    atexit.register(gc.freeze)  # Nor is a last collection worth waiting for.
+    atexit.register(gc.freeze)  # Skip the garbage collection at exit, too.
     warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

@@ -1,4 +1,4 @@
-"""`asyncmr admin`."""
+"""`asyncmr admin`: the commands that manage workers and backups."""
 
 import time
 from collections.abc import Callable
@@ -21,11 +21,11 @@ from asyncmr.cli.common import (
 )
 from asyncmr.wire import api
 
-app = new_app("Look after a cluster.")
-Wait = Annotated[bool, Option("--wait/--no-wait", help="Return only when it is done.")]
+app = new_app("Manage a cluster's workers and backups.")
+Wait = Annotated[bool, Option("--wait/--no-wait", help="Wait until the work is done.")]
 
 
-def _until(is_done: Callable[[], bool]) -> None:
+def _wait_until(is_done: Callable[[], bool]) -> None:
     while not is_done():
         time.sleep(0.2)
 
@@ -63,7 +63,7 @@ def workers(as_json: AsJson = False, url: Url = None, token_file: TokenFile = No
 @app.command()
 def drain(
     name: str,
-    undo: Annotated[bool, Option("--undo", help="Put it back into service.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Put the worker back into service.")] = False,
     wait: Wait = True,
     url: Url = None,
     token_file: TokenFile = None,
@@ -75,7 +75,7 @@ def drain(
             return next(worker.state for worker in client.cluster().workers if worker.name == name)
 
         client.drain(name, draining=not undo)
-        _until(lambda: not wait or state() != "draining")
+        _wait_until(lambda: not wait or state() != "draining")
         if wait and not undo and state() != "drained":
             raise errors.Unavailable(f"worker {name} is {state()}, so it could not be drained")
         print(f"worker {name} is {state()}")
@@ -83,7 +83,7 @@ def drain(
 
 @app.command()
 def forget(name: str, url: Url = None, token_file: TokenFile = None) -> None:
-    """Remove a worker that has left for good from the list."""
+    """Remove a worker that will not return from the list of workers."""
     with connect(url, token_file) as client:
         client.forget(name)
 
@@ -93,14 +93,14 @@ def rebalance(wait: Wait = True, url: Url = None, token_file: TokenFile = None) 
     """Move replicas from fuller workers to emptier ones."""
     with connect(url, token_file) as client:
         client.rebalance()
-        _until(lambda: not wait or not client.cluster().rebalancing)
+        _wait_until(lambda: not wait or not client.cluster().rebalancing)
         _print_workers(client.cluster())
 
 
 @app.command()
 def backup(
     file: Path,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
@@ -119,10 +119,10 @@ def restore(
         Path, Option(envvar="ASYNCMR_DATA_DIR", help="The coordinator's data directory.")
     ],
 ) -> None:
-    """Put a backup into a stopped coordinator's data directory. Its old metadata is set aside."""
+    """Restore a backup into a stopped coordinator's directory. The old metadata is set aside."""
     from asyncmr.storage.metadata import backups
 
-    if (data_dir / "coordinator").is_dir():  # It is that of `asyncmr cluster`.
+    if (data_dir / "coordinator").is_dir():  # This is the directory of `asyncmr cluster`.
         data_dir /= "coordinator"
     if set_aside := backups.restore(file, data_dir):
         print(f"the metadata that was there is now in {set_aside}")

@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""Flags and helpers that several commands share."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ TokenFile = Annotated[
     typer.Option(
         "--token-file",
         envvar="ASYNCMR_TOKEN_FILE",
-        help="A file with the token; or set ASYNCMR_TOKEN.",
+        help="A file that holds the token. You can set ASYNCMR_TOKEN instead.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -41,9 +41,9 @@ def new_app(about: str) -> typer.Typer:
 
 
 def load_aiohttp() -> None:
-    """Import it without the system's certificates, which it would parse twice, for 0.1 s.
+    """Imports aiohttp without loading the system's certificates, which saves 0.1 s.
 
-    A session that needs them loads them itself.
+    aiohttp would parse them twice on import. A session that needs them loads them itself.
     """
     environment = os.environ.copy()
     os.environ["SSL_CERT_FILE"] = os.devnull
@@ -61,6 +61,7 @@ def connect(url: str | None, token_file: Path | None) -> "Client":
 
 
 def say(message: str) -> None:
+    """Prints a message to stderr."""
     print(message, file=sys.stderr, flush=True)
 
 

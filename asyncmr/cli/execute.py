@@ -1,4 +1,4 @@
-"""`asyncmr exec`."""
+"""`asyncmr exec`, which runs copies of any program."""
 
 import sys
 from typing import Annotated
@@ -15,13 +15,22 @@ from asyncmr.engines import embedded
 def execute(
     context: typer.Context,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
-    copies: Annotated[int, Option("-n", "--copies", help="How many to run.")] = 1,
+    copies: Annotated[int, Option("-n", "--copies", help="How many copies to run.")] = 1,
     near: Annotated[
-        list[str] | None, Option(metavar="PATH", help="Give each a share of its blocks on stdin.")
+        list[str] | None,
+        Option(metavar="PATH", help="Divide these files' blocks among the copies, as their stdin."),
     ] = None,
-    lines: Annotated[bool, Option("--lines", help="Round each share to whole lines.")] = False,
+    lines: Annotated[
+        bool, Option("--lines", help="Give each copy whole lines, not raw blocks.")
+    ] = False,
     output: Annotated[
-        str | None, Option("-o", "--output", metavar="PATH", help="Keep stdout here, not in logs.")
+        str | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="PATH",
+            help="Write each copy's stdout to this directory, not to the logs.",
+        ),
     ] = None,
     files: flags.Files = None,
     overwrite: flags.Overwrite = None,

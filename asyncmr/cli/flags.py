@@ -9,51 +9,79 @@ from typer import Option
 from asyncmr.wire.options import OPTION_NAMES
 
 Job = Annotated[
-    str, typer.Argument(metavar="JOB", help="file.py, file.py:Name, wordcount, grep or sort.")
+    str,
+    typer.Argument(
+        metavar="JOB", help="file.py, file.py:Name, or a built-in job: wordcount, grep or sort."
+    ),
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option("-i", "--input", metavar="PATH", help="A file, directory or glob; may repeat."),
+    Option("-i", "--input", metavar="PATH", help="An input file, directory or glob. Repeatable."),
 ]
 NamedInputs = Annotated[
     list[str] | None,
-    Option("-I", "--named-input", metavar="NAME=PATH", help="An input for map_NAME; may repeat."),
+    Option(
+        "-I",
+        "--named-input",
+        metavar="NAME=PATH",
+        help="An input for the method map_NAME. Repeatable.",
+    ),
 ]
 InputFormat = Annotated[
     list[str] | None,
-    Option(metavar="[NAME=]FORMAT", help="text, csv, tsv, jsonl, msgpack, parquet, wholefile..."),
+    Option(
+        metavar="[NAME=]FORMAT",
+        help="text (the default), csv, tsv, spark-csv, jsonl, msgpack, parquet, wholefile or "
+        "binary.",
+    ),
 ]
-Encoding = Annotated[str | None, Option(help="Of the input; utf-8 by default.")]
-Delimiter = Annotated[str | None, Option(help=r"Between a table's cells; takes \t.")]
-RecordDelimiter = Annotated[str | None, Option(help=r"Ends text's records; takes \t, \n, \0.")]
-SkipRows = Annotated[int | None, Option(help="Lines above the header of a CSV file.")]
+Encoding = Annotated[str | None, Option(help="The input's encoding. The default is utf-8.")]
+Delimiter = Annotated[str | None, Option(help=r"The delimiter of CSV input. Write \t for a tab.")]
+RecordDelimiter = Annotated[
+    str | None, Option(help=r"The string that ends each text record. It may use \t, \n, \r and \0.")
+]
+SkipRows = Annotated[int | None, Option(help="How many lines to skip above a CSV file's header.")]
 Params = Annotated[
-    list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="Set a parameter.")
+    list[str] | None,
+    Option(
+        "-p",
+        "--param",
+        metavar="NAME=VALUE",
+        help="Set a parameter that the job declares. Repeatable.",
+    ),
 ]
 Files = Annotated[
-    list[Path] | None, Option("--file", help="A side file for every task; may repeat.")
+    list[Path] | None,
+    Option("--file", help="A local file to put in every task's directory. Repeatable."),
 ]
 Overwrite = Annotated[
     bool | None, Option("--overwrite/--no-overwrite", help="Replace an earlier job's output.")
 ]
-Name = Annotated[str | None, Option(help="The job's name in lists.")]
-Queue = Annotated[str | None, Option(help="The queue whose share it uses.")]
-TaskCpus = Annotated[int | None, Option(help="Slots for each task.")]
+Name = Annotated[str | None, Option(help="The name that lists of jobs show.")]
+Queue = Annotated[str | None, Option(help="The queue to run in.")]
+TaskCpus = Annotated[int | None, Option(help="How many slots each task takes.")]
 TaskMemory = Annotated[
-    str | None, Option(metavar="SIZE", help="Reserve this for a task, and kill it above.")
+    str | None,
+    Option(
+        metavar="SIZE", help="Reserve this much memory for each task, and kill one that uses more."
+    ),
 ]
 TaskTimeout = Annotated[
-    float | None, Option(metavar="S", help="Kill a task with no progress for this long.")
+    float | None,
+    Option(metavar="S", help="Kill a task that makes no progress for this many seconds."),
 ]
-MaxAttempts = Annotated[int | None, Option(help="Tries of a task whose code fails.")]
-Detach = Annotated[bool, Option("--detach", help="Print the job's id and return.")]
-Local = Annotated[bool, Option("--local", help="Run embedded, even if ASYNCMR_URL is set.")]
-Slots = Annotated[int | None, Option(min=1, help="Tasks at a time when embedded; one per core.")]
+MaxAttempts = Annotated[int | None, Option(help="How many times to try a task whose code fails.")]
+Detach = Annotated[bool, Option("--detach", help="Print the job's id and return without waiting.")]
+Local = Annotated[bool, Option("--local", help="Run on this machine, even if ASYNCMR_URL is set.")]
+Slots = Annotated[
+    int | None,
+    Option(min=1, help="How many tasks a local job runs at a time. The default is one per core."),
+]
 
 _ESCAPES = {r"\t": "\t", r"\n": "\n", r"\r": "\r", r"\0": "\0"}
 
 
-def _pairs(words: list[str], flag: str) -> list[tuple[str, str]]:
+def _name_value_pairs(words: list[str], flag: str) -> list[tuple[str, str]]:
     for word in words:
         if "=" not in word:
             raise typer.BadParameter(f"write {flag} NAME=VALUE, not {word!r}")
@@ -61,14 +89,16 @@ def _pairs(words: list[str], flag: str) -> list[tuple[str, str]]:
 
 
 def options_of(context: typer.Context) -> dict[str, Any]:
-    """The job options among a command's flags."""
+    """Returns the job options that were given as flags."""
     given = {name: value for name, value in context.params.items() if name in OPTION_NAMES}
     given = {name: value for name, value in given.items() if value not in (None, (), [])}
     if "params" in given:
-        given["params"] = dict(_pairs(given["params"], "-p"))
+        given["params"] = dict(_name_value_pairs(given["params"], "-p"))
     if formats := given.get("input_format"):
         is_named = any("=" in word for word in formats)
-        given["input_format"] = dict(_pairs(formats, "--input-format")) if is_named else formats[-1]
+        given["input_format"] = (
+            dict(_name_value_pairs(formats, "--input-format")) if is_named else formats[-1]
+        )
     for name in given.keys() & {"delimiter", "record_delimiter"}:
         for escape, character in _ESCAPES.items():
             given[name] = given[name].replace(escape, character)
@@ -79,6 +109,6 @@ def inputs_of(plain: list[str] | None, named: list[str] | None) -> list[str] | d
     if bool(plain) == bool(named):
         raise typer.BadParameter("give --input PATH, or else --named-input NAME=PATH for each")
     by_name: dict[str, list[str]] = {}
-    for name, path in _pairs(named or [], "-I"):
+    for name, path in _name_value_pairs(named or [], "-I"):
         by_name.setdefault(name, []).append(path)
     return plain or by_name

@@ -1,4 +1,4 @@
-"""`asyncmr job`."""
+"""`asyncmr job`: the commands that inspect and cancel jobs."""
 
 import sys
 from typing import Annotated
@@ -17,13 +17,13 @@ from asyncmr.cli.common import (
     print_table,
 )
 
-app = new_app("Look at the jobs in a cluster.")
+app = new_app("Inspect and cancel the jobs in a cluster.")
 JobId = Annotated[str, Argument(metavar="ID")]
 
 
 @app.command()
 def ls(
-    limit: Annotated[int, Option(help="How many of the newest.")] = 100,
+    limit: Annotated[int, Option(help="How many jobs to list.")] = 100,
     as_json: AsJson = False,
     url: Url = None,
     token_file: TokenFile = None,
@@ -64,7 +64,9 @@ def wait(job_id: JobId, url: Url = None, token_file: TokenFile = None) -> None:
 @app.command()
 def logs(
     job_id: JobId,
-    attempt: Annotated[str | None, Option(help="Only this attempt's.")] = None,
+    attempt: Annotated[
+        str | None, Option(help="Show only the log of the attempt with this id.")
+    ] = None,
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, and plain lines elsewhere."""
+"""Shows progress on stderr, as bars on a terminal and as plain lines otherwise."""
 
 import sys
 import time
@@ -14,7 +14,7 @@ _SHOWN_STAGES = 6  # A loop may have thousands.
 
 
 def _throttled() -> Callable[[str], None]:
-    """Says a line now and then, and never the same one twice."""
+    """Returns a function that prints a line at most every few seconds, and only if it changed."""
     last, at = "", time.monotonic()
 
     def tell(line: str) -> None:
@@ -28,6 +28,7 @@ def _throttled() -> Callable[[str], None]:
 
 @contextmanager
 def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Shows a transfer's progress. Yields a function to call with the size of each piece."""
     if sys.stderr.isatty():
         from rich import console, progress
 
@@ -63,6 +64,7 @@ def summary(status: JobStatus) -> str:
 
 @contextmanager
 def job() -> Iterator[Callable[[JobStatus], None]]:
+    """Shows a job's progress. Yields a function to call with each new status."""
     if not sys.stderr.isatty():
         tell = _throttled()
         yield lambda status: tell(summary(status))
@@ -92,6 +94,7 @@ def job() -> Iterator[Callable[[JobStatus], None]]:
 
 
 def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
+    """Prints a job's state, counters, skew and warnings."""
     took = f" in {status.ended - status.submitted:.2f} s" if status.ended else ""
     write(f"job {status.id} ({status.name}) {status.state}{took}: {summary(status)}")
     for group, amounts in sorted(status.counters.items()):

@@ -1,4 +1,4 @@
-"""`asyncmr run`."""
+"""`asyncmr run`, which submits a job and follows it."""
 
 from typing import Annotated, Literal
 
@@ -15,9 +15,14 @@ def run(
     inputs: flags.Inputs = None,
     named_inputs: flags.NamedInputs = None,
     output: Annotated[
-        str | None, Option("-o", "--output", metavar="PATH", help="A new directory; else stdout.")
+        str | None,
+        Option(
+            "-o", "--output", metavar="PATH", help="The output directory. The default is stdout."
+        ),
     ] = None,
-    reducers: Annotated[int | None, Option("-r", "--reducers", help="0 makes it map-only.")] = None,
+    reducers: Annotated[
+        int | None, Option("-r", "--reducers", help="How many reducers. 0 makes the job map-only.")
+    ] = None,
     params: flags.Params = None,
     files: flags.Files = None,
     overwrite: flags.Overwrite = None,
@@ -28,35 +33,59 @@ def run(
     record_delimiter: flags.RecordDelimiter = None,
     skip_rows: flags.SkipRows = None,
     max_bad_records: Annotated[
-        int | None, Option(metavar="N", help="Set this many aside in _rejects.")
+        int | None, Option(metavar="N", help="Skip up to N bad records, and list them in _rejects.")
     ] = None,
     output_format: Annotated[
-        str | None, Option(metavar="FORMAT", help="text, csv, tsv, jsonl, msgpack or parquet.")
+        str | None,
+        Option(metavar="FORMAT", help="text (the default), csv, tsv, jsonl, msgpack or parquet."),
     ] = None,
-    compression: Annotated[str | None, Option(help="Of the output, such as gzip.")] = None,
+    compression: Annotated[
+        str | None, Option(help="Compress the output with gzip, bz2, xz, zstd or deflate.")
+    ] = None,
     escape_formulas: Annotated[
         bool | None,
-        Option("--escape-formulas/--no-escape-formulas", help="Keep CSV cells like =1 as text."),
+        Option(
+            "--escape-formulas/--no-escape-formulas",
+            help="Escape CSV cells that a spreadsheet would take for formulas.",
+        ),
     ] = None,
     ordered: Annotated[
         bool | None, Option("--ordered/--no-ordered", help="Sort keys across the part files.")
     ] = None,
     secondary_sort: Annotated[
-        bool | None, Option("--secondary-sort/--no-secondary-sort", help="Keys are (group, order).")
+        bool | None,
+        Option(
+            "--secondary-sort/--no-secondary-sort",
+            help="Treat keys as (group, order), and reduce each group in order.",
+        ),
     ] = None,
-    memory: Annotated[str | None, Option(metavar="SIZE", help="One task's sort buffer.")] = None,
-    split_size: Annotated[str | None, Option(metavar="SIZE", help="Input per map task.")] = None,
-    replication: Annotated[int | None, Option(help="Copies of the output.")] = None,
+    memory: Annotated[
+        str | None, Option(metavar="SIZE", help="The size of each task's sort buffer.")
+    ] = None,
+    split_size: Annotated[
+        str | None, Option(metavar="SIZE", help="How much input each map task reads.")
+    ] = None,
+    replication: Annotated[
+        int | None, Option(help="How many copies of the output to keep.")
+    ] = None,
     max_attempts: flags.MaxAttempts = None,
     task_timeout: flags.TaskTimeout = None,
     task_cpus: flags.TaskCpus = None,
     task_memory: flags.TaskMemory = None,
     speculative: Annotated[
-        bool | None, Option("--speculative/--no-speculative", help="Run slow tasks twice.")
+        bool | None,
+        Option(
+            "--speculative/--no-speculative",
+            help="Start a second attempt of a slow task on another worker.",
+        ),
     ] = None,
     queue: flags.Queue = None,
-    engine: Annotated[Literal["asyncmr", "spark"], Option(help="What runs the tasks.")] = "asyncmr",
-    master: Annotated[str | None, Option(metavar="URL", help="Spark's master.")] = None,
+    engine: Annotated[
+        Literal["asyncmr", "spark"], Option(help="The engine that runs the tasks.")
+    ] = "asyncmr",
+    master: Annotated[
+        str | None, Option(metavar="URL", help="The Spark master, for --engine spark.")
+    ] = None,
     detach: flags.Detach = False,
     local: flags.Local = False,
     slots: flags.Slots = None,

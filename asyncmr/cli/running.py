@@ -1,4 +1,4 @@
-"""Seeing a job through from the command line, on a cluster or embedded."""
+"""Submits a job from the command line and follows it, on a remote or an embedded cluster."""
 
 import shutil
 import sys
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 
 class Session:
+    """A command's connection to the cluster that runs its job."""
+
     def __init__(self, client: "Client", is_embedded: bool, logs_to: TextIO | None) -> None:
-        # An embedded cluster takes its logs with it, so they are shown unasked.
+        # An embedded cluster's logs are deleted when it stops, so they are always shown.
         self._logs_to = logs_to or (sys.stderr if is_embedded else None)
         self.client = client
         self.is_embedded = is_embedded
@@ -66,6 +68,7 @@ def session(
     slots: int | None = None,
     logs_to: TextIO | None = None,
 ) -> Iterator[Session]:
+    """Connects to the cluster at `url`, or starts an embedded one if there is none to use."""
     if url and not local:
         say(f"running on the cluster at {url}")
         with connect(url, token_file) as client:

@@ -26,51 +26,88 @@ if TYPE_CHECKING:
     from asyncmr.coordinator.core import Coordinator
 
 
-def _setting(name: str, about: str, **more: Any) -> Any:
-    """An option that can also be set in the environment."""
+def _server_option(name: str, about: str, **more: Any) -> Any:
+    """Declares a flag that can also be set by an `ASYNCMR_` environment variable."""
     variable = "ASYNCMR_" + name.upper().replace("-", "_")
     return typer.Option(f"--{name}", envvar=variable, help=about, **more)
 
 
-Listen = Annotated[str, _setting("listen", "The address to serve on.", metavar="HOST:PORT")]
-DataDir = Annotated[Path | None, _setting("data-dir", "Where to keep data.", metavar="DIR")]
-Slots = Annotated[int | None, _setting("slots", "Tasks at a time on a worker.", min=1)]
+Listen = Annotated[str, _server_option("listen", "The address to serve on.", metavar="HOST:PORT")]
+DataDir = Annotated[Path | None, _server_option("data-dir", "Where to keep data.", metavar="DIR")]
+Slots = Annotated[
+    int | None, _server_option("slots", "How many tasks a worker runs at a time.", min=1)
+]
 WorkerTimeout = Annotated[
-    float, _setting("worker-timeout", "Silence after which a worker is dead.", min=0.5, metavar="S")
+    float,
+    _server_option(
+        "worker-timeout",
+        "Seconds of silence after which a worker counts as dead.",
+        min=0.5,
+        metavar="S",
+    ),
 ]
 RepairDelay = Annotated[
     float,
-    _setting("repair-delay", "Absence after which its blocks are copied.", min=0, metavar="S"),
+    _server_option(
+        "repair-delay",
+        "Seconds to wait before copying an absent worker's blocks.",
+        min=0,
+        metavar="S",
+    ),
 ]
 Replication = Annotated[
-    int, _setting("replication", "Copies of a block by default.", min=1, max=limits.REPLICATION)
+    int,
+    _server_option(
+        "replication", "The default number of copies of each block.", min=1, max=limits.REPLICATION
+    ),
 ]
 MinCopies = Annotated[
-    int, _setting("min-copies", "Refuse a write that would have fewer copies.", min=1)
+    int,
+    _server_option("min-copies", "Refuse a write that would get fewer copies than this.", min=1),
 ]
 ClientTimeout = Annotated[
-    float, _setting("client-timeout", "Stall after which a client is dropped.", min=1, metavar="S")
+    float,
+    _server_option(
+        "client-timeout",
+        "Seconds after which a stalled upload or download is dropped.",
+        min=1,
+        metavar="S",
+    ),
 ]
 TrashTime = Annotated[
-    float, _setting("trash-time", "How long deleted files stay.", min=0, metavar="S")
+    float,
+    _server_option(
+        "trash-time", "Seconds for which deleted files stay in the trash.", min=0, metavar="S"
+    ),
 ]
 HistoryTime = Annotated[
-    float, _setting("history-time", "How long ended jobs and their logs stay.", min=1, metavar="S")
+    float,
+    _server_option(
+        "history-time", "Seconds for which ended jobs and their logs are kept.", min=1, metavar="S"
+    ),
 ]
 Queues = Annotated[
-    list[str] | None, _setting("queue", "A queue and its share; may repeat.", metavar="NAME=WEIGHT")
+    list[str] | None,
+    _server_option("queue", "Define a queue and its weight. Repeatable.", metavar="NAME=WEIGHT"),
 ]
-TlsCert = Annotated[Path | None, _setting("tls-cert", "Serve HTTPS with this PEM certificate.")]
-TlsKey = Annotated[Path | None, _setting("tls-key", "Its key, if that is a file of its own.")]
-TlsCa = Annotated[Path | None, _setting("tls-ca", "Trust this authority for the other servers.")]
+TlsCert = Annotated[
+    Path | None, _server_option("tls-cert", "Serve HTTPS with this PEM certificate.")
+]
+TlsKey = Annotated[
+    Path | None, _server_option("tls-key", "The certificate's key, if it is in a separate file.")
+]
+TlsCa = Annotated[
+    Path | None, _server_option("tls-ca", "Trust this certificate authority for the other servers.")
+]
 LogLevel = Annotated[
-    Literal["debug", "info", "warning", "error"], _setting("log-level", "What to log.")
+    Literal["debug", "info", "warning", "error"],
+    _server_option("log-level", "The lowest level of message to log."),
 ]
 
 _DEFAULT_LISTEN = f"127.0.0.1:{tokens.DEFAULT_PORT}"
 
 
-def _address(text: str) -> tuple[str, int]:
+def _parse_address(text: str) -> tuple[str, int]:
     match = re.fullmatch(r"\[?(.*?)\]?:([0-9]{1,5})", text)
     if not match or int(match[2]) > 65535:
         raise typer.BadParameter(f"write --listen HOST:PORT, not {text!r}")
@@ -82,7 +119,7 @@ def _tls(context: typer.Context) -> Tls:
     return Tls(certificate, key, given_authority(authority))
 
 
-def _weights(queues: list[str] | None) -> dict[str, float]:
+def _queue_weights(queues: list[str] | None) -> dict[str, float]:
     weights = {DEFAULT_QUEUE: 1.0}
     for queue in queues or []:
         match = re.fullmatch(r"([\w.-]{1,64})(?:=([0-9]{1,9}(?:\.[0-9]+)?))?", queue)
@@ -137,7 +174,7 @@ async def _announce_and_wait(coordinator: "Coordinator", folder: Path, token_not
 
 
 def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig, str]:
-    """The coordinator's settings, and where its token came from."""
+    """Returns the coordinator's settings, and a note that says where its token came from."""
     given = context.params
     token_file = given["token_file"] and Path(given["token_file"])
     note = f"from {token_file or 'ASYNCMR_TOKEN'}"
@@ -148,7 +185,7 @@ def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig,
     config = CoordinatorConfig(
         token=token,
         data_directory=directory,
-        listen=_address(given["listen"]),
+        listen=_parse_address(given["listen"]),
         worker_timeout_s=given["worker_timeout"],
         repair_delay_s=given["repair_delay"],
         client_timeout_s=given["client_timeout"],
@@ -156,7 +193,7 @@ def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig,
         min_copies=given["min_copies"],
         trash_s=given["trash_time"],
         history_s=given["history_time"],
-        queues=_weights(given["queues"]),
+        queues=_queue_weights(given["queues"]),
         tls=_tls(context),
     )
     return config, note
@@ -180,7 +217,7 @@ def coordinator(
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
 ) -> None:
-    """Run a coordinator."""
+    """Run a coordinator, which holds the metadata and schedules tasks."""
     load_aiohttp()
     from asyncmr.coordinator import server
 
@@ -196,7 +233,10 @@ def coordinator(
 def cluster(
     context: typer.Context,
     workers: Annotated[
-        int | None, _setting("workers", "How many; as many as last time, or 3.", min=1)
+        int | None,
+        _server_option(
+            "workers", "How many workers. The default is as many as last time, or 3.", min=1
+        ),
     ] = None,
     slots: Slots = None,
     listen: Listen = _DEFAULT_LISTEN,
@@ -232,24 +272,46 @@ def cluster(
 
 def worker(
     context: typer.Context,
-    coordinator_url: Annotated[str, _setting("coordinator", "Its address.", metavar="URL")],
-    name: Annotated[str | None, _setting("name", "By default, from the host's name.")] = None,
+    coordinator_url: Annotated[
+        str, _server_option("coordinator", "The coordinator's address.", metavar="URL")
+    ],
+    name: Annotated[
+        str | None,
+        _server_option("name", "The worker's name. The default is based on the host's name."),
+    ] = None,
     listen: Annotated[
-        str | None, _setting("listen", "By default, a free port.", metavar="HOST:PORT")
+        str | None,
+        _server_option(
+            "listen", "The address to serve on. The default is a free port.", metavar="HOST:PORT"
+        ),
     ] = None,
     advertise: Annotated[
-        str | None, _setting("advertise", "How others reach it.", metavar="URL")
+        str | None,
+        _server_option(
+            "advertise", "The address at which other hosts reach this worker.", metavar="URL"
+        ),
     ] = None,
     data_dirs: Annotated[
-        list[Path] | None, _setting("data-dir", "Give it once for each disk.", metavar="DIR")
+        list[Path] | None,
+        _server_option(
+            "data-dir", "Where to keep data. Give it once for each disk.", metavar="DIR"
+        ),
     ] = None,
     slots: Slots = None,
     offer_memory: Annotated[
-        str | None, _setting("offer-memory", "What its tasks may reserve.", metavar="SIZE")
+        str | None,
+        _server_option(
+            "offer-memory", "How much memory tasks may reserve in total.", metavar="SIZE"
+        ),
     ] = None,
-    rack: Annotated[str, _setting("rack", "Copies are spread over racks.")] = "default",
+    rack: Annotated[
+        str, _server_option("rack", "The worker's rack. A block's copies are spread over racks.")
+    ] = "default",
     scan_rate: Annotated[
-        str, _setting("scan-rate", "Bytes a second for checking replicas.", metavar="SIZE")
+        str,
+        _server_option(
+            "scan-rate", "How many bytes a second to reread when checking replicas.", metavar="SIZE"
+        ),
     ] = "8MiB",
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
@@ -272,7 +334,7 @@ def worker(
         token=tokens.find_token(token_file),
         data_directories=data_dirs or [tokens.home() / (f"worker-{name}" if name else "worker")],
         name=name,
-        listen=_address(listen) if listen else None,
+        listen=_parse_address(listen) if listen else None,
         advertise=advertise and checked_url(advertise),
         rack=rack,
         tls=_tls(context),

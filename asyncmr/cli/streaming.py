@@ -1,4 +1,4 @@
-"""`asyncmr streaming`. Hadoop's options have one dash, so they are not parsed as ours are."""
+"""`asyncmr streaming`. Hadoop's options have a single dash, so typer does not parse them."""
 
 import argparse
 import os
@@ -13,14 +13,14 @@ from asyncmr.cli.common import say
 
 USAGE = """Run a Hadoop Streaming job: asyncmr streaming [--url URL | --local] OPTIONS
 
-  -input PATH            A file, directory, glob or comma list; may repeat
-  -output PATH           A new directory; else stdout
+  -input PATH            A file, directory, glob or comma-separated list; repeatable
+  -output PATH           The output directory; the default is stdout
   -mapper, -combiner, -reducer COMMAND
-                         The reducer may also be NONE or aggregate
-  -numReduceTasks N      0 makes the job map-only
+                         The programs to run; the reducer may also be NONE or aggregate
+  -numReduceTasks N      How many reducers; 0 makes the job map-only
   -file PATH, -files PATH[#NAME],..., -archives PATH[#NAME],...
                          Put these in each task's directory
-  -D NAME=VALUE          Set a property; so do -jobconf and -conf FILE
+  -D NAME=VALUE          Set a property; -jobconf and -conf FILE also set properties
   -cmdenv NAME=VALUE     Set an environment variable
   -inputformat CLASS     TextInputFormat, KeyValueTextInputFormat or NLineInputFormat
   -partitioner CLASS     KeyFieldBasedPartitioner
@@ -28,7 +28,7 @@ USAGE = """Run a Hadoop Streaming job: asyncmr streaming [--url URL | --local] O
   -background            Print the job's id and return
 
   --url URL, --token-file FILE, --local, --slots N, --overwrite
-                         As for `asyncmr run`"""
+                         These work as they do for `asyncmr run`"""
 
 
 def streaming(context: typer.Context) -> None:

@@ -1,8 +1,8 @@
-"""Python values as Arrow columns, with nothing lost on the way.
+"""Converts Python values to Arrow columns without losing information.
 
-Left to itself, pyarrow takes a column's type from its first value and bends later ones to fit: it
-drops a time zone, a time of day, nanoseconds or a field. Here a type is widened to hold every
-value, or the column is refused by name. Importing this module needs pyarrow.
+By default, pyarrow takes a column's type from its first value and coerces later values to fit. That
+can drop a time zone, a time of day, nanoseconds or a field. This module widens the type to hold
+every value, or raises an error that names the column. Importing it needs pyarrow.
 """
 
 from datetime import datetime, time, timedelta
@@ -18,21 +18,23 @@ from asyncmr.formats.rows import MapItems
 
 _IS = pa.types
 _PLAIN = {bool, int, float, str, bytes}
-_EMPTY_LISTS = pa.list_(pa.null())  # Also stands for empty maps, whose keys have no type yet.
+_EMPTY_LISTS = pa.list_(pa.null())  # Also the type of empty maps, whose key type is not known yet.
 
 
 class ColumnError(ValueError):
+    """A column's values cannot be written without losing information."""
+
     def __init__(self, name: str, problem: object) -> None:
         super().__init__(f"the column {name!r} {problem}")
 
 
 def table_of(rows: list[dict[Any, Any]], schema: pa.Schema | None) -> pa.Table:
-    columns = _fields(rows, "", None if schema is None else list(schema))
+    columns = _columns_of(rows, "", None if schema is None else list(schema))
     return pa.table(columns, schema=schema)
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The table under a schema that `unified` made of its own and others."""
+    """Converts a table to a wider schema from `unified`. Columns that it lacks become nulls."""
 
     def column(field: pa.Field) -> Any:
         if field.name not in table.schema.names:
@@ -46,6 +48,7 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def unified(schemas: list[pa.Schema]) -> pa.Schema:
+    """Returns the narrowest schema that can hold the rows of all these schemas."""
     return pa.schema(_wider_fields([field for schema in schemas for field in schema], ""))
 
 
@@ -59,7 +62,7 @@ def _wider_fields(fields: list[pa.Field], prefix: str) -> dict[str, pa.DataType]
 
 
 def _wider(one: Any, other: Any, name: str) -> Any:
-    """The type that holds the values of both."""
+    """Returns a type that holds the values of both types, or raises `ColumnError`."""
     both = one, other
     if one == other or pa.null() in both:
         return other if one == pa.null() else one
@@ -94,28 +97,28 @@ def _described(kind: Any) -> str:
 
 
 def _array(values: list[Any], name: str, wanted: Any = None) -> Any:
-    """A column of the wanted type, or else of the narrowest that holds its values."""
+    """Builds a column of the wanted type, or else of the narrowest type that holds the values."""
     kinds = set(map(type, values)) - {type(None)}
     try:
         if kinds == {int} and wanted and _IS.is_decimal(wanted):  # They may be past 64 bits.
             return pa.array(values, wanted)
         if _is_uniform(values, kinds):
-            array = _leaves(values)
+            array = _uniform_array(values)
             if wanted is None or not _IS.is_nested(array.type):
                 return _cast(array, name, wanted)
-        values = list(map(_in_python, values))
+        values = list(map(_to_python, values))
         present = [value for value in values if value is not None]
         if not present:
             return pa.nulls(len(values), wanted)
         if all(isinstance(value, dict | list | tuple | set) for value in present):
-            return _nested(values, present, name, wanted)
-        return _cast(_mixed_leaves(values, present, name), name, wanted)
+            return _nested_array(values, present, name, wanted)
+        return _cast(_mixed_array(values, present, name), name, wanted)
     except (pa.ArrowException, OverflowError) as error:
         raise ColumnError(name, f"cannot be written: {error}") from None
 
 
 def _is_uniform(values: list[Any], kinds: set[type]) -> bool:
-    """Whether all are of one plain type, or are numpy's numbers or vectors of one type."""
+    """Whether all values have one built-in type, or are numpy numbers or vectors of one dtype."""
     if len(kinds) != 1 or kinds <= _PLAIN:
         return len(kinds) == 1
     if next(iter(kinds)).__module__ != "numpy":
@@ -125,7 +128,7 @@ def _is_uniform(values: list[Any], kinds: set[type]) -> bool:
     return not shapes and dtype.kind in "biuf" and dimensions <= 1
 
 
-def _in_python(value: Any) -> Any:
+def _to_python(value: Any) -> Any:
     if value is None or type(value) in _PLAIN or isinstance(value, dict | list | tuple):
         return value
     if python_values.is_missing(value):
@@ -134,8 +137,8 @@ def _in_python(value: Any) -> Any:
     return python_values.scalar(value) if items is None else items
 
 
-def _leaves(values: list[Any]) -> Any:
-    """Of values that are all of one kind."""
+def _uniform_array(values: list[Any]) -> Any:
+    """Builds an array from values that are all of one kind."""
     try:
         return pa.array(values)
     except OverflowError:
@@ -143,14 +146,14 @@ def _leaves(values: list[Any]) -> Any:
 
 
 def _kind_of(value: Any) -> object:
-    """Equal for values that Arrow can put in one column without a loss."""
+    """Returns a key that is equal for values that Arrow can put in one array without loss."""
     if isinstance(value, datetime):
         return type(value), value.tzinfo and str(value.tzinfo)
     return type(value), getattr(value, "dtype", None)
 
 
-def _mixed_leaves(values: list[Any], present: list[Any], name: str) -> Any:
-    """Each kind of value becomes an array of its own, and they are joined under the widest type."""
+def _mixed_array(values: list[Any], present: list[Any], name: str) -> Any:
+    """Builds an array for each kind of value, then joins them in order under the widest type."""
     if any(isinstance(value, time) and value.tzinfo for value in present):
         raise ColumnError(name, "has a time of day with a time zone, which Parquet cannot hold")
     places: dict[object, list[int]] = {}
@@ -164,7 +167,7 @@ def _mixed_leaves(values: list[Any], present: list[Any], name: str) -> Any:
 
 
 def _of_one_kind(values: list[Any]) -> Any:
-    array = _leaves(values)
+    array = _uniform_array(values)
     if isinstance(values[0], datetime) and any(getattr(v, "nanosecond", 0) for v in values):
         return pa.array(values, pa.timestamp("ns", array.type.tz))
     if isinstance(values[0], timedelta) and any(getattr(v, "nanoseconds", 0) for v in values):
@@ -173,7 +176,11 @@ def _of_one_kind(values: list[Any]) -> Any:
 
 
 def _cast(array: Any, name: str, wanted: Any) -> Any:
-    """Arrow's safe cast refuses to make 1 of 1.5, but lets these other losses through."""
+    """Casts an array, and raises `ColumnError` if that loses information.
+
+    Arrow's safe cast refuses to turn 1.5 into 1, but allows the losses that `_cast_lost_data` looks
+    for.
+    """
     own = array.type
     if wanted is None or own == wanted:
         return array
@@ -185,12 +192,12 @@ def _cast(array: Any, name: str, wanted: Any) -> Any:
         return pa.array(array.to_pylist(), wanted)
     except pa.ArrowException as error:
         raise ColumnError(name, f"cannot be written as {wanted}: {error}") from None
-    if _has_lost(array, cast):
+    if _cast_lost_data(array, cast):
         raise ColumnError(name, f"has {_described(own)}, which {wanted} cannot hold")
     return cast
 
 
-def _has_lost(array: Any, cast: Any) -> bool:
+def _cast_lost_data(array: Any, cast: Any) -> bool:
     own, wanted = array.type, cast.type
     if _IS.is_timestamp(own) and _IS.is_temporal(wanted):
         if _IS.is_timestamp(wanted):
@@ -203,7 +210,7 @@ def _has_lost(array: Any, cast: Any) -> bool:
     return is_number and _IS.is_boolean(wanted) and not cast.cast(own).equals(array)
 
 
-def _fields(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict[str, Any]:
+def _columns_of(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict[str, Any]:
     names = dict.fromkeys(name for row in rows for name in row)
     kinds = names if wanted is None else {field.name: field.type for field in wanted}
     for name in names:
@@ -215,11 +222,12 @@ def _fields(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> dict
 
 
 def _as_struct(value: Any, names: list[str]) -> dict[str, Any]:
-    """A tuple has the fields in order. A list has (name, value) pairs."""
+    """Converts a tuple of fields in order, or a list of (name, value) pairs, to a dict."""
     return dict(zip(names, value, strict=True) if isinstance(value, tuple) else value)
 
 
-def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> Any:
+def _nested_array(values: list[Any], present: list[Any], name: str, wanted: Any) -> Any:
+    """Builds a struct, map or list column. `present` is `values` without the Nones."""
     dicts = sum(isinstance(value, dict) for value in present)
     is_map = _IS.is_map(wanted) if wanted else any(type(value) is MapItems for value in present)
     if wanted and _IS.is_struct(wanted) and dicts < len(present):
@@ -229,7 +237,7 @@ def _nested(values: list[Any], present: list[Any], name: str, wanted: Any) -> An
     if dicts and not is_map:
         if dicts < len(present) or (wanted and not _IS.is_struct(wanted)):
             raise ColumnError(name, f"has dicts beside {_described(wanted or 'list')}")
-        fields = _fields([value or {} for value in values], f"{name}.", wanted and list(wanted))
+        fields = _columns_of([value or {} for value in values], f"{name}.", wanted and list(wanted))
         if not fields:
             return pa.array(values)
         nulls = pa.array([value is None for value in values])

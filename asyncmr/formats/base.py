@@ -1,4 +1,4 @@
-"""The interface of a format."""
+"""`Format`, the base class of all formats, and `Source`, the input that a format reads."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,13 +9,13 @@ from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.wire.tasks import Splitting
 
 Pair = tuple[Any, Any]
-# The bytes that each part of a table starts with, and a function that writes the rest of a part.
+# A part file to write: its header, and a function that writes the rest of it.
 Part = tuple[bytes, Callable[[IO[bytes]], None]]
 
 
 @dataclass
 class Source:
-    """The part of a file that one task reads: the records that start in `start` to `end`.
+    """The part of a file that one task reads: the records that start from `start` up to `end`.
 
     `file` is binary, decompressed and at position 0. `end` is None for a whole file.
     """
@@ -38,40 +38,43 @@ class Source:
 
 
 class Format:
-    """Subclass it with `read`, `write` or both.
+    """Turns files into pairs, or pairs into files. A subclass defines `read`, `write` or both.
 
-    `splitting` says where a file may be cut between tasks: "never", "anywhere", or at the
-    offsets that a "scan" with `record_starts` finds.
+    `splitting` says where a file may be split between tasks: "never", "anywhere", or "scan" for
+    only the offsets that `record_starts` yields.
     """
 
     splitting: Splitting = "never"
-    # A format for tables leaves here the columns of the part that it wrote last. If they differ
-    # between the parts of an output, `_unify` and `_conform` give them all the same.
+    # A tabular format stores here the schema of the part that it wrote last. If the parts of an
+    # output have different schemas, `_unify` and `_conform` rewrite them with a common one.
     _written_schema = b""
 
     def _finest_splitting(self, encoding: str) -> Splitting:
+        """Returns the finest splitting that is safe for a file in this encoding."""
         return "anywhere"
 
     def record_starts(self, source: Source) -> Iterator[int]:
-        """By default, the keys that `read` gives."""
+        """Yields the offsets at which records start. By default, these are the keys from `read`."""
         return (offset for offset, _ in self.read(source))
 
     def read(self, source: Source) -> Iterator[Pair]:
+        """Yields a (key, value) pair for each record that starts in the source's range."""
         raise InvalidRequest(f"{type(self).__name__} is not an input format")
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
+        """Writes the pairs as one part file."""
         raise InvalidRequest(f"{type(self).__name__} is not an output format")
 
     def _needs_rows(self) -> bool:
-        """Whether a part without rows would have no columns, so that other tools refuse it."""
+        """Whether a part without rows must be left out, since it would have no columns."""
         return False
 
     def _unify(self, schemas: list[bytes]) -> bytes:
-        """The schema that can hold the rows of all these."""
+        """Returns a schema that can hold the rows of all these schemas."""
         raise NotImplementedError
 
     def _conform(self, source: Source, schema: bytes) -> Part:
-        """A part that was written earlier, with that schema."""
+        """Rewrites an existing part with the schema that `_unify` returned."""
         raise NotImplementedError
 
     def _part(self, pairs: Iterator[Pair]) -> Part:
@@ -79,7 +82,7 @@ class Format:
 
 
 def splitting_of(format_: Format, encoding: str) -> Splitting:
-    """The coarser of what the class declares and what the encoding allows."""
+    """Returns the coarser of the splitting that a format declares and what the encoding allows."""
     fine_to_coarse = get_args(Splitting)
     if format_.splitting not in fine_to_coarse:
         raise InvalidRequest(f"a format's splitting is one of: {', '.join(fine_to_coarse)}")

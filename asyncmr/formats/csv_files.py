@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""The CSV and TSV formats."""
 
 import codecs
 import csv
@@ -18,13 +18,13 @@ from asyncmr.formats.json_lines import to_json
 from asyncmr.formats.rows import as_row
 from asyncmr.wire.tasks import Splitting
 
-Line = tuple[int, str, int | None]
+Line = tuple[int, str, int | None]  # Its offset, its text, and the offset of any undecodable byte.
 Row = tuple[int, list[str], str | None]  # Its offset, its cells, and what is wrong with it.
 _DELIMITERS = ",;\t|"
 _SNIFFED_LINES = 30
 _NEVER_CLOSED = "a quote is never closed"
-_IF_PLAIN = "; if quotes are ordinary characters there, use {}(quoted=False)"
-_IF_SPARKS = (
+_UNQUOTED_HINT = "; if quotes are ordinary characters there, use {}(quoted=False)"
+_SPARK_HINT = (
     '; if \\" stands for a quote there, as Spark writes it, use the format spark-csv or '
     "Csv(backslash_escapes=True)"
 )
@@ -35,7 +35,7 @@ _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
 @dataclass(kw_only=True)
 class Csv(Format):
-    """In: (byte offset, {column: text}). Out: a header, then a row for each pair.
+    """Reads rows as (byte offset, {column: text}). Writes a header, then a row for each pair.
 
     `columns` names the columns of an input that has no header, or orders those of an output.
     A `delimiter` that ends in a space, such as ", ", drops the spaces before each cell of an input.
@@ -68,9 +68,9 @@ class Csv(Format):
                 problem = (
                     f"a row has {len(cells)} cells, but there are {width} columns; "
                     "if the header is wrong, set the option delimiter or skip_rows"
-                ) + _IF_SPARKS * any(cell.endswith("\\") for cell in cells)
-            if problem and not cells:  # Nobody can tell how many rows it would cost.
-                hint = _IF_PLAIN.format(type(self).__name__)
+                ) + _SPARK_HINT * any(cell.endswith("\\") for cell in cells)
+            if problem and not cells:  # Skipping it could lose any number of rows.
+                hint = _UNQUOTED_HINT.format(type(self).__name__)
                 what, _, cause = problem.partition(";")
                 advice = f";{cause}" if cause else hint
                 raise BadInput(f"{source.path}: {what} in the row at byte {offset:,}{advice}")
@@ -80,14 +80,19 @@ class Csv(Format):
                 yield offset, dict(zip(header, cells, strict=False))
 
     def _table(self, source: Source) -> tuple[list[str], Iterator[Row]]:
-        """The header and the delimiter come from the top of the file, whichever part is read."""
+        """Returns the column names, and the rows in the source's range.
+
+        The header and the delimiter always come from the top of the file, whichever range is read.
+        """
         top = lines.decoded_lines(replace(source, start=0, end=None))
         skipped = sum(1 for _ in islice(top, self.skip_rows))
         head = list(islice(top, _SNIFFED_LINES))
         if 0 < skipped < self.skip_rows:
             raise BadInput(f"{source.path} has fewer lines than skip_rows ({self.skip_rows:,})")
         delimiter = self.delimiter
-        if head and (declared := re.fullmatch(r"sep=(.)[\r\n]*", head[0][1])):  # As Excel has it.
+        if head and (
+            declared := re.fullmatch(r"sep=(.)[\r\n]*", head[0][1])
+        ):  # Excel's convention.
             delimiter, head = delimiter or declared[1], head[1:]
         delimiter = delimiter or self._sniff(source, head)
         rows = self._rows(source, chain(head, top), delimiter)
@@ -102,7 +107,7 @@ class Csv(Format):
         return header, self._rows(source, lines.decoded_lines(own), delimiter)
 
     def _rows(self, source: Source, found: Iterable[Line], delimiter: str) -> Iterator[Row]:
-        """A row with no text is left out, unless its quotes show that it was written on purpose."""
+        """Parses lines into rows. A row with no text is skipped, unless it contains quotes."""
         start, problem, dialect = 0, None, self._dialect(delimiter)
         taken: list[str] = []  # The lines of the row that is being read.
 
@@ -123,7 +128,7 @@ class Csv(Format):
             for cells in csv.reader(texts(), **dialect):
                 raw = "".join(taken)
                 if '\\"' in raw and not self.backslash_escapes:
-                    # Read leniently, a backslash before a quote would garble its cell in silence.
+                    # Parse again strictly: a lenient parse would silently garble this cell.
                     list(csv.reader(taken, **self._dialect(delimiter, is_strict=True)))
                 if problem == _NEVER_CLOSED and len(taken) > 1:
                     yield start, [], problem
@@ -135,7 +140,7 @@ class Csv(Format):
             if "field limit" in str(error):
                 raise lines.too_long(source.path, start) from None
             is_escaped = '\\"' in "".join(taken) and not self.backslash_escapes
-            yield start, [], (problem or _MISPLACED_QUOTE) + _IF_SPARKS * is_escaped
+            yield start, [], (problem or _MISPLACED_QUOTE) + _SPARK_HINT * is_escaped
 
     def _dialect(self, delimiter: str, is_strict: bool = False) -> dict[str, Any]:
         plain = {} if self.quoted else {"quoting": csv.QUOTE_NONE, "quotechar": None}
@@ -143,7 +148,7 @@ class Csv(Format):
         return {"strict": is_strict or self._is_strict, **spaced, **plain}
 
     def _tables(self, source: Source, head: list[Line]) -> dict[str, list[list[str]]]:
-        """The first rows, as each of the usual delimiters would cut them."""
+        """Parses the first rows once with each of the usual delimiters."""
         return {
             each: [row[1] for row in self._rows(source, head, each) if any(row[1]) and not row[2]]
             or [[""]]
@@ -151,7 +156,7 @@ class Csv(Format):
         }
 
     def _doubt(self, source: Source, header: list[str], head: list[Line], delimiter: str) -> str:
-        """What suggests that the file was not meant to be cut at this delimiter."""
+        """Returns a warning if the delimiter looks wrong for this file, and otherwise ""."""
         if len(delimiter) == 1 and (spaced := [name for name in header[1:] if name[:1] == " "]):
             return (
                 f"has a space after {delimiter!r}, so it has columns like {spaced[0]!r}; "
@@ -166,7 +171,7 @@ class Csv(Format):
         return ""
 
     def _sniff(self, source: Source, head: list[Line]) -> str:
-        """The delimiter that gives the first rows the same number of cells."""
+        """Detects the delimiter, as the one that gives the first rows equal numbers of cells."""
         tables = self._tables(source, head)
         widths = {each: list(map(len, rows)) for each, rows in tables.items()}
         in_header = [each for each in _DELIMITERS if widths[each][0] > 1]
@@ -180,7 +185,9 @@ class Csv(Format):
             )
         for each in [] if even else _DELIMITERS[1:]:
             if len(below := widths[each][1:]) > 1 and len(set(below)) == 1 and below[0] > 1:
-                raise _title(source, f", or if {each!r} separates nothing, set delimiter to ','")
+                raise _title_error(
+                    source, f", or if {each!r} separates nothing, set delimiter to ','"
+                )
         return even[0] if even else ","
 
     def _header(self, source: Source, first_rows: list[Row]) -> list[str]:
@@ -193,7 +200,7 @@ class Csv(Format):
         while not names[-1]:
             names.pop()
         if len(names) == 1 and any(first_rows[-1][1][1:]):
-            raise _title(source)
+            raise _title_error(source)
         if names.count("") > 1:
             names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
         if len(set(names)) < len(names):
@@ -220,7 +227,7 @@ class Csv(Format):
         return self._encoded(names, rows)
 
     def _cells_of(self, pairs: Iterator[Pair]) -> tuple[list[str], Iterator[list[str]]]:
-        """The header, and the rows under it."""
+        """Converts pairs to a header and rows of cells."""
         rows = (as_row(key, value) for key, value in pairs)
         first = [] if self.columns else list(islice(rows, 1))
         header = dict.fromkeys(self.columns or chain(*first))
@@ -285,7 +292,7 @@ class SparkCsv(Csv):
 
 @dataclass(kw_only=True)
 class Tsv(Csv):
-    """`Csv` with tabs."""
+    """`Csv` with tabs as the delimiter."""
 
     delimiter: str | None = "\t"
     _is_strict = True  # Many such files have no quoting, and a stray quote would swallow rows.
@@ -297,7 +304,7 @@ def _has_no_text(row: Row) -> bool:
 
 
 def _with_doubled_quotes(line: str, is_in_quotes: bool) -> str:
-    """A line with backslash escapes as standard CSV. Outside quotes, a backslash is itself."""
+    """Converts backslash escapes to standard CSV. A backslash outside quotes is left alone."""
 
     def standard(found: re.Match[str]) -> str:
         nonlocal is_in_quotes
@@ -307,7 +314,7 @@ def _with_doubled_quotes(line: str, is_in_quotes: bool) -> str:
     return _ESCAPE_OR_QUOTE.sub(standard, line)
 
 
-def _title(source: Source, or_else: str = "") -> BadInput:
+def _title_error(source: Source, or_else: str = "") -> BadInput:
     return BadInput(
         f"{source.path} seems to have a title above its header, since its first row has one cell "
         f"and the next has more; leave it out with the option skip_rows{or_else}"

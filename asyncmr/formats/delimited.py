@@ -1,4 +1,4 @@
-"""Records that end at a delimiter of the user's choice."""
+"""Splits a file into records at a delimiter that the user chose, in place of line endings."""
 
 import codecs
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,15 @@ from asyncmr.formats.base import Source
 
 
 def overlaps_itself(delimiter: bytes) -> bool:
-    """Then, as with `aa` in `aaa`, where a record ends depends on where the search began."""
+    """Whether two occurrences of the delimiter can overlap, as `aa` does in `aaa`.
+
+    If so, where a record ends depends on where the search began.
+    """
     return any(delimiter.startswith(delimiter[size:]) for size in range(1, len(delimiter)))
 
 
 def can_search_bytes(encoding: str) -> bool:
-    """Whether a delimiter's bytes can never be part of another character."""
+    """Whether the undecoded bytes can be searched, since no match can start inside a character."""
     is_single_byte = len(bytes(range(256)).decode(encoding, "replace")) == 256
     return lines.is_bytewise(encoding) and (is_single_byte or "utf-8" in encoding)
 
@@ -22,6 +25,7 @@ def can_search_bytes(encoding: str) -> bool:
 def split(
     pieces: Iterable[bytes], delimiter: bytes, path: str, at: int
 ) -> Iterator[tuple[int, bytes]]:
+    """Yields (offset, record) from a stream of bytes that starts at offset `at`."""
     held = bytearray()
     for data in pieces:
         searched = max(0, len(held) - len(delimiter) + 1)
@@ -39,7 +43,10 @@ def split(
 
 
 def records(source: Source, delimiter: bytes) -> Iterator[tuple[int, bytes]]:
-    """A source whose delimiter overlaps itself must begin where a record does."""
+    """Yields (offset, record) for the records that start in the source's range.
+
+    If the delimiter overlaps itself, the range must begin at the start of a record.
+    """
     begin = source.start
     if begin and not overlaps_itself(delimiter):
         begin = max(0, begin - len(delimiter))
@@ -53,6 +60,7 @@ def records(source: Source, delimiter: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def decoded_first(source: Source, delimiter: str) -> Iterator[tuple[int, str]]:
+    """Works like `records`, for encodings that must be decoded before they can be searched."""
     encoder, offset = codecs.getincrementalencoder(source.encoding)(), 0
     pieces = (line.encode() for _, line in lines.wide_lines(source))
     for _, record in split(pieces, delimiter.encode(), source.path, 0):

@@ -1,4 +1,4 @@
-"""One JSON value a line."""
+"""The JSON Lines format, which has one JSON value on each line."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,10 @@ from asyncmr.wire.tasks import Splitting
 
 
 class JsonLines(Format):
-    """In: (byte offset, parsed line). Out: the value, or `{"key": ..., "value": ...}`."""
+    """Reads lines as (byte offset, parsed value).
+
+    Writes the value alone if the key is None, and otherwise `{"key": ..., "value": ...}`.
+    """
 
     splitting = "anywhere"
 
@@ -30,7 +33,7 @@ class JsonLines(Format):
                 if not line.strip():
                     continue
                 try:
-                    # It also takes Python's own NaN. Files that were joined have BOMs inside.
+                    # Unlike msgspec, `json` accepts NaN. Concatenated files have BOMs inside.
                     value = json.loads(line.removeprefix("\ufeff"))
                 except (ValueError, RecursionError) as error:
                     reason = getattr(error, "msg", error)
@@ -46,6 +49,7 @@ class JsonLines(Format):
 
 
 def _from_other_libraries(value: Any) -> Any:
+    """Converts a value from numpy, pandas or a similar library to one that JSON can hold."""
     if python_values.is_missing(value):
         return None
     if (items := python_values.contents_of(value)) is not None:
@@ -53,7 +57,7 @@ def _from_other_libraries(value: Any) -> Any:
     if (own := python_values.scalar(value)) is not value:
         return own
     if isinstance(value, date | timedelta) and hasattr(value, "isoformat"):
-        return value.isoformat().replace("+00:00", "Z")  # pandas' own, with nanoseconds.
+        return value.isoformat().replace("+00:00", "Z")  # A pandas time, with nanoseconds.
     if python_values.numpy_kind(value) in ("M", "m"):
         return str(value)
     if not hasattr(value, "tolist"):
@@ -64,6 +68,6 @@ def _from_other_libraries(value: Any) -> Any:
 def to_json(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value, enc_hook=_from_other_libraries)
-    except UnicodeEncodeError:  # Half of a surrogate pair, as cut tweets have, needs an escape.
+    except UnicodeEncodeError:  # A lone surrogate, as in truncated text, must be escaped.
         plain = msgspec.to_builtins(value, enc_hook=_from_other_libraries)
         return json.dumps(plain, separators=(",", ":")).encode()

@@ -1,4 +1,4 @@
-"""Cutting a file into chunks of whole lines, so that each line belongs to exactly one split."""
+"""Reads a file in chunks of whole lines, so that each line belongs to exactly one split."""
 
 import codecs
 import io
@@ -50,7 +50,11 @@ def too_long(path: str, offset: int) -> BadInput:
 
 
 def undecodable(source: Source, offset: int) -> str:
-    """Raises a better reason, if a task that reads the middle of a file finds one at its start."""
+    """Returns the message for a byte that cannot be decoded.
+
+    A task that reads the middle of a file first checks the file's start. If that shows that the
+    file is not text at all, this raises the more helpful error instead.
+    """
     if source.start and source.file.seekable():
         position = source.file.tell()
         source.file.seek(0)
@@ -69,7 +73,10 @@ def check_not_archive(source: Source, first_bytes: bytes) -> None:
 
 
 def check_is_text(source: Source, first_bytes: bytes) -> None:
-    """Such files may decode without an error, and give garbage."""
+    """Raises if a file looks like an archive, a known binary format or UTF-16.
+
+    Such a file may decode without an error and give garbage.
+    """
     check_not_archive(source, first_bytes)
     head = first_bytes[:64]
     for mark, advice in _BINARY_MARKS.items():
@@ -98,17 +105,20 @@ def _line_start(file: IO[bytes], position: int, give_up_at: int) -> int:
 
 
 def line_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
-    """(offset, whole lines) for the lines that start in the source's range, less a leading BOM."""
+    """Yields (offset, chunk of whole lines) for the lines that start in the source's range.
+
+    A leading byte order mark (BOM) is dropped.
+    """
     return ((offset, chunk) for offset, _, chunk in marked_chunks(source))
 
 
 def marked_chunks(source: Source) -> Iterator[tuple[int, int, bytes]]:
-    """As `line_chunks`, but (offset, size of the BOM dropped from this chunk, whole lines)."""
+    """Works like `line_chunks`, but yields (offset, size of the dropped BOM, chunk)."""
     for offset, chunk in _raw_chunks(source):
         if offset == 0:
             check_not_archive(source, chunk)
         if offset == 0 and chunk.startswith(codecs.BOM_UTF8):
-            # The first line goes alone, so that the offsets of the others stay true.
+            # The first line gets its own chunk, so that later lines keep their true offsets.
             found = _LINE_END.search(chunk)
             offset = found.end() if found else len(chunk)
             if first := chunk[len(codecs.BOM_UTF8) : offset]:
@@ -134,6 +144,7 @@ def _raw_chunks(source: Source) -> Iterator[tuple[int, bytes]]:
 
 
 def pieces_of(file: IO[bytes], size: int | None = None) -> Iterator[bytes]:
+    """Reads a file in pieces, up to `size` bytes in total if that is given."""
     left = 1 << 62 if size is None else size
     while data := file.read(min(READ_BYTES, left)):
         left -= len(data)
@@ -141,7 +152,7 @@ def pieces_of(file: IO[bytes], size: int | None = None) -> Iterator[bytes]:
 
 
 def whole_lines(pieces: Iterable[bytes], path: str, offset: int = 0) -> Iterator[tuple[int, bytes]]:
-    """The same bytes, cut only after line ends, each chunk with its offset."""
+    """Regroups pieces of bytes into chunks that end at line endings. Yields (offset, chunk)."""
     position = offset
     held: list[bytes | memoryview] = []
     for data in pieces:
@@ -160,7 +171,7 @@ def whole_lines(pieces: Iterable[bytes], path: str, offset: int = 0) -> Iterator
 
 
 def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
-    """(offset, line with its ending), for encodings whose lines cannot be found bytewise."""
+    """Yields (offset, line with its ending) for encodings, like UTF-16, that are not bytewise."""
     encoder = codecs.getincrementalencoder(source.encoding)()
     text = io.TextIOWrapper(source.file, source.encoding, newline="")
     offset = 0
@@ -182,7 +193,7 @@ def wide_lines(source: Source) -> Iterator[tuple[int, str]]:
 
 
 def decoded_lines(source: Source) -> Iterator[tuple[int, str, int | None]]:
-    """(offset, line with its ending, where its first undecodable byte is)."""
+    """Yields (offset, line with its ending, offset of its first undecodable byte or None)."""
     if not is_bytewise(source.encoding):
         yield from ((offset, line, None) for offset, line in wide_lines(source))
         return
@@ -205,6 +216,7 @@ def decode_each(
 
 
 def ended_by_lf(chunk: bytes) -> bytes:
+    """Makes every line of a chunk end in LF, including the last."""
     if b"\r" in chunk:
         chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return chunk if chunk.endswith(b"\n") else chunk + b"\n"

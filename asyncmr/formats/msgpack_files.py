@@ -1,4 +1,4 @@
-"""Typed pairs, for the next job or for Python."""
+"""Formats that keep the Python types of pairs, for another job or the SDK to read."""
 
 import struct
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class Msgpack(Format):
 
 
 class Batches(Format):
-    """Pairs between the steps of a job, in a form that the kernel reads without Python's help.
+    """The format of the pairs between a pipeline's steps. The kernel decodes a batch in one call.
 
     A batch is its size as a msgpack uint32, then an array32 of (key, value) tuples.
     """

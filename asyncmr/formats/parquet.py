@@ -1,4 +1,4 @@
-"""Parquet, through pyarrow."""
+"""The Parquet format, read and written with pyarrow."""
 
 import pickle
 import re
@@ -38,10 +38,11 @@ def _arrow() -> Any:
 
 @dataclass(kw_only=True)
 class Parquet(Format):
-    """In: (row number, {column: value}), of `columns` only if given. Out: a row for each pair.
+    """Reads rows as (row number, {column: value}). Writes a row for each pair.
 
-    With `partitions`, a directory above an input such as `region=eu` gives its rows that column.
-    Without a pyarrow `schema`, an output takes the narrowest types that hold all of its rows.
+    If `columns` is given, only those are read. With `partitions`, a directory such as `region=eu`
+    above an input adds that column to its rows. Without a pyarrow `schema`, an output takes the
+    narrowest types that hold all of its rows.
     """
 
     columns: Sequence[str] | None = None
@@ -62,7 +63,7 @@ class Parquet(Format):
             raise BadInput(f"{source.path} is cut short or is not Parquet: {error}") from None
 
     def _groups(self, file: Any) -> Iterator[tuple[int, int]]:
-        """Each row group's offset, and the number of its first row."""
+        """Yields each row group's byte offset, and the number of its first row."""
         first_row = 0
         for group in map(file.metadata.row_group, range(file.num_row_groups)):
             column = group.column(0) if group.num_columns else None
@@ -97,14 +98,14 @@ class Parquet(Format):
         for index, (offset, row) in enumerate(self._groups(file)):
             if source.end is None or source.start <= offset < source.end:
                 for batch in file.iter_batches(_BATCH_ROWS, [index], columns, use_threads=False):
-                    rows = _in_python(source, batch)
+                    rows = _python_rows(source, batch)
                     yield from enumerate(
                         [r | partitions for r in rows] if partitions else rows, row
                     )
                     row += batch.num_rows
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
-        """Row groups wait on disk, since a later row may widen a column or bring a new one."""
+        """Spools row groups to disk first, since a later row may widen a column or add one."""
         _arrow()
         from asyncmr.formats import arrow_columns
 
@@ -132,27 +133,27 @@ class Parquet(Format):
     def _unify(self, schemas: list[bytes]) -> bytes:
         from asyncmr.formats import arrow_columns
 
-        return bytes(arrow_columns.unified(list(map(_schema_in, schemas))).serialize())
+        return bytes(arrow_columns.unified(list(map(_parse_schema, schemas))).serialize())
 
     def _conform(self, source: Source, schema: bytes) -> Part:
         part = self._open(source)
         groups = (part.read_row_group(i, use_threads=False) for i in range(part.num_row_groups))
-        return b"", lambda file: self._write_tables(file, _schema_in(schema), groups)
+        return b"", lambda file: self._write_tables(file, _parse_schema(schema), groups)
 
 
-def _schema_in(serialized: bytes) -> Any:
+def _parse_schema(serialized: bytes) -> Any:
     arrow = _arrow()
     return arrow.ipc.read_schema(arrow.py_buffer(serialized))
 
 
 def _partitions(path: str) -> dict[str, str | None]:
-    """The columns that its directories give a file, spelled as Hive spells them."""
+    """Returns the columns given by Hive-style directories in a path, such as `region=eu`."""
     found = _PARTITION.findall(path.partition("?")[0] if paths.is_web_address(path) else path)
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in found}
 
 
-def _in_python(source: Source, batch: Any) -> list[dict[str, Any]]:
-    """The rows of a batch. Nanoseconds need pandas' types, so without pandas they are refused."""
+def _python_rows(source: Source, batch: Any) -> list[dict[str, Any]]:
+    """Converts a batch to dicts. Nanoseconds need pandas' types, and are refused without pandas."""
     try:
         for column in batch.columns:
             _check_times_of_day(column)
@@ -167,7 +168,7 @@ def _in_python(source: Source, batch: Any) -> list[dict[str, Any]]:
 
 
 def _check_times_of_day(column: Any) -> None:
-    """Raises if `datetime.time` would cut the nanoseconds of one."""
+    """Raises if a time of day has nanoseconds, which `datetime.time` would drop."""
     arrow = _arrow()
     if column.type == arrow.time64("ns"):
         column.cast(arrow.time64("us"))
@@ -177,7 +178,7 @@ def _check_times_of_day(column: Any) -> None:
 
 
 def _map_marker(kind: Any) -> Callable[[Any], Any] | None:
-    """A function that makes `MapItems` of the maps in a value, if this type has any."""
+    """Returns a function that wraps a value's maps as `MapItems`, or None if the type has none."""
     types = _arrow().types
     if types.is_map(kind):
         inner = _map_marker(kind.item_type) or (lambda item: item)
@@ -192,7 +193,7 @@ def _map_marker(kind: Any) -> Callable[[Any], Any] | None:
 
 
 def _row_groups(pairs: Iterator[Pair]) -> Iterator[list[Any]]:
-    """Rows are packed as they come, since the job may change them afterwards."""
+    """Collects pairs into row groups. Each row is serialized at once, as the job may reuse it."""
     while True:
         packed, size = [], 0
         for key, value in islice(pairs, _GROUP_ROWS):

@@ -1,4 +1,4 @@
-"""Formats by name, and the job options that adjust them."""
+"""Looks up formats by name, and applies the job options that adjust them."""
 
 import copy
 from typing import Any
@@ -22,7 +22,7 @@ BY_NAME: dict[str, type[Format]] = {
 
 
 def format_of(chosen: Any) -> Format:
-    """A format that the caller may change, from a name, a class or an instance."""
+    """Makes a format from a name, a class or an instance. The caller gets its own copy."""
     if isinstance(chosen, str | None):
         if (name := (chosen or "text").lower()) not in BY_NAME:
             raise InvalidRequest(f"unknown format {chosen!r}; choose from {', '.join(BY_NAME)}")
@@ -34,7 +34,7 @@ def format_of(chosen: Any) -> Format:
 
 
 def adjust(chosen: list[Format], option: str, value: Any) -> None:
-    """Set an option on those of the formats that take it."""
+    """Sets a job option on the formats that accept it. Raises if it is set and none does."""
     taker = formats.Text if option == "record_delimiter" else formats.Csv
     takers = [format_ for format_ in chosen if isinstance(format_, taker)]
     if value and not takers:

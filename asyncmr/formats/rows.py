@@ -1,4 +1,4 @@
-"""Pairs as the rows of a table."""
+"""Converts pairs to the rows of a table."""
 
 from typing import Any
 
@@ -6,12 +6,16 @@ from typing import Any
 class MapItems(list[tuple[Any, Any]]):
     """The (key, value) pairs of a Parquet map. Its type tells the writer to make a map again.
 
-    Stored pickles name this class, so its name and home are part of the format.
+    Stored pickles name this class, so its name and module must not change.
     """
 
 
 def as_row(key: Any, value: Any) -> dict[Any, Any]:
-    """A dict value gives its own columns. Anything else is `key` or `value`, spread if a tuple."""
+    """Converts a pair to a row.
+
+    A dict value supplies its own columns. Any other value goes in the column `value`, and a key
+    other than None in `key`. A tuple is spread over one column for each item.
+    """
     cells = value if isinstance(value, dict) else _columns("value", value)
     if key is None:
         return cells

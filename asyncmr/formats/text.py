@@ -1,4 +1,4 @@
-"""Lines of text."""
+"""The text format, in which each line is a record."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from asyncmr.wire.tasks import Splitting
 
 @dataclass(kw_only=True)
 class Text(Format):
-    """In: (byte offset, line). Out: `key TAB value LF`, in UTF-8.
+    """Reads lines as (byte offset, line). Writes `key TAB value LF`, in UTF-8.
 
-    `delimiter` ends a record in place of the line ending.
+    If `delimiter` is given, it ends each record in place of the line ending.
     """
 
     delimiter: str | None = None

@@ -1,4 +1,4 @@
-"""Each file as one record."""
+"""Formats that read each file as a single record."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from asyncmr.formats.base import Format, Pair, Source
 
 
 class Binary(Format):
-    """In: (path, bytes)."""
+    """Reads each file as (path, bytes)."""
 
     def read(self, source: Source) -> Iterator[Pair]:
         content = b"".join(lines.pieces_of(source.file, limits.RECORD_BYTES + 1))
@@ -18,7 +18,7 @@ class Binary(Format):
 
 
 class WholeFile(Binary):
-    """In: (path, text), with its line endings as they are."""
+    """Reads each file as (path, text), with its line endings unchanged."""
 
     def read(self, source: Source) -> Iterator[Pair]:
         for path, content in super().read(source):

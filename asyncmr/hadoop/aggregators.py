@@ -1,4 +1,4 @@
-"""`-reducer aggregate`: a key's `Type:` prefix says how its values are reduced."""
+"""Implements `-reducer aggregate`, where a key's `Type:` prefix says how to reduce its values."""
 
 import math
 import re
@@ -15,6 +15,7 @@ Values = Iterator[bytes]
 
 
 def java_double(number: float) -> bytes:
+    """Formats a number as Java's `Double.toString` does."""
     if not math.isfinite(number):
         return b"NaN" if math.isnan(number) else b"Infinity" if number > 0 else b"-Infinity"
     if number == 0 or 1e-3 <= abs(number) < 1e7:
@@ -41,6 +42,7 @@ def _double_sum(values: Values) -> list[bytes]:
 
 
 def _as_java_string(text: bytes) -> bytes:
+    """Returns a sort key that orders text as Java orders strings, by UTF-16 code units."""
     return text.decode(errors="replace").encode("utf-16-be")
 
 

@@ -1,4 +1,4 @@
-"""Reading the command line of `hadoop jar hadoop-streaming.jar`."""
+"""Parses the command line of `hadoop jar hadoop-streaming.jar`, and translates it into a job."""
 
 import getpass
 import glob
@@ -23,10 +23,10 @@ _AS_PROPERTIES = {
     "inputreader": "stream.recordreader.class",
     "io": "stream.map.input",
 }
-_ONCE = {"output", "mapper", "combiner", "reducer", *_AS_PROPERTIES}
-_SEVERAL = {"input", "file", "cmdenv", "jobconf"}  # Each takes any number of values.
-_REPEATED = {"D", "conf", "files", "archives", "cacheFile", "cacheArchive"}
-_OF_NO_EFFECT = {"libjars", "fs", "jt", "mapdebug", "reducedebug", "tokenCacheFile"}
+_SINGLE_VALUE = {"output", "mapper", "combiner", "reducer", *_AS_PROPERTIES}
+_MANY_VALUES = {"input", "file", "cmdenv", "jobconf"}  # Each takes any number of values.
+_REPEATABLE = {"D", "conf", "files", "archives", "cacheFile", "cacheArchive"}
+_IGNORED = {"libjars", "fs", "jt", "mapdebug", "reducedebug", "tokenCacheFile"}
 _SWITCHES = {"lazyOutput", "background", "verbose", "help", "info"}
 _CODECS = {
     "": "deflate",
@@ -44,6 +44,8 @@ Given = dict[str, list[str]]
 
 @dataclass
 class Translation:
+    """A Streaming command line, as the arguments for `submit`."""
+
     job: HadoopJob
     inputs: list[str]
     output: str | None
@@ -51,6 +53,7 @@ class Translation:
 
 
 def parse(arguments: list[str]) -> Given:
+    """Returns the values that were given for each option, by the option's name."""
     given: Given = {}
     waiting = arguments[::-1]
     while waiting:
@@ -60,7 +63,7 @@ def parse(arguments: list[str]) -> Given:
             name, has_value, value = "D", "=", word[2:]
         if not word.startswith("-"):
             raise InvalidRequest(f"unexpected argument {word!r}; put a command in quotes")
-        if name not in _ONCE | _SEVERAL | _REPEATED | _OF_NO_EFFECT | _SWITCHES:
+        if name not in _SINGLE_VALUE | _MANY_VALUES | _REPEATABLE | _IGNORED | _SWITCHES:
             raise InvalidRequest(f"unknown option {word}; see `asyncmr streaming -help`")
         values = given.setdefault(name, [])
         if name in _SWITCHES:
@@ -68,7 +71,7 @@ def parse(arguments: list[str]) -> Given:
         if not (has_value or waiting):
             raise InvalidRequest(f"{word} needs a value")
         values.append(value if has_value else waiting.pop())
-        while name in _SEVERAL and waiting and not waiting[-1].startswith("-"):
+        while name in _MANY_VALUES and waiting and not waiting[-1].startswith("-"):
             values.append(waiting.pop())
     return given
 
@@ -81,7 +84,7 @@ def _assignments(words: list[str]) -> list[tuple[str, str]]:
 
 
 def _properties(given: Given) -> dict[str, str]:
-    found = [("user.name", getpass.getuser())]  # From the weakest to the strongest.
+    found = [("user.name", getpass.getuser())]  # Later entries override earlier ones.
     for path in given.get("conf", []):
         try:
             entries = ElementTree.parse(path).iter("property")
@@ -108,7 +111,7 @@ def _path(text: str, is_embedded: bool) -> str:
 
 
 def translate(given: Given, is_embedded: bool, scratch: Path) -> Translation:
-    """Directories to ship are packed in `scratch`."""
+    """Builds the job for parsed arguments. Directories to ship are archived in `scratch`."""
     listed = [path for text in given.get("input", []) for path in _OUTSIDE_BRACES.split(text)]
     if not (inputs := [_path(path, is_embedded).replace("[^", "[!") for path in listed if path]):
         raise InvalidRequest("give at least one -input")
@@ -123,10 +126,11 @@ def translate(given: Given, is_embedded: bool, scratch: Path) -> Translation:
     job.phase_variables = {phase: _variables(properties, phase) for phase in ("map", "reduce")}
     job.is_lazy = "lazyOutput" in given
     job.local_directory = os.getcwd() if is_embedded else None
-    files = _ship(job, given, properties, is_embedded, scratch)
+    files = _side_files(job, given, properties, is_embedded, scratch)
 
     options = _options(properties) | {"files": files}
-    HadoopDialect(job, properties)  # It reads all that it honours, and refuses what is wrong.
+    # Building a dialect validates the properties that it supports, and marks them as read.
+    HadoopDialect(job, properties)
     properties.refuse_unread()
     job.properties["mapreduce.input.fileinputformat.inputdir"] = ",".join(inputs)
     job.properties["mapreduce.output.fileoutputformat.outputdir"] = output or ""
@@ -136,7 +140,7 @@ def translate(given: Given, is_embedded: bool, scratch: Path) -> Translation:
 def _options(properties: Properties) -> dict[str, Any]:
     properties.java_class("mapred.output.format.class", "TextOutputFormat")
     properties.java_class("stream.recordreader.class")
-    # A command sees no groups, so how keys are grouped cannot show.
+    # A command sees only sorted lines, so a grouping comparator cannot affect the result.
     properties.java_class("mapreduce.job.output.group.comparator.class", "KeyFieldBasedComparator")
     for side in "map.output.key", "map.output.value", "job.output.key", "job.output.value":
         properties.java_class(f"mapreduce.{side}.class", "Text", "LongWritable")
@@ -158,9 +162,11 @@ def _options(properties: Properties) -> dict[str, Any]:
     }
 
 
-def _ship(
+def _side_files(
     job: HadoopJob, given: Given, properties: Properties, is_embedded: bool, scratch: Path
 ) -> list[str]:
+    """Returns the side files to submit, and records their names and archives on `job`."""
+
     def listed(local: str, stored: str, name: str) -> list[str]:
         cached = [*given.get(stored, []), properties.text(f"mapreduce.job.cache.{name}")]
         words = [(w, False) for text in given.get(local, []) for w in text.split(",") if w]

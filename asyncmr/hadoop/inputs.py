@@ -23,6 +23,8 @@ _LAST_SPLIT_SLACK = 1.1
 
 
 class Input:
+    """Chooses, splits and reads a job's input files as Hadoop's input format would."""
+
     def __init__(self, properties: Properties, has_mapper: bool) -> None:
         formats = "TextInputFormat", "KeyValueTextInputFormat", "NLineInputFormat"
         kind = properties.java_class("mapred.input.format.class", *formats) or formats[0]
@@ -35,7 +37,7 @@ class Input:
         lines_per_map = properties.number(_PREFIX + "lineinputformat.linespermap", 1, least=1)
         self._lines_per_map = lines_per_map if kind == "NLineInputFormat" else 0
         self._least_bytes = properties.number(_PREFIX + "fileinputformat.split.minsize", 1)
-        properties.text(_PREFIX + "fileinputformat.split.maxsize")  # Streaming never heeds it.
+        properties.text(_PREFIX + "fileinputformat.split.maxsize")  # Hadoop ignores it too.
         self._maps = max(1, properties.number("mapreduce.job.maps", 1))
         self._local_block_bytes = parse_size(
             properties.text("fs.local.block.size") or _LOCAL_BLOCK_BYTES
@@ -50,7 +52,7 @@ class Input:
         self.identity_cut = Cut(self._joiner, 1, False)
 
     def divide(self, inputs: list[tuple[str, list[File]]], open_source: OpenSource) -> list[Slice]:
-        """Largest first, which is how the parts of a map-only job are numbered."""
+        """Returns the splits, largest first, as Hadoop numbers the parts of a map-only job."""
         files = [file for pattern, found in inputs for file in self._taken(pattern, found)]
         goal_bytes = sum(file.size for file in files) // self._maps
         splits: list[Slice] = []
@@ -68,12 +70,16 @@ class Input:
         return sorted(splits, key=lambda piece: -self.as_reported(piece)[1])
 
     def as_reported(self, piece: Slice) -> tuple[int, int]:
-        """A split's start and length. NLineInputFormat moves them back by a byte."""
+        """Returns a split's start and length as Hadoop reports them to the mapper.
+
+        NLineInputFormat moves the edges between splits back by one byte.
+        """
         if not self._lines_per_map:
             return piece.start, piece.size
         return (piece.start - 1, piece.size) if piece.start else (0, piece.size - 1)
 
     def _taken(self, pattern: str, files: list[File]) -> Iterator[File]:
+        """Yields the files that Hadoop would read, which by default are not in subdirectories."""
         named = [normpath("/" + paths.display(p).lstrip("/")) for p in globs.expand_braces(pattern)]
         if all(paths.is_hidden(basename(path)) for path in named):
             raise NotFound(

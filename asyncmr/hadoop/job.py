@@ -29,11 +29,11 @@ _COUNTERS = (
 
 
 class HadoopJob(StreamingJob):
-    """Only data: it is pickled, and stored for as long as the job runs."""
+    """A Hadoop Streaming job. It holds only data, since it is stored as a pickle while it runs."""
 
     properties: dict[str, str]
     variables: dict[str, str]  # From -cmdenv.
-    phase_variables: dict[str, dict[str, str]]  # These may refer to the worker's own.
+    phase_variables: dict[str, dict[str, str]]  # Values may refer to the worker's variables.
     shipped: dict[str, str]  # Each side file as it was given, and its name in a task.
     archives: dict[str, str]
     is_lazy: bool
@@ -44,13 +44,15 @@ class HadoopJob(StreamingJob):
 
 
 def split_command(text: str) -> list[str]:
-    """There is no shell: an argument ends at a space, and at every quote."""
+    """Splits a command as Hadoop does, without a shell: at every quote, and at unquoted spaces."""
     if len(text) > 1 and text[0] == text[-1] == '"':
         text = text[1:-1]
     return [word for found in _ARGUMENT.findall(text) if (word := "".join(found))]
 
 
 class HadoopDialect(Dialect):
+    """Hadoop's rules for splitting input, parsing lines, sorting and partitioning."""
+
     counter_aliases = {
         f"{name} records".lower().replace(" ", "_"): ("Map-Reduce Framework", f"{name} records")
         for name in _COUNTERS
@@ -101,7 +103,11 @@ class HadoopDialect(Dialect):
         return Command(list(map(self._reachable, words)), text, self._may_fail)
 
     def _reachable(self, word: str) -> str:
-        """Hadoop runs a local job in the current directory, so a command finds the files there."""
+        """Makes the local files that a command's argument names reachable from the task.
+
+        Hadoop runs a local job in the current directory, but a task here has its own. So each file
+        gets a link there, or its path is made absolute in the argument that is returned.
+        """
         if not (home := self._job.local_directory):
             return word
         for path in dict.fromkeys([word, *_SHELL_WORD.findall(word)]):  # Several after `sh -c`.

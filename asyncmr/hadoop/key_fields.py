@@ -15,7 +15,7 @@ _COMPLEMENT = bytes(range(255, -1, -1))
 
 
 class Range(NamedTuple):
-    """Positions count from 1. An end of 0 is the end of the key, or of the field."""
+    """One `-k` option. Positions count from 1. An end of 0 means the end of the key or field."""
 
     first_field: int = 1
     first_byte: int = 1
@@ -25,6 +25,8 @@ class Range(NamedTuple):
 
 
 class KeyFields:
+    """Partitions and sorts keys by the ranges in options such as `-k2,2nr`."""
+
     def __init__(self, options: str, separator: bytes) -> None:
         self._separator = separator
         ranges, flags = [], ""
@@ -35,7 +37,7 @@ class KeyFields:
                 field, byte, own, last_field, last_byte, more = found.groups("")
                 numbers = int(field), int(byte or 1), int(last_field or 0), int(last_byte or 0)
                 ranges.append(Range(*numbers, own + more))
-            elif word.startswith("-k"):  # Hadoop passes over any other word.
+            elif word.startswith("-k"):  # Hadoop ignores any other word.
                 raise InvalidRequest(f"{word} is not a key range like -k2.3,4nr")
         whole = [Range()] if options else []
         self._ranges = [each._replace(flags=each.flags or flags) for each in ranges or whole]
@@ -63,7 +65,10 @@ class KeyFields:
         return state % partitions
 
     def sort_key(self, key: bytes) -> bytes:
-        """Bytes that sort as the key does. No piece is a prefix of another, so each can flip."""
+        """Returns bytes whose order is the comparator's order of the keys.
+
+        No encoded range is a prefix of another, so complementing its bytes reverses its order.
+        """
         pieces = []
         for part, each in zip(self._parts(key), self._ranges, strict=True):
             if part is None:
@@ -77,6 +82,7 @@ class KeyFields:
 
 
 def _ordered_number(text: bytes) -> bytes:
+    """Encodes the number at the start of `text` as bytes that sort in numeric order."""
     found = _NUMBER.match(text)
     assert found, "every part of the pattern is optional"
     minus, whole, decimals = found.groups(b"")

@@ -1,4 +1,4 @@
-"""Job properties: their old names, their values, and those that cannot be honoured."""
+"""Reads Hadoop's job properties by their old or new names, and refuses unsupported ones."""
 
 import os
 import re
@@ -74,6 +74,8 @@ def new_name(name: str) -> str:
 
 
 class Properties:
+    """A job's properties. It records which ones have been read, so the rest can be checked."""
+
     def __init__(self, by_new_name: dict[str, str]) -> None:
         self._values = dict(by_new_name)
         self._read: set[str] = set()
@@ -82,6 +84,7 @@ class Properties:
             self._exported_characters = min(limit, _VARIABLE_CHARACTERS)
 
     def under(self, prefix: str) -> dict[str, str]:
+        """Returns the properties whose names start with `prefix`, with the prefix removed."""
         names = (name for name in self._values if name.startswith(prefix))
         return {name.removeprefix(prefix): self.text(name) for name in names}
 
@@ -115,7 +118,10 @@ class Properties:
         return {"true": True, "false": False}.get(self.text(name).strip().lower(), default)
 
     def java_class(self, name: str, *provided: str) -> str:
-        """Its name without the package, or "" if it is not set."""
+        """Returns the class that a property names, without its package, or "" if it is not set.
+
+        Raises unless the class is one of `provided`.
+        """
         full = self.text(name).strip()
         package, _, simple = full.rpartition(".")
         is_hadoops = not package or package.startswith("org.apache.hadoop.")
@@ -125,6 +131,7 @@ class Properties:
         return simple
 
     def refuse_unread(self) -> None:
+        """Raises if a property that could change the result was never read."""
         for name in sorted(self._values.keys() - self._read):
             is_off = _OFF_AT_ZERO.fullmatch(name) and self._values[name].strip() == "0"
             if _SIGNIFICANT.fullmatch(name) and not (is_off or _HARMLESS.fullmatch(name)):
@@ -134,7 +141,7 @@ class Properties:
                 )
 
     def exported(self, more: dict[str, object]) -> dict[str, str]:
-        """As environment variables, under their new and old names."""
+        """Returns the properties and `more` as environment variables, by new and old names."""
         most = self._exported_characters
         values = {name: self._expanded(value)[:most] for name, value in self._values.items()}
         values |= {name: str(value) for name, value in more.items()}

@@ -1,1 +1,1 @@
-"""The kinds of job that users write, and how a job is packed and found again."""
+"""The kinds of job that users write, and how a job is packaged for workers and loaded there."""

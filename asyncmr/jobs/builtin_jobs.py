@@ -9,6 +9,8 @@ from asyncmr.jobs.streaming import StreamingJob
 
 
 class WordCount(Job):
+    """Counts how often each word occurs."""
+
     name = "wordcount"
     reduce = aggregate.sum
 
@@ -18,7 +20,7 @@ class WordCount(Job):
 
 
 class Grep(Job):
-    """The lines in which a regular expression matches, in input order."""
+    """Keeps the lines that match a regular expression, in input order."""
 
     name = "grep"
     params = {"pattern": None}
@@ -37,7 +39,7 @@ class Grep(Job):
 
 
 class Sort(StreamingJob):
-    """Lines in byte order, across the part files."""
+    """Sorts lines in byte order, across all part files."""
 
     name = "sort"
     key_fields = 0

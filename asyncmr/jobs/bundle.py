@@ -18,7 +18,7 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 class LogSettings(Struct):
-    """What a script set up with `logging.basicConfig` and `setLevel`."""
+    """The logging setup of the submitting script, from `logging.basicConfig` and `setLevel`."""
 
     levels: dict[str, int]  # By logger. The root's name is empty.
     format: str | None
@@ -26,32 +26,34 @@ class LogSettings(Struct):
 
 
 class Manifest(Struct):
+    """Describes the job in a bundle, and what a worker needs to load it."""
+
     job: str | None = None  # `file.py`, `file.py:Name` or a built-in's name.
     pickled: bytes | None = None
     python: str | None = PYTHON  # None if the pickle holds no code, and so suits any Python.
     sources: dict[str, list[str]] = {}  # Lines of pickled code by file name, for tracebacks.
     logging: LogSettings | None = None
-    libraries: list[str] = []  # Directories to import from last, if a worker has them too.
+    libraries: list[str] = []  # Directories to add to the end of a worker's import path.
     warnings: list[str] = []
 
 
 def cached(function: Any, parameters: dict[str, Any]) -> Any:
-    """Pickles call it, to put `functools.cache` back around a function."""
+    """Wraps a function in `functools.lru_cache` again when it is unpickled. Pickles call this."""
     return functools.lru_cache(**parameters)(function)
 
 
 def split_reference(job: str) -> tuple[str, str | None]:
-    """`file.py:Name` as the path and the name."""
+    """Splits `file.py:Name` into the path and the name. The name is None if there is none."""
     path, colon, name = job.rpartition(":")
     return (path, name) if colon and name.isidentifier() and path.endswith(".py") else (job, None)
 
 
 class InCluster(str):
-    """A side file that is in the cluster already."""
+    """The path of a side file that is already stored in the cluster, and so needs no upload."""
 
 
 def side_file_name(reference: str, is_literal: bool = False) -> tuple[str, str]:
-    """`path` or `path#name` as the path, and the name in a task's directory."""
+    """Splits `path` or `path#name` into the path and the file's name in a task's directory."""
     path, mark, name = reference.rpartition("#")
     if is_literal or not mark:
         return reference, reference.rstrip("/").rpartition("/")[2]

@@ -1,4 +1,4 @@
-"""What users subclass."""
+"""`Job`, the class that users subclass, and the `Context` of a running task."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ Pairs = Iterable[tuple[Any, Any]]
 
 @dataclass
 class Context:
-    """The running task, as `self.context`."""
+    """Describes the running task. A job reads it as `self.context`."""
 
     job_id: str = ""
     attempt_id: str = ""
@@ -25,17 +25,17 @@ class Context:
     input_name: str | None = None
     round: int = 0
     status: str = ""  # Set it to show a line of text beside the attempt.
-    totals: Counters = field(default_factory=dict, repr=False)  # Of the stages that have ended.
+    totals: Counters = field(default_factory=dict, repr=False)  # Counters of the finished stages.
     _counters: Counters = field(default_factory=dict, repr=False)
     _carried: Pairs = field(default=(), repr=False)
 
     @cached_property
     def previous(self) -> dict[Any, Any]:
-        """In a loop, what the last round wrote."""
+        """In a loop, the output of the previous round, as a dict."""
         return dict(self._carried)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A job goes to another process with its context, as in `pool.map(self.method, ...)`."""
+        """Makes the context picklable, so that a job can call `pool.map(self.method, ...)`."""
         return {"previous": self.previous} | vars(self) | {"_carried": ()}
 
     def _increment(self, group: str, name: str, amount: int) -> None:
@@ -61,7 +61,7 @@ class Context:
 
 
 class Runnable:
-    """Whatever can be submitted as an object."""
+    """The base of everything that can be submitted: jobs, streaming jobs and pipelines."""
 
 
 class Job(Runnable):

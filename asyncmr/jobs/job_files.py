@@ -1,4 +1,4 @@
-"""Finding the job in a Python file."""
+"""Imports a user's Python file and finds the job in it."""
 
 import importlib.util
 import json
@@ -30,11 +30,12 @@ def import_file(path: Path) -> ModuleType:
 
 
 def job_in_file(path: Path, name: str | None) -> Any:
+    """Imports a file and returns the job called `name`, or its only job if `name` is None."""
     module = import_file(path)
     jobs = {key: value for key, value in vars(module).items() if is_job(value)}
     jobs = {key: job for key, job in jobs.items() if not _is_library_class(job)}
     if name is None:
-        # Neither an imported job nor the base or a step of another is the one that is meant.
+        # Prefer jobs that the file defines, and skip any that is a base or a step of another.
         own = [
             job
             for job in jobs.values()
@@ -66,6 +67,7 @@ def _used_by(job: Any) -> list[Any]:
 
 @contextmanager
 def importable(folder: Path | None) -> Iterator[None]:
+    """Puts a folder at the front of `sys.path` for the duration of the block."""
     added = [str(folder)] if folder else []
     sys.path[:0] = added
     try:
@@ -80,9 +82,12 @@ def files_declared_by(part: Any) -> list[Any]:
 
 
 def print_declared_files() -> None:
-    """The program that `asyncmr.client.declared_files` runs."""
+    """Prints the side files that a job file declares, as JSON.
+
+    `asyncmr.client.declared_files` runs this in a separate process.
+    """
     answer = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # What the job's file prints is no part of the answer.
+    os.dup2(2, 1)  # Keep whatever the job's file prints out of the answer.
     reference, caller_paths = sys.argv[1:]
     path, name = bundle.split_reference(reference)
     file = Path(path).resolve()

@@ -1,4 +1,4 @@
-"""Several jobs as one submission."""
+"""`Pipeline` and `Loop`, which run several jobs as one submission."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,9 +11,9 @@ from asyncmr.wire.tasks import Carry, Condition, LoopPlan
 
 
 class Pipeline(Runnable):
-    """Each step maps over the typed pairs that the one before it wrote.
+    """Runs steps in order. Each maps over the typed pairs that the previous step wrote.
 
-    A step is a job, a pipeline or a loop. Keywords are options for them all.
+    A step is a job, a pipeline or a loop. Keywords are options for all steps.
     """
 
     def __init__(self, *steps: Any, **options: Any) -> None:
@@ -25,11 +25,12 @@ class Pipeline(Runnable):
 
 
 class Loop(Pipeline):
-    """Steps that repeat `rounds` times, or until a round's counters meet a condition.
+    """Repeats its steps `rounds` times, or until a round's counters meet a condition.
 
-    `until` is (group, name, comparison, number). `carry` says how a round gets the last one's
-    output: as its "input", or else as `context.previous` beside an input that does not change,
-    either "all" of it or the part "matching" the task's keys.
+    `until` is (group, name, comparison, number). `carry` says how a round gets the previous round's
+    output. With "input", the round maps over that output. With "all" or "matching", every round
+    maps over the loop's input, and `context.previous` holds all of that output or the part with the
+    task's keys.
     """
 
     def __init__(
@@ -50,11 +51,12 @@ class Loop(Pipeline):
 
 
 def parts_of(job: Any) -> Iterator[Any]:
-    """A job itself, and all that is inside it."""
+    """Yields a job itself and, if it is a pipeline, all of its steps at every depth."""
     yield job
     for step in job.steps if isinstance(job, Pipeline) else ():
         yield from parts_of(step)
 
 
 def declared(job: Any, option: str) -> Any:
+    """Returns the value that a job or a pipeline sets for an option, or None."""
     return job.options.get(option) if isinstance(job, Pipeline) else getattr(job, option, None)

@@ -12,29 +12,32 @@ from asyncmr.wire.tasks import File, Slice
 
 
 class Command(NamedTuple):
+    """A program to run as a mapper, combiner or reducer."""
+
     arguments: list[str]
     text: str  # As the user wrote it.
-    may_fail: bool = False
+    may_fail: bool = False  # Whether a non-zero exit status is ignored.
 
 
 class Cut(NamedTuple):
-    """How a line is split into key and value; `kernel.split_line` gives the meaning."""
+    """How a line is split into key and value. These are the arguments of `split_line`."""
 
     separator: bytes
     fields: int
     keeps_separator: bool
 
 
-# What lines pass through: a program, a function from chunks to chunks, or nothing.
+# A mapper, combiner or reducer: a program, a function over chunks of lines, or None for no change.
 Filter = Command | Callable[[Iterable[bytes]], Iterator[bytes]] | None
 OpenSource = Callable[[Slice], AbstractContextManager[Source]]
 
 
 class StreamingJob(Runnable):
-    """Shell commands, from stdin to stdout. Keywords, like a subclass's attributes, are options.
+    """A job whose mapper, combiner and reducer are shell commands that filter stdin to stdout.
 
-    Lines are bytes, and are never decoded. They are sorted and grouped by their first
-    `key_fields` tab-separated fields; 0 is the whole line.
+    Lines are bytes, and are never decoded. They are sorted and grouped by their first `key_fields`
+    tab-separated fields, or by the whole line if that is 0. Other keywords, like the attributes of
+    a subclass, are job options.
     """
 
     mapper: str | None = None
@@ -60,12 +63,15 @@ class StreamingJob(Runnable):
 
 
 class Dialect:
-    """The rules by which files become lines, and lines become records. These keep lines whole."""
+    """The rules by which a streaming job turns files into lines, and lines into records.
+
+    This class has asyncmr's own rules, which leave lines unchanged. `HadoopDialect` has Hadoop's.
+    """
 
     archives: dict[str, str] = {}  # Side files to unpack, and the directory for each.
-    links: dict[str, str] = {}  # Paths on this machine, by the names that a task finds them under.
+    links: dict[str, str] = {}  # Links to make in a task's directory: name to local path.
     counter_aliases: dict[str, tuple[str, str]] = {}
-    divides_itself = False
+    divides_itself = False  # Whether `divide` chooses the splits, in place of the scheduler.
     reduces_nothing = True  # Whether a reducer runs when it has no input.
     writes_empty_parts = True
     sort_key: Callable[[bytes], bytes] | None = None
@@ -82,11 +88,11 @@ class Dialect:
         return Command(["/bin/sh", "-c", text], text) if text else None
 
     def divide(self, inputs: list[tuple[str, list[File]]], open_source: OpenSource) -> list[Slice]:
-        """Each map's input, if it `divides_itself`."""
+        """Returns the input of each map task. It is called only if `divides_itself` is set."""
         raise NotImplementedError
 
     def read(self, source: Source) -> Iterator[tuple[int, bytes]]:
-        """The mapper's input, as (number of records, lines)."""
+        """Yields the mapper's input in chunks, as (number of records, lines)."""
         for offset, chunk in lines.line_chunks(source):
             if offset == 0:
                 lines.check_is_text(source, chunk)
@@ -94,8 +100,9 @@ class Dialect:
             yield kernel.count_lines(chunk), chunk
 
     def environment(self, context: Context, piece: Slice | None) -> dict[str, str]:
+        """Returns extra environment variables for a task's commands."""
         return {}
 
     def as_written(self, chunk: bytes, phase: str) -> bytes:
-        """The last filter's lines, as they go into a part file."""
+        """Converts the last command's output to the lines that go into a part file."""
         return chunk

@@ -1,4 +1,4 @@
-"""The per-record loops.
+"""The loops that run once for each record: encoding, sorting, merging and calling the job.
 
 `plain` is the specification, in Python; `compiled` is the same interface in Cython. Both
 write the same bytes, so a cluster may mix them. Neither does I/O or decides policy: they

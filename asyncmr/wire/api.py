@@ -21,7 +21,7 @@ LIGHT_KINDS = "plan", "publish", "cleanup"
 
 
 class Request(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    pass
+    """The base of request bodies, which refuse unknown fields."""
 
 
 class ErrorInfo(Struct):
@@ -58,6 +58,8 @@ class Entry(Struct):
 
 
 class FileStatus(Struct, tag="file"):
+    """A file, with its blocks and the workers that hold them."""
+
     path: str
     size: int
     modified: float
@@ -71,6 +73,8 @@ class FileStatus(Struct, tag="file"):
 
 
 class DirectoryStatus(Struct, tag="directory"):
+    """A directory, with one page of its entries."""
+
     path: str
     modified: float
     entries: list[Entry]
@@ -82,6 +86,8 @@ class DirectoryStatus(Struct, tag="directory"):
 
 
 class Usage(Struct):
+    """The totals for everything under a path. `replicated_size` counts every copy."""
+
     path: str
     files: int
     directories: int
@@ -119,6 +125,8 @@ class Restore(Request):
 
 
 class Health(Struct):
+    """The result of `fsck`: how many blocks have too few or too many copies."""
+
     healthy: bool
     blocks: int
     missing_blocks: int
@@ -165,6 +173,8 @@ class Drain(Request):
 
 
 class JobRequest(Options, kw_only=True):
+    """A submission: what to run, its inputs and output, and any options."""
+
     job: str | None = None
     mapper: ShellCommand | None = None
     combiner: ShellCommand | None = None
@@ -207,12 +217,16 @@ class StageStatus(Struct):
 
 
 class HeavyKey(Struct):
+    """One of the keys for which a reducer received the most records."""
+
     stage: int
-    key: str  # As Python shows it, shortened.
+    key: str  # The key's `repr`, shortened.
     records: int
 
 
 class HeavyPartition(Struct):
+    """One of the largest partitions that the reducers received."""
+
     stage: int
     partition: int
     records: int
@@ -220,6 +234,8 @@ class HeavyPartition(Struct):
 
 
 class JobStatus(Struct, kw_only=True):
+    """A job's state, progress and counters."""
+
     id: str
     name: str
     state: JobState
@@ -263,18 +279,22 @@ class JobList(Struct):
 
 
 class Overview(Struct):
+    """The summary that `GET /` returns as JSON."""
+
     cluster: ClusterStatus
     health: Health
     jobs: list[JobStatus]
 
 
 class AttemptStatus(Struct, kw_only=True):
+    """One try at running a task on a worker."""
+
     id: str
     worker: str
     state: AttemptState
     started: float
     ended: float | None = None
-    shuffled: float | None = None  # When a reducer had fetched its input.
+    shuffled: float | None = None  # When a reducer finished fetching its input.
     progress: float = 0.0
     locality: Locality | None = None
     speculative: bool = False

@@ -1,4 +1,4 @@
-"""Finding the blocks behind a range of a file."""
+"""Finds the blocks that hold a given byte range of a file."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ class BlockIndex:
         self._offsets = list(accumulate((block.size for block in file.blocks), initial=0))
 
     def overlapping(self, start: int, end: int) -> Iterator[tuple[int, Block]]:
-        """(offset, block) for each block with bytes from `start` to `end`."""
+        """Yields (offset, block) for each block that has bytes between `start` and `end`."""
         for index in range(max(0, bisect_right(self._offsets, start) - 1), len(self._blocks)):
             if self._offsets[index] >= end:
                 return

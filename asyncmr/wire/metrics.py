@@ -1,4 +1,4 @@
-"""A page of figures for Prometheus. Its library is loaded at the first scrape."""
+"""Builds the `/metrics` answer for Prometheus. Its library is imported at the first scrape."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +9,8 @@ Values = float | Mapping[str, float]
 
 
 class Page:
+    """The metrics of one scrape: the process's standard ones, and any that are added."""
+
     def __init__(self) -> None:
         from prometheus_client import ProcessCollector
 

@@ -25,7 +25,10 @@ _SIZE_RANGES = {
 
 
 class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What somebody asked for. None leaves the choice to the job's class, then to `Settings`."""
+    """The options that a user gave.
+
+    For one that is None, the job's class attribute applies, or else the default in `Settings`.
+    """
 
     name: Name | None = None
     reducers: Annotated[int, Meta(ge=0, le=limits.REDUCERS)] | None = None
@@ -69,6 +72,7 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
                 raise InvalidRequest(f"unknown encoding {self.encoding!r}") from None
 
     def given(self) -> dict[str, Any]:
+        """Returns the options that are set, by name."""
         return {name: value for name in OPTION_NAMES if (value := getattr(self, name)) is not None}
 
 
@@ -82,20 +86,20 @@ def check_names(options: dict[str, Any]) -> None:
 
 
 class Settings(Struct, kw_only=True, omit_defaults=True):
-    """The options that are in force for one step, with their defaults."""
+    """The options that apply to one step of a job, with defaults filled in."""
 
     name: str = ""
-    reducers: int | None = None  # By input size and slots.
+    reducers: int | None = None  # None: chosen from the input size and the slots.
     encoding: str = "utf-8"
     compression: Compression = "none"
     memory: int = 256 * limits.MIB
-    split_size: int | None = None  # A block, or less when slots would idle.
+    split_size: int | None = None  # None: one block, or less if slots would be idle.
     ordered: bool = False
     secondary_sort: bool = False
     max_bad_records: int = 0
     files: list[str] = []
     overwrite: bool = False
-    replication: int | None = None  # The cluster's default.
+    replication: int | None = None  # None: the cluster's default.
     max_attempts: int = 4
     task_timeout: float = 600
     task_memory: int | None = None
@@ -113,7 +117,7 @@ Checked = TypeVar("Checked")
 
 
 def checked(fields: dict[str, Any], kind: type[Checked]) -> Checked:
-    """Build a message from values that a user wrote."""
+    """Builds a message from values that a user gave, or raises `InvalidRequest`."""
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

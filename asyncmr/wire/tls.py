@@ -1,4 +1,4 @@
-"""Optional TLS."""
+"""Builds the SSL contexts for servers and clients that use TLS."""
 
 import os
 from dataclasses import dataclass
@@ -14,13 +14,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Tls:
-    """PEM files: what a server shows, and whom a client trusts in place of the system's list."""
+    """The PEM files for TLS. If `authority` is given, it replaces the system's trusted list."""
 
     certificate: Path | None = None
     key: Path | None = None
     authority: str | None = None
 
     def serving(self) -> "ssl.SSLContext | None":
+        """Returns the context for a server, or None if it has no certificate and serves HTTP."""
         import ssl
 
         if self.certificate is None:
@@ -36,12 +37,14 @@ class Tls:
 
 
 def given_authority(path: str | os.PathLike[str] | None = None) -> str | None:
+    """Returns the file of the authority to trust: `path`, or else `ASYNCMR_TLS_CA`."""
     path = path or os.environ.get("ASYNCMR_TLS_CA")
     return os.path.abspath(path) if path else None
 
 
 @cache
 def trusting(authority: str | None) -> "ssl.SSLContext":
+    """Returns a client context that trusts `authority`, or the system's list if that is None."""
     import ssl
 
     try:

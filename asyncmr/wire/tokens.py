@@ -25,7 +25,7 @@ def new_token() -> str:
 
 
 def given_token(token_file: Path | None = None) -> str | None:
-    """The token in `token_file`, or else where the environment says."""
+    """Reads the token from `token_file`, `ASYNCMR_TOKEN_FILE` or `ASYNCMR_TOKEN`, in that order."""
     if token_file is None and (named := os.environ.get("ASYNCMR_TOKEN_FILE")):
         token_file = Path(named)
     if token_file is None:
@@ -41,6 +41,7 @@ def checked_token(token: str) -> str:
 
 
 def find_token(token_file: Path | None = None) -> str:
+    """Returns the token that was given, or else the stored one. Raises if there is neither."""
     if token := given_token(token_file):
         return token
     if stored_token_path().exists():
@@ -49,7 +50,7 @@ def find_token(token_file: Path | None = None) -> str:
 
 
 def store_token_once() -> str:
-    """The stored token, made now if there is none."""
+    """Returns the stored token, after creating it if there is none."""
     path = stored_token_path()
     durable.make_directories(path.parent, 0o700)
     if not path.exists():
@@ -72,16 +73,21 @@ def matches(offered: str, expected: str) -> bool:
 
 
 def credential(token: str, subject: str) -> str:
-    """Proves that a holder of the token vouched for `subject`, without revealing the token."""
+    """Signs `subject` with the token. The result can be checked, but does not reveal the token."""
     proof = hmac.new(token.encode(), subject.encode(errors="replace"), "sha256")
     return f"{subject}:{proof.hexdigest()}"
 
 
 def page_cookie(token: str) -> str:
-    """A browser sends it to every port of a host, so it is neither the token nor a credential."""
+    """Derives the status page's cookie from the token.
+
+    A browser sends a cookie to every port of a host, so it must not work as the token or as a
+    credential.
+    """
     return hmac.new(b"status page", token.encode(), "sha256").hexdigest()
 
 
 def subject_of(offered: str, token: str) -> str | None:
+    """Returns the subject of a credential, or None if its signature is wrong."""
     subject = offered.rpartition(":")[0]
     return subject if subject.isascii() and matches(offered, credential(token, subject)) else None

@@ -49,14 +49,14 @@ cdef inline bytes to_bytes(Span span):
 
 
 cdef inline Span utf8_of(str text) noexcept:
-    """The text's UTF-8, good until the next call; or a NULL span if it has surrogates."""
+    """Returns the text as UTF-8, valid until the next call, or a NULL span for surrogates."""
     if PyUnicode_IS_COMPACT_ASCII(text):
         return Span(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
     return short_utf8_of(text) if len(text) <= SHORT_TEXT else long_utf8_of(text)
 
 
 cdef Span short_utf8_of(str text) noexcept:
-    """Python's encoder allocates twice, which for a word costs more than the encoding."""
+    """Encodes by hand: for a word, Python's two allocations cost more than the encoding."""
     cdef uint8_t* start = &short_utf8[0]
     cdef uint8_t* out = start
     cdef uint32_t code
@@ -105,7 +105,7 @@ cdef inline uint64_t word_at(const uint8_t* data) noexcept nogil:
 
 
 cdef inline void copy(uint8_t* out, Span span) noexcept nogil:
-    """Most keys and values are short, and a call to memcpy would cost more than their bytes."""
+    """Copies bytes. Most keys and values are so short that calling memcpy would cost more."""
     cdef Py_ssize_t size = span.size
     if size > 16:
         memcpy(out, span.data, size)

@@ -34,7 +34,7 @@ cdef inline Span record_at(Span arena, Entry* entry, Record* record) noexcept no
 
 cdef inline Span key_past(Span arena, Entry* entry, Py_ssize_t depth) noexcept nogil:
     cdef Record record
-    record.sort = arena  # Only for the compiler: the arena's own records always parse.
+    record.sort = arena  # Silences a compiler warning; the arena's records always parse.
     record_at(arena, entry, &record)
     take(&record.sort, depth)
     return record.sort

@@ -16,9 +16,9 @@ cdef struct TableEntry:
 
 cdef struct Staged:
     int64_t amount
-    Py_ssize_t start  # Of its padded sort bytes, original and value in the batch.
+    Py_ssize_t start  # Where its padded sort bytes, original and value start in the batch.
     uint32_t sort_size, original_size
-    uint32_t value_size  # 0 for an amount.
+    uint32_t value_size  # 0 if the value is tallied from `amount` instead.
     uint32_t hash, place
 
 cdef enum:
@@ -31,7 +31,7 @@ cdef int64_t TALLY_LIMIT = <int64_t>1 << 62
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
-    """Keys are filled up with zeros. Most then take one step to hash, and one to compare."""
+    """Keys are padded with zeros, so that most take one step to hash and one to compare."""
     return (size + STEP_BYTES - 1) & -STEP_BYTES
 
 

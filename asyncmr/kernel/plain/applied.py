@@ -1,4 +1,4 @@
-"""Calling the user's function on each record."""
+"""Calls the user's function on each record, and checks what it yields."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -16,7 +16,7 @@ def not_a_pair(item: Any) -> TypeError:
 
 
 def returned(value: Any) -> Iterator[Any]:
-    """What a function gave back, unless that is a `return` in place of a `yield`."""
+    """Iterates over a function's result. Raises if it used `return` where it needed `yield`."""
     is_pair = type(value) is tuple and len(value) == 2 and type(value[0]) is not tuple
     if is_pair or isinstance(value, str | bytes | dict) or not isinstance(value, Iterable):
         raise TypeError(f"a job must `yield key, value`, but it returned {value!r:.80}")
@@ -36,9 +36,9 @@ def stopped_early() -> RuntimeError:
 
 
 class Applied:
-    """The pairs that `function(key, value)` yields for each of `records`.
+    """Iterates over the pairs that `function(key, value)` yields for each of `records`.
 
-    `record` is the one being worked on, so whoever catches an error can name it.
+    `record` is the current record, so that whoever catches an error can report it.
     """
 
     def __init__(
@@ -72,6 +72,6 @@ class Applied:
             self.records_in += 1
             try:
                 yielded = self._function(key, value)
-            except StopIteration as error:  # It would pass for the end of the input.
+            except StopIteration as error:  # It would be mistaken for the end of the input.
                 raise stopped_early() from error
             self._yielded = returned(() if yielded is None else yielded)

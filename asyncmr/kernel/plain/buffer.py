@@ -1,4 +1,4 @@
-"""Where a map's pairs wait: the sort buffer, and the table in front of it for combining."""
+"""The buffers for a map's output: the sort buffer, and the table that groups pairs to combine."""
 
 import operator
 from bisect import bisect_right
@@ -62,7 +62,7 @@ class SortBuffer:
         self._used_bytes = 0
 
     def fill(self, pairs: Iterable[Pair]) -> bool:
-        """Take pairs until they end, or until the buffer is full, which returns True."""
+        """Adds pairs until they run out or the buffer is full. Returns True if it is full."""
         for key, value in pairs:
             record = Record(*key_parts(key, self._secondary), pack_value(value))
             if self._add(record, key[0] if self._secondary else key, stable_hash, record.group):
@@ -78,9 +78,9 @@ class SortBuffer:
         keep_separator: bool,
         sort_key: Callable[[bytes], bytes] | None = None,
     ) -> int:
-        """Take LF-ended lines from `start`, split as by `split_line`.
+        """Adds the LF-ended lines of `chunk` from `start`, each split by `split_line`.
 
-        Returns where to go on if the buffer is full, and otherwise -1.
+        Returns the position to resume from if the buffer is full, and otherwise -1.
         """
         while start < len(chunk):
             end = chunk.index(b"\n", start)
@@ -121,7 +121,7 @@ class SortBuffer:
 
 
 class KeyTable:
-    """Gathers the values of each key, so that only what a combiner makes of them is sorted.
+    """Groups values by key for the combiner, so that only the combiner's output is sorted.
 
     With `tally` "sum", small integers are added up as they come, and their total is the first of
     the key's values. With "count", every value counts as the integer 1.
@@ -135,7 +135,7 @@ class KeyTable:
         self._used_bytes = 0
 
     def fill(self, pairs: Iterable[Pair]) -> bool:
-        """Take pairs until they end, or until the table is full, which returns True."""
+        """Adds pairs until they run out or the table is full. Returns True if it is full."""
         for key, value in pairs:
             sort, group_size, original = key_parts(key, secondary=False)
             if sort not in self._entries:

@@ -1,4 +1,4 @@
-"""Keys as bytes that sort and compare as the keys do.
+"""Encodes keys as bytes that sort and compare as the keys do.
 
 A key is a tag byte, which orders the kinds, and a body:
 
@@ -49,7 +49,10 @@ def encode_key(key: Any) -> bytes:
 
 
 def key_parts(key: Any, secondary: bool) -> tuple[bytes, int, bytes]:
-    """The sort bytes, the size of their prefix that forms the group, and the original."""
+    """Returns a key's sort bytes, the length of the prefix that is its group, and its original.
+
+    The original is the key packed as a value. It is empty if the sort bytes decode to the same key.
+    """
     out = bytearray()
     exact = _append(out, key, 0)
     group_size = len(out)
@@ -69,7 +72,7 @@ def _original(key: Any) -> Any:
 
 
 def _append(out: bytearray, key: Any, depth: int) -> bool:
-    """Append `key`, and say whether decoding gives it back as it is."""
+    """Appends the encoding of `key`. Returns whether decoding it gives exactly the same key."""
     if key is None:
         out.append(NONE)
         return True

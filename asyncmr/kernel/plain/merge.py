@@ -1,4 +1,4 @@
-"""Merging sorted runs, and cutting the result into groups."""
+"""Merges sorted runs of records, and groups the result by key."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ def stale_values() -> RuntimeError:
 
 
 def keep_heaviest(heaviest: list[tuple[int, Any]], count: int, key: Any) -> int:
-    """Enter a group in the ranking. Returns the count that the next one has to beat."""
+    """Adds a key to the ranking of the heaviest. Returns the count that a later key must exceed."""
     heaviest.append((count, key))
     heaviest.sort(key=lambda entry: -entry[0])
     del heaviest[HEAVIEST_KEPT:]
@@ -25,7 +25,7 @@ def keep_heaviest(heaviest: list[tuple[int, Any]], count: int, key: Any) -> int:
 
 
 class Merger:
-    """The records of several runs of frames, in order. Ties go to the earlier run."""
+    """Merges sorted runs of frames into one order. Of equal keys, the earlier run's come first."""
 
     def __init__(self, runs: Iterable[Iterable[bytes]]) -> None:
         self.count = 0
@@ -35,7 +35,10 @@ class Merger:
         self.head = next(self._merged, None)
 
     def check(self) -> None:
-        """Raise an earlier read error again: user code that swallowed it must not end the run."""
+        """Raises any earlier read error again.
+
+        User code may have caught that error, and the input must not then seem to have ended.
+        """
         if self._failure:
             raise self._failure
 
@@ -69,9 +72,10 @@ class Merger:
 
 
 class Groups:
-    """A merger's records as (key, values). `heaviest` ranks (count of values, key).
+    """Iterates over a merger's records as (key, values).
 
-    With `keyed`, each value comes as a pair with the very key that it was given.
+    `heaviest` lists the keys with the most values, as (count, key). With `keyed`, each value comes
+    as a pair with its own key, which may differ from other keys that compare equal to it.
     """
 
     def __init__(self, merger: Merger, secondary: bool = False, keyed: bool = False) -> None:

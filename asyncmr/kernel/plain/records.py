@@ -1,8 +1,10 @@
-"""Records as bytes.
+"""The binary format of records in sort buffers, spills and the shuffle.
 
-A record is four LEB128 sizes (sort bytes, their part after the group, original key, value), then
-the sort bytes, the original key and the value. So ("a", 1) is 02 00 00 01, 30 61, 01.
-A frame is records end to end.
+A record starts with four LEB128 sizes: of the sort bytes, of their part after the group, of the
+original key and of the value. The sort bytes, the original key and the value follow. A frame is a
+series of records.
+
+For example, ("a", 1) is 02 00 00 01, 30 61, 01.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,8 @@ FRAME_BYTES = 256 << 10
 
 
 class Record(NamedTuple):
+    """An encoded pair. `keys.key_parts` explains the first three fields."""
+
     sort: bytes
     group_size: int
     original: bytes
@@ -70,7 +74,7 @@ def read_frame(frame: bytes) -> Iterator[Record]:
 
 
 def take_frame(pieces: Iterable[bytes]) -> tuple[int, bytes]:
-    """Join pieces until they fill a frame. Returns their count too."""
+    """Joins pieces until they fill a frame. Returns how many it took, and the frame."""
     count, frame = 0, bytearray()
     for piece in pieces:
         count += 1

@@ -1,4 +1,4 @@
-"""Lines in and out."""
+"""Splits chunks of text into lines, and formats pairs as lines."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -15,9 +15,9 @@ _PRINTABLE_BITS = 2048
 
 
 class Lines:
-    """(offset, line) for each line of a chunk that starts at byte `offset` of its file.
+    """Iterates over (offset, line) in a chunk that starts at byte `offset` of its file.
 
-    `offset` moves past a line only once it is decoded, so it names the line that could not be.
+    `offset` moves past a line only once it is decoded. After an error, it points at the bad line.
     """
 
     def __init__(self, chunk: bytes, offset: int, encoding: str) -> None:
@@ -42,7 +42,10 @@ def count_lines(chunk: bytes) -> int:
 def split_line(
     line: bytes, separator: bytes, fields: int, keep_separator: bool
 ) -> tuple[bytes, bytes]:
-    """Key and value. The key is the first `fields` fields, or all of a line with no more."""
+    """Splits a line into key and value.
+
+    The key is the first `fields` fields. If the line has no more than that, all of it is the key.
+    """
     pieces = line.split(separator, fields) if fields and separator else [line]
     if len(pieces) <= max(fields, 1):
         return line, b""
@@ -61,7 +64,7 @@ def rejoin_lines(chunk: bytes, separator: bytes, fields: int, joiner: bytes) -> 
 
 
 def format_text(pairs: Iterable[Pair]) -> bytes:
-    """About a frame's worth of pairs as lines of text; b"" at the end."""
+    """Formats about one frame's worth of pairs as lines. Returns b"" when no pairs are left."""
     return take_frame(
         b"\t".join(format_field(side) for side in pair if side is not None) + b"\n"
         for pair in pairs
