@@ -68,7 +68,7 @@ def drain(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Copy a worker's blocks elsewhere and let its tasks end, so that it can be stopped."""
+    """Prepare a worker to be stopped. This copies its blocks elsewhere and lets its tasks end."""
     with connect(url, token_file) as client:
 
         def state() -> str:

@@ -46,7 +46,7 @@ def execute(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Run copies of any program, under the same queues, limits and retries as jobs."""
+    """Run copies of any program. They have the same queues, limits and retries as jobs."""
     options = flags.options_of(context) | {"input_format": "text" if lines else None}
     if detach and (local or not url):
         raise typer.BadParameter("--detach needs a cluster")

@@ -217,7 +217,7 @@ def coordinator(
     token_file: TokenFile = None,
     log_level: LogLevel = "info",
 ) -> None:
-    """Run a coordinator, which holds the metadata and schedules tasks."""
+    """Run a coordinator. It holds the metadata and schedules tasks."""
     load_aiohttp()
     from asyncmr.coordinator import server
 
