@@ -27,6 +27,7 @@ from asyncmr.jobs.streaming import StreamingJob
 from asyncmr.wire.api import JobFailed
 
 if TYPE_CHECKING:
+    from asyncmr import testing as testing
     from asyncmr.client.asynchronous import AsyncClient
     from asyncmr.client.blocking import Client
     from asyncmr.client.result import Result
@@ -73,7 +74,7 @@ old_names.install()
 
 
 def __getattr__(name: str) -> Any:
-    if f"asyncmr.{name}" in old_names.MOVED:
+    if name == "testing" or f"asyncmr.{name}" in old_names.MOVED:
         return import_module(f"asyncmr.{name}")
     if name not in _LOADED_ON_USE:
         raise AttributeError(f"module 'asyncmr' has no attribute {name!r}")
@@ -81,4 +82,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "testing"]

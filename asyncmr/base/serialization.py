@@ -8,6 +8,8 @@ holding a pickle.
 import io
 import pickle
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import IO, Any
 from weakref import WeakValueDictionary
 
@@ -21,6 +23,7 @@ _PICKLE = 2
 
 # Classes that were sent with a job cannot be imported, so they are looked up here by name.
 _shipped_classes: WeakValueDictionary[tuple[str, str], type] = WeakValueDictionary()
+_referred_to: ContextVar[set[type] | None] = ContextVar("referred_to", default=None)
 
 
 def register_classes(shipped: list[Any]) -> None:
@@ -28,6 +31,20 @@ def register_classes(shipped: list[Any]) -> None:
     for cls in shipped:
         if isinstance(cls, type):
             _shipped_classes[cls.__module__, cls.__qualname__] = cls
+
+
+@contextmanager
+def classes_by_reference() -> Iterator[set[type]]:
+    """For values that stay in this process. They can be read for as long as the set is kept.
+
+    Otherwise a local class is pickled whole, and reading it back replaces its methods by copies.
+    """
+    classes: set[type] = set()
+    token = _referred_to.set(classes)
+    try:
+        yield classes
+    finally:
+        _referred_to.reset(token)
 
 
 def find_class(module: str, name: str) -> Any:
@@ -44,6 +61,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type):
             name = obj.__module__, obj.__qualname__
+            if (classes := _referred_to.get()) is not None:
+                classes.add(obj)
+                _shipped_classes[name := ("", str(id(obj)))] = obj
             if _shipped_classes.get(name) is obj:
                 return find_class, name
         return super().reducer_override(obj)

@@ -27,10 +27,10 @@ def check(
     token_file: TokenFile = None,
 ) -> None:
     """Try a job on a sample, in this process, so that breakpoint() works. Tests the combiner."""
-    from asyncmr.engines import trial
+    from asyncmr.engines import job_check
 
     sources, options = flags.inputs_of(inputs, named_inputs), flags.options_of(context)
     with ExitStack() as stack:
         client = stack.enter_context(connect(url, token_file)) if url and not local else None
-        if not trial.passes(job, sources, options, records, client):
+        if not job_check.passes(job, sources, options, records, client):
             raise typer.Exit(1)

@@ -19,7 +19,7 @@ from asyncmr.base import durable, errors, paths
 from asyncmr.base.units import parse_size
 from asyncmr.client import transfers
 from asyncmr.client.connection import Connection, idempotent, route
-from asyncmr.client.result import Result
+from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.submitting import Submission
@@ -327,7 +327,7 @@ class AsyncClient:
     ) -> Result:
         """Submit a job and wait for it. If the wait is interrupted, the job is cancelled."""
         if output is None:
-            options |= {"output_format": "msgpack", "compression": "none", "escape_formulas": False}
+            options |= PAIRS_OPTIONS
         handle = await self.submit(job, input, output, **options)
         try:
             result = Result(await handle.wait(), job)

@@ -13,6 +13,9 @@ from asyncmr.formats import Msgpack, Source
 from asyncmr.jobs.job_files import importable
 from asyncmr.wire.api import Counters, JobStatus
 
+# A job that is given no output runs with these, so that a `Result` can read its pairs.
+PAIRS_OPTIONS = {"output_format": "msgpack", "compression": "none", "escape_formulas": False}
+
 
 class Result:
     """A job's counters and, if it was given no output, its pairs. They can be iterated again."""
@@ -25,6 +28,7 @@ class Result:
         self.logs = ""  # What an embedded run's tasks printed; a cluster keeps its own.
         self.rejects: list[dict[str, Any]] = []  # Without an output to hold `_rejects`.
         self._spool: Path | None = None
+        self._classes: object = None  # Keeps alive the classes that the spool refers to.
 
     @property
     def counters(self) -> Counters:

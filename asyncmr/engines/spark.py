@@ -16,20 +16,26 @@ from contextlib import chdir, contextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from asyncmr.base import errors, paths
 from asyncmr.client.submitting import Submission
-from asyncmr.coordinator.jobs import launches, submission
+from asyncmr.coordinator.jobs import submission
+from asyncmr.engines import driver
 from asyncmr.jobs import bundle
-from asyncmr.scheduler import model, status
-from asyncmr.scheduler.actions import Start
-from asyncmr.scheduler.core import Scheduler
 from asyncmr.wire.api import JobFailed, JobStatus
 from asyncmr.wire.options import Settings
-from asyncmr.wire.protocol import Assignment, Launch, Peer
-from asyncmr.wire.tasks import File, JobSpec, Outcome, Shipped, TaskFailure, TaskResult, Written
+from asyncmr.wire.protocol import Assignment, Launch
+from asyncmr.wire.tasks import (
+    File,
+    JobSpec,
+    Outcome,
+    ReduceWork,
+    Shipped,
+    TaskFailure,
+    TaskResult,
+    Written,
+)
 from asyncmr.worker import shuffle
 from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.files import external
@@ -58,7 +64,8 @@ def run(
         conf.set("spark.speculation", "false")  # A job may have opted out, and is not yet loaded.
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         with pyspark.SparkContext(master, conf=conf) as context:
-            ended = _Driver(context, spec).run()
+            slots = max(2, context.defaultParallelism)
+            ended = driver.run(spec, _WORKER, slots, _Stages(context).run)
     if ended.error:
         raise JobFailed(ended)
     return ended
@@ -96,42 +103,24 @@ def _check(settings: Settings) -> None:
             raise errors.InvalidRequest(f"Spark cannot honour the option {name}; leave it out")
 
 
-class _Driver:
-    """To the scheduler, Spark is one worker that takes a whole stage at a time."""
+class _Stages:
+    """Runs each stage of a job as a Spark job, and keeps a map stage's output for its reducers."""
 
-    def __init__(self, context: Any, spec: JobSpec) -> None:
+    def __init__(self, context: Any) -> None:
         self._context = context
-        self._job = model.Job(spec, {})
-        self._scheduler = Scheduler(lambda block: [], Random(), {})
         self._mapped = context.emptyRDD()  # The last map stage's outcomes and frames.
 
-    def run(self) -> JobStatus:
-        scheduler, job = self._scheduler, self._job
-        worker = model.Worker(_WORKER, "", max(2, self._context.defaultParallelism), 1 << 62)
-        scheduler.worker_joined(worker, {}, [], time.time())
-        scheduler.take_up(job, [], {})
-        while job.ended is None:
-            # Splits are planned for Spark's cores, but Spark is given every task at once.
-            slots, worker.slots = worker.slots, sys.maxsize
-            started = [a.attempt for a in scheduler.actions(time.time()) if isinstance(a, Start)]
-            worker.slots = slots
-            started.sort(key=lambda attempt: attempt.task.index)
-            work = [
-                launches.launch_of(a, lambda _: [], lambda name: Peer(name, "")) for a in started
-            ]
-            for launch, outcome in zip(work, self._perform(work), strict=True):
-                if isinstance(outcome, TaskFailure):
-                    outcome.blame = "job"
-                elif outcome.plan:
-                    for step in outcome.plan.steps:
-                        _check(step.settings)
-                scheduler.attempt_ended(_WORKER, launch.attempt, outcome, time.time())
-        return status.job_status(job, ())
+    def run(self, work: list[Launch]) -> list[Outcome]:
+        outcomes = self._perform(work)
+        if isinstance(first := outcomes[0], TaskResult) and first.plan:
+            for step in first.plan.steps:
+                _check(step.settings)
+        return outcomes
 
     def _perform(self, work: list[Launch]) -> list[Outcome]:
         from pyspark import StorageLevel
 
-        if self._job.stages[-1].sources:
+        if isinstance(work[0].work, ReduceWork):
             frames = self._mapped.filter(lambda item: isinstance(item, tuple))
             runs = frames.repartitionAndSortWithinPartitions(len(work), lambda key: key[0])
             outcomes = runs.mapPartitionsWithIndex(partial(_reduce, work)).collect()

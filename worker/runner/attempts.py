@@ -15,6 +15,7 @@ from asyncmr.wire.tasks import (
     ReduceWork,
     SampleWork,
     ScanWork,
+    TaskFailure,
     TaskResult,
     UnifyWork,
 )
@@ -30,7 +31,13 @@ Fetch = Callable[[Task], list[Segment]]
 
 
 class Attempts:
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        load: Callable[[Task], tuple[str, list[Step]]] = loading.load,
+        explain: Callable[[BaseException, Task], TaskFailure] = failures.explain,
+    ) -> None:
+        self._load = load
+        self._explain = explain
         self._loaded: tuple[str, list[Step]] | None = None
 
     def run(self, task: Task, fetch: Fetch) -> Outcome:
@@ -43,7 +50,7 @@ class Attempts:
             msgspec.msgpack.encode(result)  # A counter that cannot be sent is the task's failure.
             return result
         except BaseException as error:
-            return failures.explain(error, task)
+            return self._explain(error, task)
         finally:
             task.leave()
 
@@ -58,7 +65,7 @@ class Attempts:
                 external.destination(launch.job, task.beat).discard()
                 return TaskResult()
         shipped.link_side_files(task)
-        name, steps = self._loaded = self._loaded or loading.load(task)
+        name, steps = self._loaded = self._loaded or self._load(task)
         step = steps[launch.step]
         shipped.unpack_archives(task, step.archives)
         for link, target in step.links.items():

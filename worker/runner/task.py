@@ -14,6 +14,9 @@ from asyncmr.wire.api import Counters
 from asyncmr.wire.protocol import Assignment
 from asyncmr.wire.tasks import ReduceWork, SampleWork, Written, add_counters
 
+# Gets the name of a phase and the pairs that it yields, and passes those on.
+Observer = Callable[[str, Iterator[tuple[Any, Any]]], Iterator[tuple[Any, Any]]]
+
 
 class Task:
     def __init__(self, assignment: Assignment) -> None:
@@ -43,6 +46,10 @@ class Task:
         self.calls: list[tuple[str, kernel.Applied]] = []
         self.counter_aliases: dict[str, tuple[str, str]] = {}
         self.heaviest: list[tuple[int, Any]] = []
+        # These three are changed when the task runs in its caller's process.
+        self.may_fork = True
+        self.shown_paths: dict[str, str] = {}  # What to call the files that stand in for inputs.
+        self.observe: Observer = lambda phase, pairs: pairs
         self._own_counters: dict[str, int] = {}
         self._scratch_numbers = count()
 

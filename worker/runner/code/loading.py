@@ -28,7 +28,11 @@ def load(task: Task) -> tuple[str, list[Step]]:
         steps: list[Step] = [ProgramStep(request)]
         return steps[0].settings.name, steps
     job, overrides = _find(task)
-    steps = steps_of(job, request.given() | overrides)
+    return name_and_steps(job, request.given() | overrides)
+
+
+def name_and_steps(job: Any, options: dict[str, Any]) -> tuple[str, list[Step]]:
+    steps = steps_of(job, options)
     names = " > ".join(step.settings.name for step in steps if step.job is not Job)
     own = job.options.get("name") if isinstance(job, Pipeline) else None
     return own or names or steps[0].settings.name, steps

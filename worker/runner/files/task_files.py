@@ -62,7 +62,8 @@ def open_source(task: Task, piece: Slice, name: str = "") -> Iterator[Source]:
 
 def begin_reading(task: Task, piece: Slice) -> None:
     task.context.input_name = piece.input or None
-    task.context.input_path = None if task.launch.step else paths.display(piece.path)
+    shown = task.shown_paths.get(piece.path) or paths.display(piece.path)
+    task.context.input_path = None if task.launch.step else shown
 
 
 @contextmanager

@@ -31,6 +31,8 @@ _CHECKED_TASKS, _CHECKED_PAIRS, _CHECKED_KEYS = 4, 5000, 10
 
 
 class PythonStep(Step):
+    uses_partition = True
+
     def has_reducer(self) -> bool:
         return self.job.reduce is not None
 
@@ -59,7 +61,7 @@ class PythonStep(Step):
             raise InvalidRequest("setup cannot yield; map, reduce and cleanup can")
         if settings.ordered and job.partition:
             raise InvalidRequest("ordered output chooses the partitions itself; remove partition")
-        if settings.secondary_sort and combiner_of(job):
+        if settings.secondary_sort and _combiner_of(job):
             raise InvalidRequest("secondary_sort cannot go with a combiner or a declared aggregate")
         if job.subdirectory and isinstance(self.output_format, Batches):
             raise InvalidRequest(
@@ -98,10 +100,11 @@ class PythonStep(Step):
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
         job, settings = self._begin(task), self.settings
-        combine = combiner_of(job)
+        combine = _combiner_of(job)
         memory = settings.memory // (2 if combine else 1)
+        partition = job.partition if self.uses_partition else None
         buffer = kernel.SortBuffer(
-            memory, partitions, job.partition, task.launch.boundaries, settings.secondary_sort
+            memory, partitions, partition, task.launch.boundaries, settings.secondary_sort
         )
         sorter, pairs = Sorter(task, buffer, partitions), self._mapped(task, job, slices)
         if combine is None:
@@ -111,7 +114,7 @@ class PythonStep(Step):
         table, is_full = kernel.KeyTable(memory, tally), True
         with ExitStack() as stack:
             is_checked = task.launch.index < _CHECKED_TASKS and not task.is_sample
-            if is_checked and combiner_check.is_needed(job):
+            if is_checked and task.may_fork and combiner_check.is_needed(job):
                 table.fill(islice(pairs, _CHECKED_PAIRS))
                 check = lambda: combiner_check.find_fault(job, table.drain(), _CHECKED_KEYS)  # noqa: E731
                 stack.enter_context(combiner_check.in_background(check, task.warnings))
@@ -119,7 +122,7 @@ class PythonStep(Step):
             while is_full:
                 is_full = table.fill(pairs)
                 with task.applying(name, combine, table.drain(), same_key=True) as combined:
-                    sorter.add(combined)
+                    sorter.add(task.observe("combine", combined))
         return sorter
 
     def map_to_output(self, task: Task, slices: list[Slice]) -> None:
@@ -129,7 +132,7 @@ class PythonStep(Step):
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
         job = self._begin(task)
         groups = kernel.Groups(merger, self.settings.secondary_sort, keyed=job.reduce is None)
-        pairs = _running(task, job, "reduce", [(reducer_of(job), groups)], self.keeps_keys)
+        pairs = _running(task, job, "reduce", [(_reducer_of(job), groups)], self.keeps_keys)
         self._write(task, job, pairs)
         task.heaviest = groups.heaviest
 
@@ -153,7 +156,7 @@ class PythonStep(Step):
 
         def inputs() -> Iterator[tuple[Function, Records]]:
             for name, pieces in groupby(slices, lambda piece: piece.input):
-                function = mapper_of(job, name)
+                function = _mapper_of(job, name)
                 guarded = rejects.guarded(function) if rejects else function
                 yield guarded, chain.from_iterable(sources(pieces))
             if rejects:
@@ -183,7 +186,7 @@ def _running(
         yield closing
         task.count(f"{phase}_output_records", closing.pairs_out)
 
-    return chain.from_iterable(runs())
+    return task.observe(phase, chain.from_iterable(runs()))
 
 
 def _class_attributes(cls: type) -> dict[str, Any]:
@@ -195,11 +198,11 @@ def _inherits(job: Job, member: str) -> bool:
     return getattr(type(job), member) is getattr(Job, member)
 
 
-def mapper_of(job: Job, input_name: str) -> Function:
+def _mapper_of(job: Job, input_name: str) -> Function:
     return getattr(job, f"map_{input_name}", job.map)
 
 
-def combiner_of(job: Job) -> Function | None:
+def _combiner_of(job: Job) -> Function | None:
     declared = job.reduce
     if declared is aggregate.count:
         return lambda key, tallies: ((key, sum(tallies)),)  # The table has counted already.
@@ -209,7 +212,7 @@ def combiner_of(job: Job) -> Function | None:
     return combine
 
 
-def reducer_of(job: Job) -> Function:
+def _reducer_of(job: Job) -> Function:
     """Without a `reduce`, it takes a group's pairs in place of its values."""
     declared = job.reduce
     if isinstance(declared, Aggregate):

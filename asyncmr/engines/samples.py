@@ -1,0 +1,52 @@
+"""Reads the first records of a job's real input, on this machine or in a cluster."""
+
+import io
+from collections.abc import Iterator
+from itertools import islice
+from posixpath import join
+from typing import IO, TYPE_CHECKING
+
+from asyncmr.base import compression, errors, paths
+from asyncmr.formats import Source
+from asyncmr.formats.base import Pair
+from asyncmr.worker.runner.files import external
+from asyncmr.worker.runner.steps.base import Step
+
+if TYPE_CHECKING:
+    from asyncmr.client.blocking import Client
+
+
+def first_records(
+    step: Step, input_name: str, patterns: list[str], count: int, client: "Client | None"
+) -> Iterator[tuple[str, list[Pair]]]:
+    """Each file's path and records, until there have been `count` in all."""
+    for path in (found for pattern in patterns for found in _files(pattern, client)):
+        with _open(path, client) as raw:
+            shown = paths.display(path)
+            source = Source(shown, compression.inflated(raw, path), encoding=step.settings.encoding)
+            taken = list(islice(step.format_of(input_name).read(source), count))
+        yield shown, taken
+        if not (count := count - len(taken)):
+            return
+
+
+def _files(pattern: str, client: "Client | None") -> Iterator[str]:
+    if not client or paths.is_external(pattern):
+        yield from (file.path for file in external.list_input(pattern, []) if file.size)
+        return
+    if not (matches := client.glob(pattern)):
+        raise errors.NotFound(f"the input {pattern} does not exist")
+    for path in matches:
+        if (status := client.stat(path)).type == "directory":
+            for entry in client.ls(path):
+                yield from (
+                    () if paths.is_hidden(entry.name) else _files(join(path, entry.name), client)
+                )
+        elif getattr(status, "size", 0):
+            yield path
+
+
+def _open(path: str, client: "Client | None") -> IO[bytes]:
+    if client and not paths.is_external(path):
+        return client.open(path)
+    return io.BufferedReader(external.open_input(path))  # type: ignore[type-var]

@@ -1,0 +1,106 @@
+"""Running a job inside a unit test.
+
+def test_words_are_counted():
+    result = asyncmr.testing.run(WordCount, ["to be", "or not to be"])
+    assert dict(result) == {"be": 2, "not": 1, "or": 1, "to": 2}
+"""
+
+import copy
+import json
+import shutil
+import sys
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from asyncmr.base import paths, serialization
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.client.result import PAIRS_OPTIONS, Result
+from asyncmr.engines import in_process
+from asyncmr.engines.memory_inputs import Input
+from asyncmr.wire.options import check_names
+
+__all__ = ["run"]
+
+_REFUSED = {
+    "the values go to map as they are": (
+        "input_format encoding delimiter record_delimiter skip_rows"
+    ),
+    "the pairs are returned, not written": (
+        "output output_format compression escape_formulas overwrite replication"
+    ),
+    "each task runs once, in this process": (
+        "max_attempts task_timeout task_memory task_cpus speculative queue"
+    ),
+}
+
+
+def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
+    """Run a job in this process, through the task code of a real cluster, and return its pairs.
+
+    `job` is whatever `asyncmr.run` takes. `map` gets a copy of each of `values` as its value. If
+    all are strings, its key is the byte offset that the line would have in a text file; otherwise
+    it is the value's index. For named inputs, give a dict of names and their values.
+
+    The first task that fails raises `JobFailed`, whose cause is the job's own exception.
+    """
+    _check_options(options)
+    is_named = isinstance(values, Mapping)
+    named = values.items() if isinstance(values, Mapping) else [("", values)]
+    if is_named and not (values and all(isinstance(name, str) and name for name in values)):
+        raise InvalidRequest("a dict as `values` maps the names of inputs to their values")
+    inputs = [_input_of(name, its_values) for name, its_values in named]
+    names = [each.name for each in inputs]
+    with (
+        serialization.classes_by_reference() as classes,
+        in_process.run(job, options | PAIRS_OPTIONS, names, lambda steps: inputs) as finished,
+    ):
+        result = Result(finished.status, job)
+        result._classes = classes
+        _collect(finished.output, result)
+    for warning in result.status.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    return result
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    for reason, names in _REFUSED.items():
+        for name in names.split():
+            is_what_happens = (name, options.get(name)) in [("max_attempts", 1), (name, None)]
+            if not is_what_happens:
+                raise InvalidRequest(f"testing.run does not take {name}, since {reason}")
+    check_names(options)
+
+
+def _input_of(name: str, given: Any) -> Input:
+    what = f"values[{name!r}]" if name else "values"
+    if hasattr(given, "columns"):  # Iterating a table gives its columns, or only their names.
+        raise InvalidRequest(f"{what} is a table; give its rows, as in frame.to_dict('records')")
+    if isinstance(given, str | bytes | bytearray | Mapping) or not isinstance(given, Iterable):
+        hint = "; a dict as `values` holds named inputs, so put a record in a list" if name else ""
+        raise InvalidRequest(
+            f"{what} must be an iterable of what map gets, such as a list of lines, "
+            f"not {given!r:.80}{hint}"
+        )
+    values = list(given)
+    is_text = all(isinstance(value, str) for value in values)
+    sizes = (len(value.encode(errors="replace")) + 1 if is_text else 1 for value in values)
+    keys = list(accumulate(sizes, initial=0))
+
+    def read(start: int, end: int) -> Iterator[tuple[int, Any]]:
+        # A map may change its value, and an ordered job maps some values twice.
+        for index in range(bisect_left(keys, start), bisect_left(keys, end)):
+            yield keys[index], copy.deepcopy(values[index])
+
+    return Input(name, f"<{what}>", keys[-1], read)
+
+
+def _collect(output: Path, result: Result) -> None:
+    with result._make_spool().open("wb") as spool:
+        for path in sorted(output.rglob("part-*")):
+            with path.open("rb") as part:
+                shutil.copyfileobj(part, spool)
+    if (rejects := output / paths.REJECTS).exists():
+        result.rejects = list(map(json.loads, rejects.read_bytes().splitlines()))
