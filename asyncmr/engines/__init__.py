@@ -1,1 +1,1 @@
-"""Ways to run a job without setting up a cluster: embedded, in this process, or on Spark."""
+"""Engines run a job without a cluster that was set up beforehand: locally, or on Spark."""

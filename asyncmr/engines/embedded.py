@@ -1,4 +1,7 @@
-"""A whole cluster inside this process, for jobs on local files."""
+"""The engine behind `asyncmr.run`: a coordinator and a worker inside the calling process.
+
+Tasks still run in runner processes, one for each core.
+"""
 
 import sys
 import tempfile
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def cluster(started: fork_server.ForkServer, slots: int | None = None) -> Iterator["Client"]:
-    """A coordinator and one worker with a slot per core, and nothing left of them afterwards.
+    """Start a coordinator and one worker, and remove all that they stored afterwards.
 
     The caller starts the fork server, so that it loads on another core while aiohttp loads here.
     """
@@ -61,7 +64,7 @@ async def _servers(
 
 
 def localized(inputs: Any) -> Any:
-    """Inputs, in any shape that `submit` takes, as paths on this machine."""
+    """Turn inputs, in any shape that `submit` takes, into `file:` paths on this machine."""
     return paths.mapped(paths.as_local, inputs)
 
 

@@ -42,6 +42,8 @@ _one_at_a_time = threading.RLock()
 
 
 class Finished(NamedTuple):
+    """A job that has succeeded, and the directory that holds its part files."""
+
     status: JobStatus
     output: Path
 

@@ -1,4 +1,4 @@
-"""A coordinator with worker processes, on one machine."""
+"""Starts a real cluster on one machine: a coordinator here, and a process for each worker."""
 
 import asyncio
 import os
@@ -26,7 +26,10 @@ _STOP_S = 10
 async def running(
     config: CoordinatorConfig, folder: Path, workers: int, slots: int | None, quiet: bool = False
 ) -> AsyncIterator[Coordinator]:
-    """Ready once every worker has joined. They keep their data in `folder`, and die with us."""
+    """Yield the coordinator once every worker has joined.
+
+    The workers keep their data in `folder`, and exit when this process does.
+    """
     if workers < 1 or (slots is not None and slots < 1):
         raise InvalidRequest("a cluster needs at least one worker with one slot")
     names = config.expected_workers = [f"worker-{number}" for number in range(1, workers + 1)]

@@ -12,7 +12,7 @@ from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Format, Source, Text
 from asyncmr.formats.base import Pair
 from asyncmr.worker.runner.steps.base import Step
-from asyncmr.worker.runner.steps.streaming_step import LineStep
+from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 
 
 class Input(NamedTuple):
@@ -25,6 +25,8 @@ class Input(NamedTuple):
 
 
 class _InMemory(Format):
+    """The format that reads a stand-in file's records from its `Input`."""
+
     splitting = "anywhere"
 
     def __init__(self, by_path: dict[str, Input]) -> None:
@@ -46,11 +48,11 @@ def attach(step: Step, inputs: list[Input], folders: dict[str, Path]) -> dict[st
     for index, each in enumerate(inputs):
         by_path[path := str(folders[each.name] / f"{index:09d}")] = each
         with open(path, "wb") as file:
-            if isinstance(step, LineStep):  # A command reads real bytes.
+            if isinstance(step, StreamingStep):  # A command reads real bytes.
                 _write_lines(file, each, step)
             else:
                 file.truncate(each.size)
-    format_ = Text() if isinstance(step, LineStep) else _InMemory(by_path)
+    format_ = Text() if isinstance(step, StreamingStep) else _InMemory(by_path)
     step.input_formats = dict.fromkeys(step.input_formats, format_)
     return {f"file:{path}": each.path for path, each in by_path.items()}
 

@@ -1,4 +1,4 @@
-"""Running a job on Spark, which schedules our own tasks and carries our sorted frames.
+"""Runs a job on Spark. Spark schedules asyncmr's own tasks, and shuffles their sorted output.
 
 Stages are planned by the scheduler as usual. Code, side files and the data between steps go
 through the output's file system, which every executor must share.
@@ -73,6 +73,7 @@ def run(
 
 @contextmanager
 def _staged(job: Any, inputs: Any, output: str, options: dict[str, Any]) -> Iterator[JobSpec]:
+    """Copy the job's code and side files to the output's file system while the job runs."""
     given = asyncio.run(Submission.of(job, inputs, output, options))
     request = given.request
     _check(Settings.of(request))
@@ -135,7 +136,7 @@ class _Stages:
 
 @contextmanager
 def _task(launch: Launch) -> Iterator[Task]:
-    """The job's directory is inside the executor's own, which Spark removes."""
+    """A task on an executor. Its directory is inside the executor's own, which Spark removes."""
     from pyspark import SparkFiles
 
     folder = Path(SparkFiles.getRootDirectory(), "jobs", launch.job.id).absolute()

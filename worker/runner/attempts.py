@@ -1,4 +1,4 @@
-"""Carrying out the attempts of one job, in this process."""
+"""Runs task attempts in the current process, and turns any exception into a failure report."""
 
 from collections.abc import Callable
 
@@ -31,6 +31,8 @@ Fetch = Callable[[Task], list[Segment]]
 
 
 class Attempts:
+    """Runs the attempts of one job. The first one loads the job, and later ones reuse it."""
+
     def __init__(
         self,
         load: Callable[[Task], tuple[str, list[Step]]] = loading.load,

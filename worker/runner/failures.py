@@ -1,4 +1,4 @@
-"""Turning an exception into a failure that the user can act on."""
+"""Turns a task's exception into a failure report: whose fault it is, and what to tell the user."""
 
 import re
 import reprlib
@@ -26,7 +26,7 @@ _MACHINE_ERRORS = errors.Unavailable, errors.NoSpace, errors.DataLost
 
 
 class TaskError(errors.Error):
-    """The user's program failed, and the message says all that there is to say."""
+    """The user's program failed. The message is complete, so no traceback is added to it."""
 
     code = "task_error"
 
@@ -36,6 +36,7 @@ def printable(text: str) -> str:
 
 
 def shown(value: Any) -> str:
+    """A repr that is short enough for an error message."""
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 400
     shortener.maxdict = shortener.maxlist = shortener.maxtuple = 20
@@ -69,7 +70,9 @@ def _classify(error: BaseException, task: Task) -> TaskFailure:
     if isinstance(error, OSError) and not _has_user_frames(error):
         return TaskFailure("machine", "io_error", summary)
     is_loading = isinstance(task.launch.work, PlanWork)
-    return TaskFailure("job" if is_loading else "user", TaskError.code, summary + where(task))
+    return TaskFailure(
+        "job" if is_loading else "user", TaskError.code, summary + _current_record(task)
+    )
 
 
 def _is_ours(error: BaseException) -> bool:
@@ -83,7 +86,7 @@ def _has_user_frames(error: BaseException) -> bool:
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback less our own frames, with shipped files under the names the user knows."""
+    """The traceback without asyncmr's own frames, and with the user's own file names."""
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link:
@@ -92,14 +95,14 @@ def user_traceback(error: BaseException) -> str:
     return _SHIPPED_FOLDER.sub("", "".join(report.format())).rstrip()
 
 
-def where(task: Task) -> str:
+def _current_record(task: Task) -> str:
     for name, call in reversed(task.calls):
         if call.record is not None:
-            return place(name, call.record, task.context.input_path)
+            return _describe_record(name, call.record, task.context.input_path)
     return ""
 
 
-def place(phase: str, record: tuple[Any, Any], path: str | None) -> str:
+def _describe_record(phase: str, record: tuple[Any, Any], path: str | None) -> str:
     key, value = record
     if phase != "map":
         return f"\nin {phase}, at key {shown(key)}"

@@ -1,4 +1,4 @@
-"""A runner's life: take an assignment, do it, report, and wait for the next."""
+"""The main loop of a runner: it receives an attempt, runs it, and reports the outcome."""
 
 import faulthandler
 import os
@@ -27,6 +27,8 @@ _STUDIED = msgspec.msgpack.Decoder(tuple[Manifest, Options])
 
 
 class Runner:
+    """Runs the attempts that the worker sends on a socket, one at a time."""
+
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._sending = threading.Lock()
@@ -51,7 +53,7 @@ class Runner:
         self._channel.sendall(len(encoded).to_bytes(4) + encoded)
 
     def _report_progress(self) -> None:
-        """Speaks only when something has moved, so that silence means a hang."""
+        """Report only when the task has advanced, so that silence means a hang."""
         reported = None
         while True:
             time.sleep(_REPORT_INTERVAL_S)

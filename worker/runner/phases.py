@@ -1,4 +1,4 @@
-"""The kinds of task, as far as they are the same for every kind of step."""
+"""The plan, scan, sample, map and reduce tasks. Each leaves the user's code to its `Step`."""
 
 import time
 from collections import deque
@@ -21,6 +21,7 @@ from asyncmr.worker.runner.task import Task
 
 
 def plan(task: Task, name: str, steps: list[Step]) -> TaskResult:
+    """Check the job, list its inputs outside the cluster, and describe its steps."""
     job = task.launch.job
     for step in steps:
         step.check([name for name, _ in job.request.named_inputs()] if step is steps[0] else [""])
@@ -50,6 +51,7 @@ def _report_hidden(task: Task, hidden: Hidden) -> None:
 
 
 def scan(task: Task, step: Step, whole: Slice, split_bytes: int) -> TaskResult:
+    """Cut a file into slices of about `split_bytes`, each starting where a record starts."""
     task.total_bytes, edges = whole.size, [0]
     with task_files.open_source(task, whole) as source:
         source._set_aside = lambda *_: None  # The maps will meet the bad records again.

@@ -1,4 +1,4 @@
-"""One attempt, as the code inside a runner sees it."""
+"""The state of the attempt that a runner is working on."""
 
 import os
 import sys
@@ -19,6 +19,8 @@ Observer = Callable[[str, Iterator[tuple[Any, Any]]], Iterator[tuple[Any, Any]]]
 
 
 class Task:
+    """One running attempt: its assignment, directory, counters, progress and output files."""
+
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
         self.launch = launch = assignment.launch
@@ -40,7 +42,7 @@ class Task:
         self.is_sample = isinstance(launch.work, SampleWork)
         self.done_bytes = 0
         self.total_bytes = 0
-        self.heartbeats = 0  # Work that nothing else would show.
+        self.heartbeats = 0  # Counts work that no other measure of progress would show.
         self.meters: list[Callable[[], object]] = []
         # The user's functions that are at work, innermost last.
         self.calls: list[tuple[str, kernel.Applied]] = []
@@ -88,7 +90,7 @@ class Task:
         return min(0.99, self.done_bytes / max(1, self.total_bytes))
 
     def activity(self) -> object:
-        """Changes whenever the task gets anywhere. It is read from another thread."""
+        """A value that changes whenever the task advances. Another thread reads it."""
         calls = [(call.records_in, call.pairs_out) for _, call in list(self.calls)]
         meters = [meter() for meter in list(self.meters)]
         said = repr(self.context._counters), str(self.context.status)
@@ -102,7 +104,10 @@ class Task:
         records: Iterable[tuple[Any, Any]],
         same_key: bool = False,
     ) -> Iterator[kernel.Applied]:
-        """After an error the call stays listed, so that the failure can name its record."""
+        """Call a user's function on each record, and list the call in `calls` meanwhile.
+
+        After an error the call stays listed, so that the failure can name its record.
+        """
         self.calls.append((name, kernel.Applied(function, records, same_key)))
         yield self.calls[-1][1]
         self.calls.pop()

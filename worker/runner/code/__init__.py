@@ -1,1 +1,1 @@
-"""Bringing a job's code to the runner and loading it."""
+"""Downloads a job's code and side files, and loads the job."""

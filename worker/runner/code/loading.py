@@ -1,4 +1,4 @@
-"""Finding the job that a request names: a built-in, commands, a class in a file, or a pickle."""
+"""Loads the job that a request names: a built-in, shell commands, a job file or a pickle."""
 
 import sys
 from typing import Any
@@ -20,7 +20,7 @@ from asyncmr.worker.runner.task import Task
 
 
 def load(task: Task) -> tuple[str, list[Step]]:
-    """The job's name, and its steps."""
+    """Return the job's name and its steps."""
     spec = task.launch.job
     params = msgspec.json.decode(spec.params) or spec.request.params
     request = msgspec.structs.replace(spec.request, params=params)

@@ -1,4 +1,4 @@
-"""Bringing a job's code and side files to the worker's disk, once for all of its runners."""
+"""Downloads a job's code and side files to the worker's disk, once for all of its runners."""
 
 import fcntl
 import shutil
@@ -13,7 +13,8 @@ from asyncmr.worker.runner.task import Task
 _COPY_BYTES = 1 << 20
 
 
-def _once(task: Task, name: str, fill: Callable[[Path], None]) -> Path:
+def _shared_folder(task: Task, name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder that the job's runners share. The first that needs it calls `fill`."""
     folder = task.job_directory / name
     if not folder.exists():
         with (task.job_directory / f"{name}.lock").open("w") as lock:
@@ -47,7 +48,7 @@ def fetch_code(task: Task) -> Path:
             if shipped is task.launch.job.code[0] and path.suffix == ".zip":
                 shutil.unpack_archive(path, folder)
 
-    return _once(task, "code", fill)
+    return _shared_folder(task, "code", fill)
 
 
 def link_side_files(task: Task) -> None:
@@ -57,7 +58,7 @@ def link_side_files(task: Task) -> None:
 
     if side_files := task.launch.job.side_files:
         # Planning may add the files that the job's class names, hence the count in the name.
-        for path in _once(task, f"files-{len(side_files)}", fill).iterdir():
+        for path in _shared_folder(task, f"files-{len(side_files)}", fill).iterdir():
             (task.directory / path.name).symlink_to(path)
 
 
@@ -69,7 +70,7 @@ def unpack_archives(task: Task, archives: dict[str, str]) -> None:
             _unpack(task.directory / archive, folder / name)
 
     for archive, name in archives.items():
-        folder = _once(task, "archives", fill)
+        folder = _shared_folder(task, "archives", fill)
         (task.directory / archive).unlink()
         (task.directory / name).symlink_to(folder / name)
 

@@ -1,4 +1,4 @@
-"""Bringing a pickled job to life, with as much of its script around it as tasks rely on."""
+"""Unpickles a job, and restores what it needs of its script: source lines, logging and names."""
 
 import io
 import linecache
@@ -18,6 +18,8 @@ from asyncmr.jobs import bundle
 
 
 class _Unpickler(pickle.Unpickler):
+    """Unpickles a job whose references to files point into its unpacked bundle."""
+
     def __init__(self, pickled: bytes, folder: Path) -> None:
         super().__init__(io.BytesIO(pickled))
         self._folder = folder
@@ -61,10 +63,10 @@ def _contents(folder: Path) -> tuple[Any, dict[str, Any], list[Any]]:
 
 
 def _make_picklable(folder: Path, by_value: list[Any]) -> None:
-    """`pickle` finds a function or a class by its module, and these came without theirs.
+    """Let the job pickle its own functions and classes, which arrived without their modules.
 
-    A script's go back into `__main__`. For `multiprocessing`, all are named by their place in the
-    bundle, which a child process can load for itself.
+    Those of a script are put back into `__main__`. For `multiprocessing`, each is pickled as its
+    index in the bundle, which a child process can load for itself.
     """
     places = {id(item): index for index, item in enumerate(by_value)}
 

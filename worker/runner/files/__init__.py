@@ -1,1 +1,1 @@
-"""A task's input and output files: in the cluster, on a shared disk or at a URL."""
+"""Reads and writes a task's files: in the cluster, on a shared disk or at a URL."""

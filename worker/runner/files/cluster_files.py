@@ -1,4 +1,4 @@
-"""Files in the cluster, as ordinary binary files."""
+"""File objects that read and write the cluster's blocks from inside a runner."""
 
 import io
 import os
@@ -19,7 +19,7 @@ from asyncmr.worker.runner import worker_requests
 
 
 class BlockReader(io.RawIOBase):
-    """Reads a replica in place if this worker has a good one, and otherwise from its holders."""
+    """Reads a file in the cluster: from this worker's disk if it can, else from other workers."""
 
     def __init__(self, assignment: Assignment, path: str, size: int) -> None:
         self._assignment = assignment
@@ -97,7 +97,7 @@ class BlockReader(io.RawIOBase):
 
 
 class BlockWriter(io.RawIOBase):
-    """Streams to this runner's worker, which keeps the first replica and sends on the others.
+    """Writes a file through this runner's worker, which stores and replicates its blocks.
 
     A file smaller than one chunk is sent whole when it is committed, on a kept connection.
     """

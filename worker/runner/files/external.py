@@ -1,4 +1,4 @@
-"""Files outside the cluster: `file:` paths that every worker shares, and URLs."""
+"""Chooses the module that handles a path outside the cluster: a `file:` path or a URL."""
 
 from collections.abc import Callable
 from typing import IO

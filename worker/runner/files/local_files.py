@@ -1,4 +1,4 @@
-"""Files at `file:` paths, which every worker shares."""
+"""Inputs and outputs at `file:` paths, which must be on a disk that every worker shares."""
 
 import errno
 import fcntl
@@ -21,6 +21,8 @@ _BAD_PATH = {
 
 
 class _Tree:
+    """The local file system, as a `paths.Tree`."""
+
     def stat(self, path: str) -> paths.Node | None:
         try:
             found = os.stat(path)
@@ -42,8 +44,8 @@ def _local(path: str) -> str:
 
 
 @contextmanager
-def _users_fault(path: str) -> Iterator[None]:
-    """Another worker, or another try, would meet the same error."""
+def _as_bad_input(path: str) -> Iterator[None]:
+    """Report a bad path as `BadInput`, which is not retried: every worker would fail alike."""
     try:
         yield
     except OSError as error:
@@ -53,7 +55,7 @@ def _users_fault(path: str) -> Iterator[None]:
 
 
 def list_input(pattern: str, hidden: list[str]) -> list[File]:
-    with _users_fault(pattern):
+    with _as_bad_input(pattern):
         nodes = globs.input_files(_Tree(), _local(pattern), hidden)
     for node in nodes:
         if not os.path.isfile(node.path):
@@ -64,7 +66,7 @@ def list_input(pattern: str, hidden: list[str]) -> list[File]:
 
 
 def open_input(path: str, size: int) -> IO[bytes]:
-    with _users_fault(path):
+    with _as_bad_input(path):
         file = open(_local(path), "rb", buffering=0)  # noqa: SIM115
     if os.fstat(file.fileno()).st_size < size:
         file.close()
@@ -73,7 +75,7 @@ def open_input(path: str, size: int) -> IO[bytes]:
 
 
 class Destination:
-    """Attempts write in a hidden directory beside the output, which one rename then publishes."""
+    """A job's output directory. Attempts write in a hidden one, and a rename publishes it."""
 
     def __init__(self, job: JobSpec, on_progress: Callable[[], None]) -> None:
         self._on_progress = on_progress
@@ -83,7 +85,7 @@ class Destination:
 
     def prepare(self, overwrite: bool, inputs: list[str]) -> None:
         local_inputs = [os.path.realpath(p) for p in map(paths.local_path, inputs) if p]
-        with _users_fault(str(self._output)):
+        with _as_bad_input(str(self._output)):
             paths.check_output(_Tree(), str(self._output), overwrite, local_inputs)
             durable.make_directories(self._staging)
 

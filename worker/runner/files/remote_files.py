@@ -1,4 +1,4 @@
-"""Files at URLs such as `s3://`, through fsspec. Each worker uses its own credentials.
+"""Reads files at URLs such as `s3://` through fsspec, with each worker's own credentials.
 
 Many of fsspec's methods take a path for a pattern, so that `rm("day[7]")` would remove `day7`.
 Only those that take one literal path are used.
@@ -22,7 +22,7 @@ class Store:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        with explained(url):
+        with as_bad_input(url):
             try:
                 from fsspec import get_filesystem_class, url_to_fs
 
@@ -88,8 +88,8 @@ class Store:
 
 
 @contextmanager
-def explained(url: str) -> Iterator[None]:
-    """Each store's library has errors of its own, and their tracebacks help nobody."""
+def as_bad_input(url: str) -> Iterator[None]:
+    """Report any error of a store's library as `BadInput`, without its unhelpful traceback."""
     try:
         yield
     except errors.Error:
@@ -100,7 +100,7 @@ def explained(url: str) -> Iterator[None]:
 
 def list_input(pattern: str, hidden: list[str]) -> list[File]:
     store = Store(pattern)
-    with explained(pattern):
+    with as_bad_input(pattern):
         try:
             nodes = globs.input_files(store, store.path, hidden)
         except errors.NotFound as error:

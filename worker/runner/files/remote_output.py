@@ -1,4 +1,4 @@
-"""A job's output at a URL such as `s3://`.
+"""Writes and publishes a job's output at a URL such as `s3://`.
 
 An object store has no atomic rename. Tasks write in a hidden directory beside the output, and the
 publishing task then takes these steps:
@@ -22,14 +22,16 @@ from typing import IO
 
 from asyncmr.base import errors, paths
 from asyncmr.wire.tasks import JobSpec, Written, by_name, sizes_by_name
-from asyncmr.worker.runner.files.remote_files import BLOCK_BYTES, Store, explained
+from asyncmr.worker.runner.files.remote_files import BLOCK_BYTES, Store, as_bad_input
 
 
-class _Overtaken(Exception):
+class _AlreadyPublished(Exception):
     """Another attempt has published the output."""
 
 
 class Destination:
+    """A job's output directory at a URL, with the hidden directory in which it is staged."""
+
     def __init__(self, job: JobSpec, on_progress: Callable[[], None]) -> None:
         self._url, self._store, self._on_progress = job.output, Store(job.output), on_progress
         self._system, self._output = self._store.system, self._store.path.rstrip("/")
@@ -42,7 +44,7 @@ class Destination:
     def prepare(self, overwrite: bool, inputs: list[str]) -> None:
         scheme = self._url.partition("://")[0]
         held = [Store(url).path for url in inputs if url.startswith(f"{scheme}://")]
-        with explained(self._url):
+        with as_bad_input(self._url):
             paths.check_output(self._store, self._output, overwrite, held)
             self._make_directory(self._staging)
             self._system.pipe_file(self._begun, b"")
@@ -58,16 +60,16 @@ class Destination:
     def publish(self, files: list[Written], overwrite: bool) -> list[str]:
         """Returns warnings. Each step can be repeated, to finish what a killed attempt began."""
         try:
-            self._go_on()
+            self._stop_if_published()
             earlier = self._earlier_files(overwrite)
             try:
                 self._replace(earlier, files)
             except Exception as error:
-                self._go_on()
+                self._stop_if_published()
                 kept = self._store.url_of(self._staging)
                 error.add_note(f"{self._url} is incomplete, and the job's parts are kept in {kept}")
                 raise
-        except _Overtaken:
+        except _AlreadyPublished:
             paths.check_published(self._store, self._output, sizes_by_name(files))
         try:
             self._remove_staging()
@@ -76,16 +78,17 @@ class Destination:
             return [f"the output is complete, but {left} could not be removed: {error}"]
         return []
 
-    def _go_on(self) -> None:
+    def _stop_if_published(self) -> None:
+        """Report progress, and stop if another attempt has published the output."""
         self._on_progress()
         if not self._exists(self._begun):
-            raise _Overtaken
+            raise _AlreadyPublished
 
     def _earlier_files(self, overwrite: bool) -> list[str]:
         if not self._exists(self._replacing):
             paths.check_output(self._store, self._output, overwrite, [])
             found = [file.path for file in self._files_in(self._output)]
-            self._go_on()
+            self._stop_if_published()
             self._system.pipe_file(self._replacing, json.dumps(found).encode())
         return list(json.loads(self._system.cat_file(self._replacing)))
 
@@ -94,18 +97,18 @@ class Destination:
         if self._success in earlier:
             self._withdraw_success(sizes)
         for path in sorted(set(earlier) - sizes.keys() - {self._success}):
-            self._go_on()
+            self._stop_if_published()
             self._remove(path)
         for folder in sorted(self._folders_of(earlier) - self._folders_of(sizes), reverse=True):
             with suppress(Exception):  # It is empty, so it cannot mislead a reader.
                 self._remove_directory(folder)
         for name, pieces in by_name(files).items():
-            self._go_on()
+            self._stop_if_published()
             self._copy([Store(piece.staged).path for piece in pieces], join(self._output, name))
         self._abort_uploads(self._output)
         if stray := self._differences(sizes):
             raise OSError(f"the store still has {min(stray)} otherwise than this job wrote it")
-        self._go_on()
+        self._stop_if_published()
         self._mark_success()
 
     def _folders_of(self, files: Iterable[str]) -> set[str]:
@@ -113,7 +116,7 @@ class Destination:
         return {folder for folder in above if folder.startswith(f"{self._output}/")}
 
     def _withdraw_success(self, sizes: dict[str, int]) -> None:
-        self._go_on()
+        self._stop_if_published()
         self._remove(self._success)
         if not self._exists(self._begun) and not self._differences(sizes):
             self._mark_success()  # It was our successor's.

@@ -1,4 +1,4 @@
-"""A task's input and output files, wherever they are."""
+"""Opens a task's inputs and creates its outputs, whether in the cluster or outside it."""
 
 import hashlib
 import io
@@ -23,8 +23,8 @@ def open_raw(task: Task, path: str, size: int) -> IO[bytes]:
     return cast(IO[bytes], BlockReader(task.assignment, path, size))
 
 
-class _Metered(io.RawIOBase):
-    """Counts what is read as the task's progress."""
+class _ProgressReader(io.RawIOBase):
+    """Wraps an input file, and counts the bytes that are read as the task's progress."""
 
     def __init__(self, file: IO[bytes], task: Task) -> None:
         self._file = cast(io.RawIOBase, file)
@@ -48,10 +48,13 @@ class _Metered(io.RawIOBase):
 
 @contextmanager
 def open_source(task: Task, piece: Slice, name: str = "") -> Iterator[Source]:
-    """`name` stands in for the path of a staged file, which says nothing of its codec."""
+    """Open a slice of a file for a format to read.
+
+    The file's suffix chooses the codec. A staged file has none, so `name` gives its final name.
+    """
     path, done_after = name or paths.display(piece.path), task.done_bytes + piece.size
     with open_raw(task, piece.path, piece.file_size) as raw:
-        file: IO[bytes] = io.BufferedReader(_Metered(raw, task), _BUFFER_BYTES)
+        file: IO[bytes] = io.BufferedReader(_ProgressReader(raw, task), _BUFFER_BYTES)
         is_whole = piece.size == piece.file_size
         file = compression.inflated(file, path) if piece.file_size else file
         end = None if is_whole else piece.end
@@ -68,7 +71,7 @@ def begin_reading(task: Task, piece: Slice) -> None:
 
 @contextmanager
 def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
-    """`written` is filled in once the file is durable."""
+    """Create an output file. Its size and location are set in `written` once it is durable."""
     job = task.launch.job
     is_for_next_step = not task.launch.is_last_step and written.name != paths.REJECTS
     if job.has_external_output and not (is_for_next_step and task.assignment.worker_url):
@@ -93,7 +96,7 @@ def _compressing(file: IO[bytes], codec: str) -> AbstractContextManager[IO[bytes
 
 @contextmanager
 def create_part(task: Task, name: str = "", header: bytes = b"") -> Iterator[IO[bytes]]:
-    """A part of the output, by default this task's own, compressed if the job asks for that.
+    """Create a part file, by default this task's own, compressed if the job asks for that.
 
     A header is compressed by itself, so that it can be left out when parts are joined.
     """

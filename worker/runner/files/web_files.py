@@ -1,4 +1,4 @@
-"""Inputs at `http://` and `https://` addresses. Each is one file, never a pattern.
+"""Reads inputs at `http://` and `https://` addresses. Each is one file, never a pattern.
 
 Only GET is used, since a presigned address allows no other method.
 """
@@ -33,7 +33,7 @@ def open_input(url: str, size: int) -> IO[bytes]:
 
 
 class _WebFile(io.RawIOBase):
-    """One response is read for as long as reads follow each other. A seek begins another."""
+    """A seekable file over HTTP. Consecutive reads share a response; a seek starts another."""
 
     def __init__(self, url: str, expected_size: int) -> None:
         self.size = expected_size or None

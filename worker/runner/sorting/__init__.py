@@ -1,1 +1,1 @@
-"""Sorting a map's output, and fetching and merging a reducer's input."""
+"""The runner's side of the shuffle: sorts map output, and fetches and merges reduce input."""

@@ -1,4 +1,4 @@
-"""Bringing a reducer's partition of every map's output to its own disk."""
+"""Fetches a reducer's partition of every map's output to the reducer's own disk."""
 
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -20,6 +20,8 @@ _PIECE_BYTES = 1 << 20
 
 
 class FetchFailed(Exception):
+    """Some map output could not be fetched: it is `lost`, or its worker is `unreachable`."""
+
     def __init__(self, reason: str, lost: list[str], unreachable: str | None = None) -> None:
         super().__init__(reason)
         self.lost = lost
@@ -27,7 +29,7 @@ class FetchFailed(Exception):
 
 
 def fetch_partition(task: Task) -> list[Segment]:
-    """The runs, in map order."""
+    """Return the partition as one sorted run for each map, in the order of the maps."""
     sources = task.launch.map_outputs
     turn = task.launch.index % max(1, len(sources))  # So that reducers start on different workers.
     pool = ThreadPoolExecutor(PARALLEL_FETCHES)

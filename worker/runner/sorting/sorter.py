@@ -1,4 +1,4 @@
-"""Sorting more than fits in memory: spilling runs, and merging them with a bounded fan-in."""
+"""An external merge sort: full buffers are spilled to disk as sorted runs, and then merged."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,7 +17,10 @@ def frames_of(merger: kernel.Merger) -> Iterator[tuple[int, bytes]]:
 
 
 def merge(task: Task, runs: list[Segment], as_progress: bool = False) -> kernel.Merger:
-    """Only neighbouring runs are merged with each other, which keeps ties in order."""
+    """Merge sorted runs, at most `FAN_IN` at a time.
+
+    Only neighbouring runs are merged with each other, which keeps equal keys in order.
+    """
 
     def read(run: Segment, counts: bool = False) -> Iterator[bytes]:
         for frame in shuffle.read_partition(run):
@@ -40,19 +43,22 @@ def merge(task: Task, runs: list[Segment], as_progress: bool = False) -> kernel.
 
 
 class Sorter:
-    """`refine`, if given, replaces each partition's sorted frames as they leave the buffer."""
+    """Sorts a task's pairs by partition and key, spilling to disk whenever its buffer fills.
+
+    `combine`, if given, replaces each partition's sorted frames as they leave the buffer.
+    """
 
     def __init__(
         self,
         task: Task,
         buffer: kernel.SortBuffer,
         partitions: int,
-        refine: Callable[[Frames], Frames] | None = None,
+        combine: Callable[[Frames], Frames] | None = None,
     ) -> None:
         self.buffer = buffer
         self._task = task
         self._partitions = partitions
-        self._refine = refine or (lambda frames: frames)
+        self._combine = combine or (lambda frames: frames)
         self._spills: list[Path] = []
         self._spilled_records = 0
 
@@ -66,7 +72,7 @@ class Sorter:
 
     def spill(self) -> int:
         self._spills.append(self._task.scratch_path())
-        partitions = map(self._refine, map(self.buffer.frames, range(self._partitions)))
+        partitions = map(self._combine, map(self.buffer.frames, range(self._partitions)))
         digest = shuffle.write_output(self._spills[-1], partitions)
         self._spilled_records += self.buffer.count
         self.buffer.clear()
@@ -74,7 +80,7 @@ class Sorter:
         return digest
 
     def merged(self, partition: int) -> kernel.Merger:
-        """One partition of all that was added. Nothing may be added afterwards."""
+        """Read one partition in sorted order. Nothing may be added afterwards."""
         if not self._spills:
             return kernel.Merger([(frame for _, frame in self.buffer.frames(partition))])
         if self.buffer.count:
@@ -82,7 +88,7 @@ class Sorter:
         return merge(self._task, [shuffle.find_partition(path, partition) for path in self._spills])
 
     def save(self, path: Path) -> int:
-        """Leave everything as one file, and return its digest."""
+        """Write all partitions to one file, and return its digest."""
         self._task.count("spills", len(self._spills))
         if self._spills:
             draft = self._task.scratch_path()

@@ -1,1 +1,1 @@
-"""A step is one map and reduce of a job. Each kind of job has its own class of step."""
+"""A step is one map phase and its reduce phase. Each kind of job has its own class of step."""

@@ -1,4 +1,4 @@
-"""One map and reduce of a job, with its options worked out."""
+"""The base class of steps, which works out a step's settings, formats and parameters."""
 
 import inspect
 import json
@@ -20,6 +20,8 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 class Step(ABC):
+    """One map phase and its optional reduce phase. `overrides` win over the job's own options."""
+
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         self.job = job
         declared = {name: getattr(job, name, None) for name in OPTION_NAMES}
@@ -64,7 +66,7 @@ class Step(ABC):
         return StepPlan(settings, shuffles, named.pop("", "never"), named, loop=self.loop)
 
     def check(self, input_names: list[str]) -> None:
-        """Raise now what every task would raise later."""
+        """Raise, while the job is being planned, the errors that every task would raise later."""
         for name in input_names:
             if type(found := self.format_of(name)).read is Format.read:
                 raise InvalidRequest(f"{name_of(found)} is not an input format")
@@ -72,7 +74,7 @@ class Step(ABC):
             raise InvalidRequest(f"{name_of(self.output_format)} is not an output format")
 
     def divide(self, task: Task, inputs: list[tuple[str, list[File]]]) -> list[Slice]:
-        """Each map's input, if its plan says that it `divides_itself`."""
+        """Choose each map's input. Only a step whose plan has `divides_itself` needs this."""
         raise NotImplementedError
 
     @abstractmethod
@@ -82,7 +84,7 @@ class Step(ABC):
     def map_to_output(self, task: Task, slices: list[Slice]) -> None: ...
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
-        """Needed, like `reduce`, if its plan says that it `shuffles`."""
+        """Map into a sorter. Only a step whose plan has `shuffles` needs this and `reduce`."""
         raise NotImplementedError
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
@@ -97,7 +99,7 @@ def _params(defaults: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _convert(name: str, value: Any, default: Any) -> Any:
-    """A string takes the type of the default."""
+    """Convert a parameter that was given as a string to the type of its default."""
     if not isinstance(value, str) or isinstance(default, str | None):
         return value
     kind = type(default)

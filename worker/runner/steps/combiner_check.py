@@ -1,4 +1,4 @@
-"""Finding a combiner that changes the answer, by regrouping real values."""
+"""Detects a combiner that changes the answer, by trying it on regroupings of real values."""
 
 import copy
 import math
@@ -16,16 +16,17 @@ from asyncmr.aggregate import Aggregate
 from asyncmr.jobs.job import Job
 
 _VALUES = 200
-_PATIENCE_S = 1.0
+_WAIT_S = 1.0
 
 
 def is_needed(job: Job) -> bool:
+    """Whether the job combines with code of its own, rather than with a built-in aggregate."""
     is_own = type(job.reduce).__module__ != Aggregate.__module__
     return bool(job.combine) or (isinstance(job.reduce, Aggregate) and is_own)
 
 
 def find_fault(job: Job, groups: Iterable[tuple[Any, Iterable[Any]]], keys: int) -> str | None:
-    """Try the first `keys` groups that have several values."""
+    """Describe the first fault in the first `keys` groups with several values, if any."""
     samples = ((key, list(islice(values, _VALUES))) for key, values in groups)
     plural = (sample for sample in samples if len(sample[1]) > 1)
     faults = (_fault_at(job, *sample) for sample in islice(plural, keys))
@@ -82,7 +83,7 @@ def _shown(result: Any) -> str:
 
 
 def _alike(a: Any, b: Any) -> bool:
-    """Equal, but for the rounding that adding floats in another order brings."""
+    """Whether two results are equal, allowing for floats that were added in another order."""
     if isinstance(a, float) and isinstance(b, float):
         return math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-9) or (math.isnan(a) and math.isnan(b))
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
@@ -96,7 +97,7 @@ def _alike(a: Any, b: Any) -> bool:
 
 @contextmanager
 def in_background(check: Callable[[], str | None], warnings: list[str]) -> Iterator[None]:
-    """The check runs in a fork, so that it cannot touch the job's state, counters or log."""
+    """Run the check in a forked child, where it cannot touch the job's state, counters or log."""
     reading, writing = os.pipe()
     sys.stdout.flush()
     if (pid := os.fork()) == 0:
@@ -109,7 +110,7 @@ def in_background(check: Callable[[], str | None], warnings: list[str]) -> Itera
     os.close(writing)
     try:
         yield
-        if select.select([reading], [], [], _PATIENCE_S)[0] and (fault := os.read(reading, 4096)):
+        if select.select([reading], [], [], _WAIT_S)[0] and (fault := os.read(reading, 4096)):
             warnings.append(fault.decode(errors="replace"))
     finally:
         os.close(reading)

@@ -1,4 +1,4 @@
-"""Laying a job, pipeline or loop out as a flat list of steps, each with its own options."""
+"""Turns a job, pipeline or loop into a flat list of steps, each with its own options."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,17 +14,19 @@ from asyncmr.jobs.streaming import StreamingJob
 from asyncmr.wire.tasks import LoopPlan
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.python_step import PythonStep
-from asyncmr.worker.runner.steps.streaming_step import LineStep
+from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 
 _READING = "input_format", "encoding", "delimiter", "record_delimiter", "skip_rows", "split_size"
 _WRITING = "output_format", "compression", "escape_formulas", "overwrite", "replication"
 
 
 @dataclass
-class _Part:
+class _Member:
+    """One job of a pipeline, with the options and the loop that apply to it."""
+
     job: Any
     options: dict[str, Any]
-    loop: object = None  # Shared by the parts that repeat together.
+    loop: object = None  # Shared by the members that repeat together.
     loop_plan: LoopPlan | None = None
 
     def option(self, name: str) -> Any:
@@ -32,35 +34,37 @@ class _Part:
 
 
 def steps_of(job: Any, overrides: dict[str, Any]) -> list[Step]:
-    parts = list(_flattened(job, overrides))
+    members = list(_flattened(job, overrides))
     # A loop's data is parsed once, and no round knows that it is the last until it has ended.
-    if parts[0].loop:
-        parts.insert(0, _copier("input", parts[0], _READING))
-    if parts[-1].loop:
-        parts.append(_copier("output", parts[-1], _WRITING))
-    for part in parts[1:]:
-        part.options |= dict.fromkeys(_READING) | {"input_format": Batches}
-    for part in parts[:-1]:
-        part.options |= dict.fromkeys(_WRITING) | {"output_format": Batches}
+    if members[0].loop:
+        members.insert(0, _copying_step("input", members[0], _READING))
+    if members[-1].loop:
+        members.append(_copying_step("output", members[-1], _WRITING))
+    for member in members[1:]:
+        member.options |= dict.fromkeys(_READING) | {"input_format": Batches}
+    for member in members[:-1]:
+        member.options |= dict.fromkeys(_WRITING) | {"output_format": Batches}
 
-    steps = [_step_of(part) for part in parts]
+    steps = [_step_of(member) for member in members]
     known = {name: None for step in steps for name in step.params}
     for name in {
-        name for part in parts for name in part.options.get("params") or {}
+        name for member in members for name in member.options.get("params") or {}
     } - known.keys():
         listed = ", ".join(known) or "none"
         raise InvalidRequest(f"the job declares no parameter {name!r}; it has: {listed}")
-    for step, part in zip(steps, parts, strict=True):
-        if part.loop_plan:
-            members = [index for index, other in enumerate(parts) if other.loop is part.loop]
-            step.loop = msgspec.structs.replace(part.loop_plan, first=members[0], last=members[-1])
+    for step, member in zip(steps, members, strict=True):
+        if member.loop_plan:
+            in_loop = [index for index, other in enumerate(members) if other.loop is member.loop]
+            step.loop = msgspec.structs.replace(
+                member.loop_plan, first=in_loop[0], last=in_loop[-1]
+            )
             _check_alignment(steps, step.loop)
     return steps
 
 
-def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Part]:
+def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Member]:
     if not isinstance(job, Pipeline):
-        yield _Part(job, dict(overrides))
+        yield _Member(job, dict(overrides))
         return
     params = (job.options.get("params") or {}) | (overrides.get("params") or {})
     shared, token = job.options | overrides | {"params": params}, object()
@@ -74,24 +78,25 @@ def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Part]:
         )
         if not (reduces or own.get("ordered")):
             own.pop("reducers", None)  # A map-only step stays one.
-        for part in _flattened(step, own):
+        for member in _flattened(step, own):
             if isinstance(job, Loop):
-                part.loop, part.loop_plan = token, job._plan
-            yield part
+                member.loop, member.loop_plan = token, job._plan
+            yield member
 
 
-def _copier(name: str, neighbour: _Part, taken: tuple[str, ...]) -> _Part:
+def _copying_step(name: str, neighbour: _Member, taken: tuple[str, ...]) -> _Member:
+    """A step that only copies pairs into or out of a loop, with some of its neighbour's options."""
     options = {option: neighbour.option(option) for option in (*taken, "queue", "max_bad_records")}
     if name == "output" and neighbour.options.pop("ordered", None):
         options["ordered"] = True
-    return _Part(Job, options | {"name": name})
+    return _Member(Job, options | {"name": name})
 
 
-def _step_of(part: _Part) -> Step:
-    if issubclass(class_of(part.job), Job):
-        return PythonStep(part.job, part.options)
-    if issubclass(class_of(part.job), StreamingJob):
-        return LineStep(part.job, part.options)
+def _step_of(member: _Member) -> Step:
+    if issubclass(class_of(member.job), Job):
+        return PythonStep(member.job, member.options)
+    if issubclass(class_of(member.job), StreamingJob):
+        return StreamingStep(member.job, member.options)
     raise InvalidRequest("a pipeline is an instance: write `job = asyncmr.Pipeline(First, Second)`")
 
 

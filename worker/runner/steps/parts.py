@@ -1,4 +1,4 @@
-"""Writing a task's pairs as its part file, or as one in each subdirectory that the job names."""
+"""Writes a task's pairs as its part file, or as one in each subdirectory that the job names."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -34,6 +34,7 @@ def write(task: Task, format_: Format, pairs: PairStream, folder: str = "") -> N
 
 
 def unify(format_: Format, schemas: list[bytes]) -> bytes:
+    """Find one schema for an output whose parts were written with several."""
     try:
         return format_._unify(schemas)
     except ValueError as error:
@@ -41,6 +42,7 @@ def unify(format_: Format, schemas: list[bytes]) -> bytes:
 
 
 def conform(task: Task, format_: Format, work: ConformWork) -> None:
+    """Rewrite parts with the schema that `unify` has found."""
     task.total_bytes = sum(piece.size for piece in work.slices)
     task.count("output_bytes", -task.total_bytes)  # The first versions are dropped.
     for piece, name in zip(work.slices, work.names, strict=True):
@@ -53,7 +55,7 @@ def conform(task: Task, format_: Format, work: ConformWork) -> None:
 def write_subdirectories(
     task: Task, format_: Format, pairs: PairStream, choose: Callable[[Any, Any], str]
 ) -> None:
-    """Pairs are sorted by name first, so one file is open at a time however many there are."""
+    """Write a part in each subdirectory. Pairs are sorted by it, so one file is open at a time."""
     folders: dict[str, str] = {}
 
     def placed() -> PairStream:

@@ -1,4 +1,4 @@
-"""Passing bytes through a program, without ever waiting on just one of its three pipes."""
+"""Runs a command as a filter. Its three pipes are polled together, so that none can deadlock."""
 
 import codecs
 import errno
@@ -24,10 +24,10 @@ _LINGER_S = 2.0
 _COUNTER = re.compile(rb"reporter:counter:([^,]*),([^,]*),\s*([-+]?[0-9]{1,18})\s*")
 
 
-def piped(
+def run_filter(
     task: Task, command: Command, environment: dict[str, str], chunks: Iterable[bytes]
 ) -> Iterator[bytes]:
-    """What the command prints. It need not read its input."""
+    """Feed `chunks` to the command, and yield what it prints. It need not read its input."""
     process, stderr = _start(task, command, environment), _Stderr(task)
     with process:
         try:
@@ -65,7 +65,7 @@ def _start(task: Task, command: Command, more: dict[str, str]) -> subprocess.Pop
             return spawn("/bin/sh", shutil.which(program) or program, *rest)
         if error.errno not in (errno.ENOENT, errno.EACCES, errno.E2BIG):
             raise
-        reason = _why_not(program) or error.strerror
+        reason = _why_it_cannot_run(program) or error.strerror
         raise TaskError(f"cannot run `{command.text}`: {reason}") from None
 
 
@@ -82,10 +82,10 @@ def _exchange(
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     # A child that it left may still print its part of the output, or hold the pipes for ever.
-    is_over, patience_s = False, _LINGER_S
+    is_over, linger_left_s = False, _LINGER_S
     while open_pipes and not is_over:
         has_exited, moved, since = process.poll() is not None, 0, time.monotonic()
-        is_over = has_exited and (out not in open_pipes or patience_s <= 0)
+        is_over = has_exited and (out not in open_pipes or linger_left_s <= 0)
         for pipe, _ in poll.poll(0 if is_over else 50):
             size = 0
             if pipe != feed:
@@ -109,7 +109,7 @@ def _exchange(
                     process.stdin.close()
         if 0 < moved < _TRICKLE_BYTES:
             time.sleep(0.001)  # Let the pipe fill, or each of its small writes would wake us.
-        patience_s -= has_exited * (time.monotonic() - since)
+        linger_left_s -= has_exited * (time.monotonic() - since)
     if out in open_pipes:
         task.warnings.append(
             f"a command left a child that still held its stdout after {_LINGER_S:g} s; "
@@ -119,7 +119,7 @@ def _exchange(
 
 
 class _Stderr:
-    """Counter and status lines are acted on, and the rest goes to the task's log."""
+    """Reads a command's stderr: applies its counter and status lines, and logs the rest."""
 
     def __init__(self, task: Task) -> None:
         self.partial = self.tail = b""
@@ -156,14 +156,19 @@ def _failure(command: Command, status: int, tail: bytes) -> str:
         how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
     # The shell names a missing program itself, but not what is wrong with a script.
     scripts = (word for word in command.text.split() if os.path.isfile(word))
-    if status in (2, 126, 127) and (reason := next(filter(None, map(_why_not, scripts)), None)):
+    if status in (2, 126, 127) and (
+        reason := next(filter(None, map(_why_it_cannot_run, scripts)), None)
+    ):
         how += f": {reason}"
     said = tail.decode(errors="replace").strip()
     return f"the command `{command.text}` {how}" + (said and f"\nits stderr ends:\n{said}")
 
 
-def _why_not(program: str) -> str | None:
-    """The system says only "not found", whether that is the script or its interpreter."""
+def _why_it_cannot_run(program: str) -> str | None:
+    """Explain why a program cannot run, if that can be told.
+
+    The system says only "not found", whether the script is missing or its interpreter.
+    """
     name = os.path.basename(program)
     path = program if os.path.isfile(program) else shutil.which(program)
     if path is None:

@@ -1,4 +1,4 @@
-"""Running one copy of any program, with its share of the input on stdin."""
+"""The step behind `asyncmr exec`, which runs copies of any program."""
 
 import shlex
 import sys
@@ -20,6 +20,8 @@ from asyncmr.worker.runner.task import Task
 
 
 class ProgramStep(Step):
+    """Runs one copy of a program in each task, with its share of the input on stdin."""
+
     def __init__(self, request: JobRequest) -> None:
         arguments = request.command or []
         self._command = Command(arguments, shlex.join(arguments))
@@ -50,7 +52,7 @@ class ProgramStep(Step):
             "ASYNCMR_COUNT": str(task.launch.tasks),
             "ASYNCMR_BLOCKS": str(listing),
         }
-        printed = pipes.piped(task, self._command, environment, self._input(task, slices))
+        printed = pipes.run_filter(task, self._command, environment, self._input(task, slices))
         if self._request.output:
             with task_files.create_part(task) as file:
                 file.writelines(printed)

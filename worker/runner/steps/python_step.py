@@ -1,4 +1,4 @@
-"""Running an `asyncmr.Job`."""
+"""The step that runs an `asyncmr.Job`."""
 
 import inspect
 from collections import deque
@@ -31,6 +31,8 @@ _CHECKED_TASKS, _CHECKED_PAIRS, _CHECKED_KEYS = 4, 5000, 10
 
 
 class PythonStep(Step):
+    """Calls a job's `map`, `combine` and `reduce`, on a fresh instance in each task."""
+
     uses_partition = True
 
     def has_reducer(self) -> bool:
@@ -75,7 +77,7 @@ class PythonStep(Step):
             )
 
     def instantiate(self, context: Context) -> Job:
-        """A fresh job for each task. Its `__init__` can already read `params` and `context`."""
+        """Make a fresh job for a task. Its `__init__` can already read `params` and `context`."""
         is_class = isinstance(self.job, type)
         job: Job = self.job.__new__(self.job) if is_class else deep_copy(self.job)
         # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
@@ -87,7 +89,7 @@ class PythonStep(Step):
             self.job.__init__(job)
         return job
 
-    def _begin(self, task: Task) -> Job:
+    def _set_up_job(self, task: Task) -> Job:
         def carried() -> Iterator[Records]:
             for piece in getattr(task.launch.work, "previous", []):
                 with task_files.open_source(task, piece) as source:
@@ -99,7 +101,7 @@ class PythonStep(Step):
         return job
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
-        job, settings = self._begin(task), self.settings
+        job, settings = self._set_up_job(task), self.settings
         combine = _combiner_of(job)
         memory = settings.memory // (2 if combine else 1)
         partition = job.partition if self.uses_partition else None
@@ -126,13 +128,13 @@ class PythonStep(Step):
         return sorter
 
     def map_to_output(self, task: Task, slices: list[Slice]) -> None:
-        job = self._begin(task)
+        job = self._set_up_job(task)
         self._write(task, job, self._mapped(task, job, slices))
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
-        job = self._begin(task)
+        job = self._set_up_job(task)
         groups = kernel.Groups(merger, self.settings.secondary_sort, keyed=job.reduce is None)
-        pairs = _running(task, job, "reduce", [(_reducer_of(job), groups)], self.keeps_keys)
+        pairs = _task_output(task, job, "reduce", [(_reducer_of(job), groups)], self.keeps_keys)
         self._write(task, job, pairs)
         task.heaviest = groups.heaviest
 
@@ -162,17 +164,17 @@ class PythonStep(Step):
             if rejects:
                 rejects.save()
 
-        return _running(task, job, "map", inputs())
+        return _task_output(task, job, "map", inputs())
 
 
-def _running(
+def _task_output(
     task: Task,
     job: Job,
     phase: str,
     work: Iterable[tuple[Function, Records]],
     same_key: bool = False,
 ) -> PairStream:
-    """The pairs of one whole task: of each function on its records, and then of `cleanup`."""
+    """All the pairs of a task: those of each function on its records, then those of `cleanup`."""
 
     def runs() -> Iterator[kernel.Applied]:
         counted = "map_input_records" if phase == "map" else "reduce_input_groups"
@@ -213,7 +215,7 @@ def _combiner_of(job: Job) -> Function | None:
 
 
 def _reducer_of(job: Job) -> Function:
-    """Without a `reduce`, it takes a group's pairs in place of its values."""
+    """The function to call on each group. Without a `reduce`, it passes the group's pairs on."""
     declared = job.reduce
     if isinstance(declared, Aggregate):
         return lambda key, states: ((key, declared.finish(declared.merge(states))),)

@@ -1,4 +1,4 @@
-"""Setting bad records aside, as far as `max_bad_records` allows."""
+"""Sets bad records aside, up to the job's `max_bad_records`."""
 
 import traceback
 from collections.abc import Callable, Iterable
@@ -18,6 +18,8 @@ _RECORD_CHARACTERS = 10_000
 
 
 class Rejects:
+    """Collects one task's bad records, and saves them as its share of the `_rejects` file."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self._spool = task.scratch_path()
@@ -40,7 +42,7 @@ class Rejects:
             file.write(b"\n")
 
     def guarded(self, function: Function) -> Function:
-        """`map`, but a record's pairs are held until it has given them all without an error."""
+        """Wrap `map`, so that a record on which it raises is set aside and yields no pairs."""
 
         def map_or_reject(key: Any, value: Any) -> list[Any]:
             try:
@@ -65,6 +67,7 @@ class Rejects:
 
 
 def _as_yielded(pair: Any) -> Any:
+    """Copy a mutable value, which the job may change while its pair is held back."""
     if type(pair) is tuple and len(pair) == 2 and type(pair[1]) not in _UNCHANGING:
         return pair[0], kernel.unpack_value(kernel.pack_value(pair[1]))
     return pair

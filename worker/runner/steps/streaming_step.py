@@ -1,4 +1,4 @@
-"""Running a `StreamingJob`: chunks of lines pass between pipes and the kernel as bytes."""
+"""The step that runs a `StreamingJob`."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -19,7 +19,9 @@ from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import Frames
 
 
-class LineStep(Step):
+class StreamingStep(Step):
+    """Pipes lines through a job's commands, and sorts them as bytes without decoding them."""
+
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         super().__init__(job, overrides)
         self._dialect: Dialect = (job() if isinstance(job, type) else job)._dialect()
@@ -51,10 +53,10 @@ class LineStep(Step):
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
         dialect, memory = self._dialect, self.settings.memory
-        refine = partial(self._combined, task) if dialect.combiner else None
-        capacity = memory * 3 // 4 if refine else memory
+        combine = partial(self._combined, task) if dialect.combiner else None
+        capacity = memory * 3 // 4 if combine else memory
         buffer = kernel.SortBuffer(capacity, partitions, dialect.partition, task.launch.boundaries)
-        sorter = Sorter(task, buffer, partitions, refine)
+        sorter = Sorter(task, buffer, partitions, combine)
         self._sort(sorter, self._mapped(task, slices), dialect.mapped)
         return sorter
 
@@ -65,7 +67,7 @@ class LineStep(Step):
         dialect = self._dialect
         chunks = parts.unless_empty(iter(partial(merger.take_lines, dialect.reducer_joiner), b""))
         reducer = dialect.reducer if chunks or dialect.reduces_nothing else None
-        reduced = self._through(task, reducer, chunks or ())
+        reduced = self._filtered(task, reducer, chunks or ())
         self._write(task, _counted(task, "reduce_output_records", reduced))
 
     def _sort(self, sorter: Sorter, chunks: Iterable[bytes], cut: Cut) -> None:
@@ -83,7 +85,7 @@ class LineStep(Step):
         if chunks is None:
             return ()
         sorter = Sorter(task, kernel.SortBuffer(self.settings.memory // 4, 1), 1)
-        self._sort(sorter, self._through(task, dialect.combiner, chunks), dialect.combined)
+        self._sort(sorter, self._filtered(task, dialect.combiner, chunks), dialect.combined)
         task.count("combine_input_records", merger.count)
         task.count("combine_output_records", sorter.count())
         return frames_of(sorter.merged(0))
@@ -91,7 +93,7 @@ class LineStep(Step):
     def _mapped(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
         """The mapper runs once for each slice, so that it can tell which file it reads."""
         mapper = self._dialect.mapper
-        runs = (self._through(task, mapper, self._input(task, piece), piece) for piece in slices)
+        runs = (self._filtered(task, mapper, self._input(task, piece), piece) for piece in slices)
         return _counted(task, "map_output_records", chain.from_iterable(runs))
 
     def _input(self, task: Task, piece: Slice) -> Iterator[bytes]:
@@ -106,7 +108,7 @@ class LineStep(Step):
                 task.count("map_input_records", count)
                 yield chunk
 
-    def _through(
+    def _filtered(
         self, task: Task, filter_: Filter, chunks: Iterable[bytes], piece: Slice | None = None
     ) -> Iterator[bytes]:
         task.counter_aliases = self._dialect.counter_aliases
@@ -116,7 +118,7 @@ class LineStep(Step):
             return filter_(chunks) if filter_ else iter(chunks)
         environment = {name: str(value) for name, value in self.params.items()}
         environment |= self._dialect.environment(task.context, piece)
-        printed = pipes.piped(task, filter_, environment, chunks)
+        printed = pipes.run_filter(task, filter_, environment, chunks)
         whole = lines.whole_lines(printed, f"the output of `{filter_.text}`")
         return (lines.ended_by_lf(chunk) for _, chunk in whole)
 
