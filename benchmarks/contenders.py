@@ -29,10 +29,10 @@ def timed(command, **options):
 
 
 @contextmanager
-def cluster(folder, workers=2):
+def cluster(folder, workers=2, program=ASYNCMR):
     """`asyncmr cluster` with one slot a worker, as a client of it."""
     flags = "--workers", str(workers), "--slots", "1", "--listen", "127.0.0.1:0"
-    command = [*ASYNCMR, "cluster", *flags, "--data-dir", folder, "--log-level", "error"]
+    command = [*program, "cluster", *flags, "--data-dir", folder, "--log-level", "error"]
     environment = os.environ | {"ASYNCMR_TOKEN": TOKEN}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
@@ -137,7 +137,7 @@ class Peer:
     name: str
     job: str
     source: str
-    clock: Literal["job", "job and closing", "process"] = "job"
+    clock: Literal["job", "process"] = "job"
 
     @property
     def label(self):
@@ -148,5 +148,4 @@ class Peer:
         command = [sys.executable, script, self.name.lower(), self.job, target]
         environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
         whole_s, said = timed([*command, *map(data.path_of, self.source.split())], env=environment)
-        job_s, closed_s = map(float, said.split()[-2:])
-        return {"job": job_s, "job and closing": closed_s, "process": whole_s}[self.clock]
+        return whole_s if self.clock == "process" else float(said.split()[-1])

@@ -45,13 +45,7 @@ COMPARISONS = [
     Comparison("group", Warm(jobs.Group, "events"), Peer("Spark", "group", "events"), 4),
     Comparison("group", Warm(jobs.Group, "events"), Peer("Hadoop", "group", "events"), 2.5),
     Comparison("sort", Warm("sort", "records"), Peer("Hadoop", "sort", "records"), 3),
-    Comparison("tiny", Warm(jobs.WordCount, "tiny"), Peer("Dask", "wordcount", "tiny"), 4),
-    Comparison(
-        "tiny",
-        Warm(jobs.WordCount, "tiny"),
-        Peer("Dask", "wordcount", "tiny", "job and closing"),
-        4,
-    ),
+    Comparison("tiny", Warm(jobs.WordCount, "tiny"), Peer("Dask", "wordcount", "tiny"), 1.25),
     Comparison(
         "tiny-cold", Cold("wordcount", "tiny"), Peer("Dask", "wordcount", "tiny", "process"), 4
     ),

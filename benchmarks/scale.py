@@ -13,7 +13,7 @@ import data
 import jobs
 import large
 import psutil
-from contenders import ASYNCMR, TOKEN, cluster, timed
+from contenders import TOKEN, cluster
 
 import asyncmr
 
@@ -66,10 +66,6 @@ def tasks(folder):
         counted = result.counters["job"]
         yield f"{counted['maps']:,} maps by {counted['reduces']} reducers: {seconds:.1f} s"
 
-        client.write("/empty", "\n" * 3000)
-        seconds, result = seconds_of(client.run, "wordcount", "/empty", split_size=1, reducers=0)
-        yield f"empty tasks: {result.counters['job']['maps'] / seconds:.0f} a second"
-
 
 def locality(folder):
     with cluster(folder, workers=8) as client:
@@ -83,12 +79,11 @@ def small_files(folder):
     for number in range(10_000):
         (folder / "in" / str(number)).write_text("word " * 200)
     with cluster(folder / "cluster") as client:
-        command = [*ASYNCMR, "fs", "put", folder / "in", "/in", "--url", client.url]
-        put_s, _ = timed(command, env={"ASYNCMR_TOKEN": TOKEN})
+        client.upload(folder / "in", "/in")
         job_s, result = seconds_of(client.run, "wordcount", "/in")
         assert dict(result) == {"word": 2_000_000}
         maps = result.counters["job"]["maps"]
-        yield f"10,000 files of 1 KB: put {put_s:.1f} s, job {job_s:.1f} s in {maps} maps"
+        yield f"10,000 files of 1 KB: a job takes {job_s:.1f} s in {maps} maps"
 
 
 def scheduler(folder):

@@ -35,6 +35,7 @@ log = logging.getLogger("asyncmr")
 
 _RUNNER_ROUTES = "read_chunk", "shuffle", "output", "locate"
 _DISK_THREADS = 32
+_CHECKPOINT_S = 5.0
 
 
 class Worker:
@@ -226,6 +227,7 @@ class Worker:
             replica_scanner.scan_for_ever(self._store, self._config.scan_bytes_per_s)
         )
         self._background.every(0.5, self._look_after_disks)
+        self._background.every(_CHECKPOINT_S, self._store.checkpoint)
         self._background.every(5, self._expire_logs)
 
     async def joined(self) -> None:
@@ -237,6 +239,7 @@ class Worker:
     async def close(self) -> None:
         await self._background.close()
         await self._supervisor.close()
+        await self._store.close()
         self._write_generation()
 
 

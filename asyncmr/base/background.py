@@ -77,6 +77,8 @@ class Signal:
         self._changed.clear()
 
     async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
+        if condition():
+            return True
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():

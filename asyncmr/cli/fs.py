@@ -86,15 +86,17 @@ def put(
     token_file: TokenFile = None,
 ) -> None:
     """Upload files or directories, to PATH or into it if it is a directory."""
-    from asyncmr.client.transfers import local_tree
+    from asyncmr.client.trees import local_tree
 
     with connect(url, token_file) as client:
         goes_inside = len(sources) > 1 or _is_directory(client, target)
         for source in sources:
             is_stdin = str(source) == "-"
             name = source.resolve().name if source.name in ("", "..") else source.name
-            files = local_tree(source)[0] if source.is_dir() else [source]
-            total = None if is_stdin else sum(file.stat().st_size for file in files)
+            if source.is_dir():
+                total: int | None = sum(file.size or 0 for file in local_tree(source)[0])
+            else:
+                total = None if is_stdin else source.stat().st_size
             with progress.transfer(str(source), total) as advance:
                 client.upload(
                     _own_stdin() if is_stdin else source,

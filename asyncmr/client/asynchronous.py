@@ -17,7 +17,7 @@ import msgspec
 
 from asyncmr.base import durable, errors, paths
 from asyncmr.base.units import parse_size
-from asyncmr.client import transfers
+from asyncmr.client import transfers, trees
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.client.sources import OnBytes
@@ -156,19 +156,12 @@ class AsyncClient:
             await transfers.put(self._connection, source, path, query, on_bytes)
             return
         top = Path(source)
-        if path.endswith("/") and not top.is_dir():
-            path += top.name
-
-        async def put(file: Path) -> None:
-            with file.open("rb") as opened:
-                target = join(path, file.relative_to(top))
-                await transfers.put(self._connection, opened, target, query, on_bytes)
-
-        files, empty = (
-            await asyncio.to_thread(transfers.local_tree, top) if top.is_dir() else ([top], [])
-        )
-        await transfers.each(files, put)
-        await transfers.each(empty, lambda folder: self.mkdir(join(path, folder.relative_to(top))))
+        if top.is_dir():
+            await trees.upload(self._connection, top, path, query, on_bytes)
+            return
+        with top.open("rb") as file:
+            target = path + top.name if path.endswith("/") else path
+            await transfers.put(self._connection, file, target, query, on_bytes)
 
     async def write(self, /, path: PathLike, data: bytes | str, **options: Any) -> None:
         """Store bytes, or text as UTF-8. Takes the options of `upload`."""
@@ -214,15 +207,12 @@ class AsyncClient:
             return
         Path(target).mkdir(parents=True, exist_ok=True)
         entries = await self.ls(path)
-
-        async def copy(entry: api.Entry) -> None:
-            inner, local = join(path, entry.name), Path(target, entry.name)
-            await self.download(inner, local, merge=entry.type == "file", on_bytes=on_bytes)
-
-        await transfers.each((entry for entry in entries if entry.type == "file"), copy)
+        files = [trees.Listed(entry.name, entry.size) for entry in entries if entry.type == "file"]
+        await trees.download_files(self._connection, os.fspath(path), files, Path(target), on_bytes)
         for entry in entries:
             if entry.type == "directory":
-                await copy(entry)
+                inner, local = join(path, entry.name), Path(target, entry.name)
+                await self.download(inner, local, merge=False, on_bytes=on_bytes)
 
     async def stat(self, path: PathLike) -> api.FileStatus | api.DirectoryStatus:
         """A file's status, or a directory's with its first page of entries."""

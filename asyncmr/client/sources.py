@@ -13,6 +13,7 @@ from asyncmr.base.background import in_daemon_thread
 from asyncmr.base.units import format_size
 from asyncmr.storage.blocks import checksums
 from asyncmr.storage.blocks.checksums import Read, RunningChecksum
+from asyncmr.wire import protocol
 
 OnBytes = Callable[[int], None]
 _FRAME_BYTES = limits.MIB
@@ -64,7 +65,8 @@ class UploadSource:
             nonlocal position
             try:
                 in_thread = in_daemon_thread if self._start is None else asyncio.to_thread
-                data = await in_thread(partial(self._read_at, position, size))
+                reading = partial(self._read_at, position, size)
+                data = reading() if isinstance(self._file, io.BytesIO) else await in_thread(reading)
                 position += len(data)
                 if position > self._reported:
                     self._on_bytes(position - self._reported)
@@ -76,6 +78,12 @@ class UploadSource:
             return data
 
         return read
+
+    async def framed_if_small(self) -> bytes | None:
+        if self.size is None or self.size > protocol.SMALL_BYTES:
+            return None
+        data = await self.reader()(protocol.SMALL_BYTES + 1)
+        return checksums.framed(data) if len(data) <= protocol.SMALL_BYTES else None
 
     async def frames(self) -> AsyncIterator[bytes]:
         """The body of one try."""

@@ -4,20 +4,17 @@ import asyncio
 import os
 import shutil
 import warnings
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from asyncmr.base import errors
-from asyncmr.base.background import cancel
 from asyncmr.client import direct
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.sources import OnBytes, UploadSource
 from asyncmr.wire import api, protocol, web
-
-_PARALLEL_FILES = 32
 
 
 async def put(
@@ -30,8 +27,15 @@ async def put(
             uploaded = await direct.put(connection, path, query, headers, source)
     if not uploaded:
         target, framed = route("files", path), query | {"framed": True}
-        async with connection.open("PUT", target, framed, source.frames, headers) as response:
+        # A body of known length lets the coordinator store a small file in a batch with others.
+        whole = await source.framed_if_small()
+        body = source.frames if whole is None else lambda: whole
+        async with connection.open("PUT", target, framed, body, headers) as response:
             uploaded = await connection.decode(response, api.Uploaded)
+    warn_of(uploaded)
+
+
+def warn_of(uploaded: api.Uploaded) -> None:
     for warning in uploaded.warnings:
         warnings.warn(warning, RuntimeWarning, stacklevel=1)
 
@@ -99,51 +103,33 @@ async def get(
 
 
 async def save(pieces: AsyncGenerator[bytes], target: Path, on_bytes: OnBytes) -> None:
-    """The target appears whole or not at all."""
-    is_special = target.exists() and not target.is_file()  # Such as a pipe behind /dev/stdout.
-    target = target if is_special else target.resolve()
-    draft = target if is_special else target.with_name(f".asyncmr-{os.urandom(4).hex()}.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(os.fspath(target)) as file:
+        async with aclosing(pieces):
+            async for data in pieces:
+                await asyncio.to_thread(file.write, data)
+                on_bytes(len(data))
+
+
+@contextmanager
+def replacing(target: str) -> Iterator[IO[bytes]]:
+    """Open a local file for writing, so that it appears whole or not at all."""
+    is_there = os.path.lexists(target)
+    if is_there and os.path.exists(target) and not os.path.isfile(target):
+        with open(target, "wb") as file:  # Such as a pipe behind /dev/stdout.
+            yield file
+        return
+    if is_there:
+        target = os.path.realpath(target)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+    draft = os.path.join(os.path.dirname(target), f".asyncmr-{os.urandom(4).hex()}.partial")
     try:
-        with draft.open("wb") as file:
-            if target.is_file():
+        with open(draft, "wb") as file:
+            if is_there and os.path.isfile(target):
                 shutil.copymode(target, draft)
-            async with aclosing(pieces):
-                async for data in pieces:
-                    await asyncio.to_thread(file.write, data)
-                    on_bytes(len(data))
-        draft.replace(target)
-    finally:
-        if not is_special:
-            draft.unlink(missing_ok=True)
-
-
-def local_tree(top: Path) -> tuple[list[Path], list[Path]]:
-    """The files under a directory, and the empty directories."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    files, empty = [], []
-    for folder, folders, names in os.walk(top, onerror=fail, followlinks=True):
-        files += [Path(folder, name) for name in sorted(names)]
-        if not folders and not names:
-            empty.append(Path(folder))
-    return files, empty
-
-
-async def each(
-    items: Iterable[web.Message], action: Callable[[web.Message], Awaitable[object]]
-) -> None:
-    """Act on several items at a time. The first error stops the rest."""
-    waiting = iter(items)
-
-    async def work() -> None:
-        for item in waiting:
-            await action(item)
-
-    tasks = [asyncio.create_task(work()) for _ in range(_PARALLEL_FILES)]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        await cancel(*tasks)
+            yield file
+        os.replace(draft, target)
+    except BaseException:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+        raise

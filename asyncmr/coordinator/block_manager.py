@@ -9,16 +9,27 @@ from urllib.parse import urlsplit
 
 from asyncmr.base import errors
 from asyncmr.base.background import Background
+from asyncmr.base.batching import Batcher
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.storage.blocks.peers import Peers
+from asyncmr.storage.blocks.writer import Writer
 from asyncmr.storage.metadata import block_references, namespace
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.storage.replication import placement, repair
 from asyncmr.storage.replication.replica_map import Node, ReplicaMap
 from asyncmr.wire import protocol
 from asyncmr.wire.api import Health
-from asyncmr.wire.protocol import Allocate, Allocation, Generation, Heartbeat, Hello, Peer, Replicas
+from asyncmr.wire.protocol import (
+    Allocate,
+    Allocation,
+    Generation,
+    Heartbeat,
+    Hello,
+    Peer,
+    Replicas,
+    SmallBlock,
+)
 from asyncmr.wire.tasks import Block
 
 log = logging.getLogger("asyncmr")
@@ -26,6 +37,7 @@ log = logging.getLogger("asyncmr")
 LEAST_COPIES = 2
 _LISTED_FILES = 1000
 _REPORT_LAG_S = 5
+_SLOW_BATCH_S = 0.02  # A batch that takes longer may be waiting for a stalled worker.
 ONE_COPY = (
     "data is being stored with only one copy, since the other workers are dead. It is copied once "
     "a worker joins; to refuse such writes, start the coordinator with --min-copies 2"
@@ -54,6 +66,7 @@ class BlockManager:
         self._members = members
         self._min_copies = config.min_copies
         self._runs: dict[str, int] = {}
+        self._small_writes: dict[int, Batcher[SmallBlock, str | None]] = {}  # By replication.
         self._background = Background()
 
     async def load(self) -> None:
@@ -175,6 +188,27 @@ class BlockManager:
         warning = ONE_COPY if live < min(needed, self.map.enrolled_nodes) else None
         return Allocation(block, self._peers_of(targets), replication, min(needed, live), warning)
 
+    async def write_small(self, blocks: list[SmallBlock], replication: int) -> str | None:
+        """Store allocated blocks, in a batch with those of other requests. Returns any warning."""
+        if replication not in self._small_writes:
+            write = partial(self._write_batch, replication)
+            self._small_writes[replication] = Batcher(write, protocol.BATCH_BYTES, _SLOW_BATCH_S)
+        size = sum(block.wire_bytes for block in blocks)
+        return await self._small_writes[replication].add(blocks, size)
+
+    async def _write_batch(self, replication: int, blocks: list[SmallBlock]) -> str | None:
+        warning = None
+
+        async def place(wanted: Allocate) -> Allocation:
+            nonlocal warning
+            allocation = await self.allocate(wanted, "", replication)
+            warning = allocation.warning
+            return allocation
+
+        holders = await Writer(self.peers, place, protocol.SMALL_BYTES).write_small(blocks)
+        await self.await_reports({block.id: holders for block in blocks})
+        return warning
+
     def _peers_of(self, nodes: list[Node]) -> list[Peer]:
         return [self._members.by_name[node.name].peer for node in nodes]
 
@@ -229,6 +263,8 @@ class BlockManager:
         self._perform(self.repair.purge())
 
     async def close(self) -> None:
+        for batcher in self._small_writes.values():
+            await batcher.close()
         await self._background.close()
 
 

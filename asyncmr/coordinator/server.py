@@ -16,7 +16,7 @@ from asyncmr.coordinator.routes import (
     openapi,
     page_routes,
 )
-from asyncmr.coordinator.routes.files import direct_routes, file_routes, webhdfs
+from asyncmr.coordinator.routes.files import batch_routes, direct_routes, file_routes, webhdfs
 from asyncmr.coordinator.routes.routing import ANY_PATH, Call
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
@@ -55,7 +55,7 @@ def application(coordinator: Coordinator) -> http.Application:
         return await webhdfs.handle(Call(coordinator, request))
 
     app = web.application(guard, coordinator.database.cluster, coordinator.config.client_timeout_s)
-    for module in *_PUBLIC, page_routes, direct_routes, internal_routes:
+    for module in *_PUBLIC, page_routes, batch_routes, direct_routes, internal_routes:
         module.routes.install(app, coordinator)
     app.router.add_get("/openapi.json", describe)
     for method in "GET", "PUT", "POST", "DELETE":

@@ -8,10 +8,15 @@ from asyncmr.wire.tasks import Block, File, JobSpec, Outcome, Progress, Work
 
 VERSION = 2
 VERSION_HEADER = "Asyncmr-Protocol"
+OTHER_PROTOCOL = "other_protocol"  # The code of the error for a client of another version.
 CHECKSUM_HEADER = "Asyncmr-Checksum"
 IDENTITY_HEADER = "Asyncmr-Identity"
 JOIN_HEADER = "Asyncmr-Join"  # What a stream of joined files has ended in so far.
 DIRECT_BYTES = 4 << 20  # From this size, a client moves blocks itself if it can.
+SMALL_BYTES = 64 << 10  # Files and blocks up to this size are moved and synced in batches.
+BATCH_BYTES = 1 << 20  # A batch is closed once it has this much.
+BATCH_FILES = 256
+BATCH_BODY_BYTES = 8 << 20  # Two batches that were merged, with their names, stay far below this.
 
 
 class Peer(Struct, frozen=True, array_like=True):
@@ -43,6 +48,18 @@ class Checksum(Struct, frozen=True, array_like=True):
 
     size: int
     xxh3: int
+
+
+class SmallBlock(Struct, array_like=True):
+    """A whole block of at most `SMALL_BYTES`, with the checksum of its only chunk."""
+
+    id: str
+    data: bytes
+    checksum: int
+
+    @property
+    def wire_bytes(self) -> int:
+        return len(self.data) + 64
 
 
 class MapOutputs(Struct, array_like=True):

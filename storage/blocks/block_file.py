@@ -29,8 +29,8 @@ def is_block_id(name: str) -> bool:
     return bool(re.fullmatch(BLOCK_ID, name))
 
 
-def path_in(data_directory: Path, name: str) -> Path:
-    return data_directory / "blocks" / name[:2] / name
+def path_in(data_directory: str | Path, name: str) -> str:
+    return f"{data_directory}/blocks/{name[:2]}/{name}"  # A `Path` costs more than a small read.
 
 
 def chunk_count(size_bytes: int) -> int:
@@ -50,20 +50,21 @@ def footer(checksums: list[int], size_bytes: int) -> bytes:
     return struct.pack(f">{len(checksums)}Q", *checksums) + _TAIL.pack(size_bytes, _MARK)
 
 
-def read_chunk(path: Path, index: int) -> tuple[bytes, int, int]:
+def read_chunk(path: str | Path, index: int) -> tuple[bytes, int, int]:
     """A verified chunk, its checksum, and the size of the block."""
+    block = os.path.basename(path)
     descriptor = os.open(path, os.O_RDONLY)
     try:
         tail_at = max(0, os.fstat(descriptor).st_size - _TAIL.size)
         size, mark = _TAIL.unpack(os.pread(descriptor, _TAIL.size, tail_at).ljust(_TAIL.size))
         if mark != _MARK or size + 8 * chunk_count(size) != tail_at:
-            raise Damaged(f"block {path.name} is cut short or has lost its footer")
+            raise Damaged(f"block {block} is cut short or has lost its footer")
         start = index * CHUNK_BYTES
         if not 0 <= start < size:
-            raise IndexError(f"block {path.name} has no chunk {index}")
+            raise IndexError(f"block {block} has no chunk {index}")
         data = os.pread(descriptor, min(CHUNK_BYTES, size - start), start)
         expected = int.from_bytes(os.pread(descriptor, 8, size + 8 * index))
     finally:
         os.close(descriptor)
-    check(path.name, index, data, expected)
+    check(block, index, data, expected)
     return data, expected, size

@@ -1,7 +1,8 @@
 """The replicas on one worker's disks.
 
 The index changes only on the event loop, and every change is reported in order. Disk calls run
-in threads. A write becomes a replica once it is synced, renamed, and its directory is synced.
+in threads. A large block becomes a replica once its draft is synced and renamed, and its directory
+is synced. A small one does once it is synced in the disk's journal.
 """
 
 import asyncio
@@ -18,11 +19,13 @@ from itertools import count
 from pathlib import Path
 
 from asyncmr.base import durable
+from asyncmr.base.batching import Batcher
 from asyncmr.base.errors import DataLost, Error, InvalidRequest, NoSpace, NotFound, Unavailable
 from asyncmr.storage.blocks import block_file
 from asyncmr.storage.blocks.block_file import CHUNK_BYTES, DAMAGED, PARTIAL
+from asyncmr.storage.blocks.journal import Journal
 from asyncmr.storage.data_directory import DataDirectory
-from asyncmr.wire.protocol import Replicas
+from asyncmr.wire.protocol import BATCH_BYTES, SMALL_BYTES, Replicas, SmallBlock
 
 log = logging.getLogger("asyncmr")
 
@@ -34,12 +37,13 @@ _STALLED_WRITE_S = 2.0
 @dataclass(eq=False)
 class Disk:
     directory: DataDirectory
+    journal: Journal
     free_bytes: int = 0
     capacity_bytes: int = 0
     failure: str | None = None
 
     def path(self, name: str) -> Path:
-        return block_file.path_in(self.directory.path, name)
+        return Path(block_file.path_in(self.directory.path, name))
 
     def measure(self) -> None:
         self.directory.identity_path.stat()  # An unmounted disk leaves an empty directory.
@@ -59,7 +63,7 @@ class BlockStore:
     def __init__(
         self, directories: list[DataDirectory], report: Callable[[Replicas], None]
     ) -> None:
-        self.disks = [Disk(directory) for directory in directories]
+        self.disks = [Disk(directory, Journal(directory.path)) for directory in directories]
         self.replicas: dict[str, Disk] = {}
         self._damaged: dict[str, Disk] = {}
         self._writes: dict[str, _Write] = {}
@@ -67,11 +71,13 @@ class BlockStore:
         self._report = report
         self._turn = 0
         self._draft_numbers = count()
+        self._small_writes = Batcher(self._write_batch, 4 * BATCH_BYTES)
 
     def load(self) -> None:
         """Find what the disks hold. Blocks, so it runs before serving."""
         for disk in self.disks:
             durable.make_directories(disk.directory.path / "blocks")
+            disk.journal.recover()
             disk.measure()
             for path in disk.directory.path.glob("blocks/*/*"):
                 if block_file.is_block_id(path.name):
@@ -100,6 +106,13 @@ class BlockStore:
             except OSError as error:
                 self._blame(disk, error)
 
+    async def checkpoint(self) -> None:
+        for disk in self.working_disks():
+            try:
+                await asyncio.to_thread(disk.journal.checkpoint)
+            except OSError as error:
+                self._blame(disk, error)
+
     def _blame(self, disk: Disk, error: OSError) -> Error:
         if error.errno in NoSpace.ERRNOS:
             disk.free_bytes = 0
@@ -120,6 +133,9 @@ class BlockStore:
 
         Chunks may come in any order and more than once, but the seal comes last.
         """
+        if seal == len(data) <= SMALL_BYTES:
+            await self.write_small([SmallBlock(block, data, checksum)])
+            return
         if removal := self._removals.get(block):
             await asyncio.shield(removal)
         if block in self.replicas:
@@ -148,6 +164,23 @@ class BlockStore:
             if self._writes.get(block) is not write:
                 await asyncio.to_thread(_remove, [write.draft])
 
+    async def write_small(self, blocks: list[SmallBlock]) -> None:
+        """Make whole blocks durable, with one sync for all that arrive at about the same time."""
+        await self._small_writes.add(blocks, sum(block.wire_bytes for block in blocks))
+
+    async def _write_batch(self, blocks: list[SmallBlock]) -> None:
+        for block in blocks:
+            if removal := self._removals.get(block.id):
+                await asyncio.shield(removal)
+        if new := {block.id: block for block in blocks if block.id not in self.replicas}:
+            disk = self.next_disk(2 * sum(block.wire_bytes for block in new.values()))
+            try:
+                await asyncio.to_thread(disk.journal.store, list(new.values()))
+            except OSError as error:
+                raise self._blame(disk, error) from None
+            self.replicas |= dict.fromkeys(new, disk)
+        self._report(Replicas(stored=[block.id for block in blocks if block.id in self.replicas]))
+
     def _begin_seal(self, block: str, write: _Write, size_bytes: int) -> asyncio.Future[None]:
         if self._writes.get(block) is not write:
             raise _abandoned(block)
@@ -162,6 +195,7 @@ class BlockStore:
         def complete() -> None:
             _write_at(write.draft, size_bytes, footer)
             durable.rename(write.draft, write.disk.path(block))
+            durable.sync(write.draft.parent.parent)  # The draft's directory may be new.
 
         await asyncio.to_thread(complete)
         del self._writes[block]
@@ -186,6 +220,20 @@ class BlockStore:
                 self._damaged[block + DAMAGED] = disk
                 self._clear_away([block], partial(_set_aside, disk.path(block)))
             raise DataLost(f"the replica is bad: {error}") from None
+
+    async def read_small(self, blocks: list[str]) -> list[SmallBlock]:
+        """Those that can be read. Asked for again through `read`, the others give their reason."""
+
+        def read_all(disks: dict[str, Disk]) -> list[SmallBlock]:
+            found = []
+            for block, disk in disks.items():
+                with suppress(block_file.Damaged, OSError):
+                    path = block_file.path_in(disk.directory.path, block)
+                    found.append(SmallBlock(block, *block_file.read_chunk(path, 0)[:2]))
+            return found
+
+        disks = {block: self.replicas[block] for block in blocks if block in self.replicas}
+        return await asyncio.to_thread(read_all, disks)
 
     def leftovers(self) -> list[str]:
         """Files that only the coordinator can judge."""
@@ -220,11 +268,12 @@ class BlockStore:
         if gone := list(filter(block_file.is_block_id, names)):
             self._report(Replicas(gone=gone))
 
+    async def close(self) -> None:
+        await self._small_writes.close()
+
 
 def _write_at(path: Path, offset: int, data: bytes) -> None:
-    if not path.parent.is_dir():
-        path.parent.mkdir(exist_ok=True)
-        durable.sync(path.parent.parent)
+    path.parent.mkdir(exist_ok=True)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.seek(offset)
         file.write(data)

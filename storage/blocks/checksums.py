@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 
 import xxhash
 
-from asyncmr.base.errors import InvalidRequest
+from asyncmr.base.errors import Conflict, InvalidRequest
 from asyncmr.wire.protocol import Checksum
 
 # Gives fewer bytes than it is asked for only at the end.
@@ -34,6 +34,24 @@ class RunningChecksum:
 
     def result(self) -> Checksum:
         return Checksum(self.size, self._hash.intdigest())
+
+
+def of(data: bytes) -> Checksum:
+    return Checksum(len(data), xxhash.xxh3_64_intdigest(data))
+
+
+def check_whole(path: str, source: Checksum | None, arrived: Checksum, stored_bytes: int) -> None:
+    """`source` is what the sender says that it read, if it says."""
+    source = source or arrived
+    if source != arrived or source.size != stored_bytes:
+        raise Conflict(
+            f"{path} was not stored: the {stored_bytes:,} bytes that arrived are not the "
+            f"{source.size:,} that were read at the source. Did the file change meanwhile?"
+        )
+
+
+def framed(data: bytes) -> bytes:
+    return frame(data) + last_frame(of(data))
 
 
 def frame(data: bytes) -> bytes:

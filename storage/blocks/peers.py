@@ -15,7 +15,7 @@ import msgspec
 from asyncmr.base import errors
 from asyncmr.storage.blocks import block_file
 from asyncmr.wire import web
-from asyncmr.wire.protocol import CHECKSUM_HEADER, Peer, Stored
+from asyncmr.wire.protocol import CHECKSUM_HEADER, Peer, SmallBlock, Stored
 
 CHUNKS_IN_FLIGHT = 24
 # A worker that is alive but never finishes, such as one with a hung disk.
@@ -34,6 +34,14 @@ class Chunk:
 
 def failure(error: BaseException) -> errors.Error:
     return error if isinstance(error, errors.Error) else errors.Unavailable(errors.describe(error))
+
+
+async def _in_time(storing: Awaitable[Stored | errors.Error]) -> Stored | errors.Error:
+    try:
+        async with asyncio.timeout(_CHUNK_DEADLINE_S):
+            return await storing
+    except TimeoutError as error:
+        return failure(error)
 
 
 class Peers:
@@ -69,15 +77,39 @@ class Peers:
             raise failure(error) from None
         return data
 
+    async def read_small(self, peer: Peer, blocks: list[str]) -> dict[str, bytes]:
+        """Leaves out the blocks of which the worker has no good replica."""
+        url = f"{peer.url}/internal/blocks/read"
+        try:
+            body, _ = await self._call("POST", url, data=msgspec.json.encode(blocks))
+            found = msgspec.msgpack.decode(body, type=list[SmallBlock])
+            for block in found:
+                block_file.check(block.id, 0, block.data, block.checksum)
+        except (*web.NETWORK_ERRORS, block_file.Damaged, msgspec.DecodeError) as error:
+            raise failure(error) from None
+        return {block.id: block.data for block in found}
+
+    async def send_small(self, blocks: list[SmallBlock], targets: list[Peer]) -> Stored:
+        """Give the blocks to all targets at once: for so few bytes, a chain only adds time."""
+        body, stored = msgspec.msgpack.encode(blocks), Stored()
+
+        async def send_to(peer: Peer) -> None:
+            url = f"{peer.url}/internal/blocks"
+            answer = await _in_time(self._ask("PUT", url, params={"name": peer.name}, data=body))
+            if isinstance(answer, Stored):
+                stored.holders += answer.holders
+                stored.errors |= answer.errors
+            else:
+                stored.errors[peer.name] = web.info(answer)
+
+        await asyncio.gather(*map(send_to, targets))
+        return stored
+
     async def send(self, chunk: Chunk, chain: list[Peer]) -> Stored:
         """Give a chunk to the first worker that takes it, which passes it down the chain."""
         stored = Stored()
         for position, head in enumerate(chain):
-            try:
-                async with asyncio.timeout(_CHUNK_DEADLINE_S):
-                    answer = await self._hand_over(chunk, head, chain[position + 1 :])
-            except TimeoutError as error:
-                answer = failure(error)
+            answer = await _in_time(self._hand_over(chunk, head, chain[position + 1 :]))
             if isinstance(answer, Stored):
                 return Stored(answer.holders, stored.errors | answer.errors)
             stored.errors[head.name] = web.info(answer)

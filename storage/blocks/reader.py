@@ -50,6 +50,28 @@ class Reader:
             self._peers.transfers -= 1
             await cancel(*ahead)
 
+    async def read_small(self, files: list[File]) -> list[bytes]:
+        """The contents of small files, with one request to each worker that is needed."""
+        by_peer: dict[Peer, list[str]] = {}
+        for block in (block for file in files for block in file.blocks):
+            if peers := await self._locate(block):
+                peer = next((peer for peer in peers if peer in by_peer), peers[0])
+                by_peer.setdefault(peer, []).append(block.id)
+        found: dict[str, bytes] = {}
+
+        async def ask(peer: Peer) -> None:
+            try:
+                found.update(await self._peers.read_small(peer, by_peer[peer]))
+            except Error:
+                self._suspects.add(peer.name)
+
+        await asyncio.gather(*map(ask, by_peer))
+        for file in files:
+            for block in file.blocks:
+                if block.id not in found:
+                    found[block.id] = await self._fetch(file.path, block, 0, slice(None))
+        return [b"".join(found[block.id] for block in file.blocks) for file in files]
+
     async def _fetch(self, path: str, block: Block, index: int, wanted: slice) -> bytes:
         failures: dict[Peer, Error] = {}
         # Locations are asked for again after each failure, since replicas move.

@@ -15,7 +15,7 @@ from asyncmr.storage.blocks.block_file import CHUNK_BYTES
 from asyncmr.storage.blocks.checksums import Read, RunningChecksum
 from asyncmr.storage.blocks.peers import Chunk, Peers
 from asyncmr.wire.api import ErrorInfo
-from asyncmr.wire.protocol import Allocate, Allocation, Peer, Wrote
+from asyncmr.wire.protocol import Allocate, Allocation, Peer, SmallBlock, Wrote
 from asyncmr.wire.tasks import Block
 
 Allocator = Callable[[Allocate], Awaitable[Allocation]]
@@ -57,6 +57,21 @@ class Writer:
             self._peers.transfers -= 1
             await cancel(*self._window)
         return Wrote(blocks, self._holders, self._checksum.result())
+
+    async def write_small(self, blocks: list[SmallBlock]) -> list[str]:
+        """Store blocks that already have their ids, all on the same workers. Returns those."""
+        size = sum(len(block.data) for block in blocks)
+        batch = _OpenBlock(Allocation(blocks[0].id, [], replication=0, least_copies=1))
+        while len(batch.chain) < batch.least_copies:
+            targets = await self._more_peers(batch, size)
+            if len(batch.chain) >= batch.least_copies:
+                break  # The cluster has shrunk.
+            if not targets:
+                raise self._failure()
+            stored = await self._peers.send_small(blocks, targets)
+            self._dropped |= stored.errors
+            batch.chain += [peer for peer in targets if peer.name in stored.holders]
+        return [peer.name for peer in batch.chain]
 
     async def _write_block(self, read: Read, size_hint: int) -> Block | None:
         block: _OpenBlock | None = None

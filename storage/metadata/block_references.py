@@ -9,12 +9,17 @@ from asyncmr.wire.tasks import Block
 
 
 def allocate(tx: Transaction, owner: str, replication: int) -> str:
-    """A new block. It is on record before its first byte, so an abandoned one can be buried."""
-    block = secrets.token_hex(16)
-    tx.rows("INSERT INTO blocks VALUES (?, NULL, ?)", block, replication)
-    tx.blocks.append((block, None, replication))
-    hold(tx, owner, [block])
-    return block
+    return allocate_many(tx, owner, replication, 1)[0]
+
+
+def allocate_many(tx: Transaction, owner: str, replication: int, count: int) -> list[str]:
+    """New blocks. Each is on record before its first byte, so an abandoned one can be buried."""
+    blocks = [secrets.token_hex(16) for _ in range(count)]
+    rows = [(block, None, replication) for block in blocks]
+    tx.for_each("INSERT INTO blocks VALUES (?, ?, ?)", rows)
+    tx.blocks += rows
+    hold(tx, owner, blocks)
+    return blocks
 
 
 def mark_written(tx: Transaction, blocks: Iterable[Block], replication: int | None = None) -> None:

@@ -44,11 +44,19 @@ def _child(tx: Transaction, parent: Inode, name: str) -> Inode | None:
     return Inode(*rows[0]) if rows else None
 
 
+def _walk(tx: Transaction, path: str, start: int = _ROOT) -> tuple[Inode, list[str]]:
+    """The deepest inode that exists on a path, and the names below it that do not."""
+    inode, names = by_id(tx, start), [name for name in path.split("/") if name]
+    for depth, name in enumerate(names):
+        if not (child := _child(tx, inode, name)):
+            return inode, names[depth:]
+        inode = child
+    return inode, []
+
+
 def find(tx: Transaction, path: str, start: int = _ROOT) -> Inode | None:
-    inode: Inode | None = by_id(tx, start)
-    for name in filter(None, path.split("/")):
-        inode = inode and _child(tx, inode, name)
-    return inode
+    inode, missing = _walk(tx, path, start)
+    return None if missing else inode
 
 
 def get(tx: Transaction, path: str) -> Inode:
@@ -121,37 +129,27 @@ def files_at(tx: Transaction, path: str) -> list[File]:
 
 
 def make_directories(tx: Transaction, path: str) -> Inode:
-    inode, walked = by_id(tx, _ROOT), ""
-    for name in filter(None, path.split("/")):
-        walked += "/" + name
-        inode = _child(tx, inode, name) or _insert(tx, inode, name, True, 0, 0)
-        if not inode.is_directory:
-            raise AlreadyExists(f"{walked} is a file, not a directory")
+    inode, missing = _walk(tx, path)
+    if not inode.is_directory:
+        raise AlreadyExists(f"{path_of(tx, inode.id)} is a file, not a directory")
+    for name in missing:
+        query = "INSERT INTO inodes (parent, name, is_directory, modified) VALUES (?, ?, 1, ?)"
+        tx.rows(query, inode.id, name, time.time())
+        inode = by_id(tx, tx.sql.last_insert_rowid())
     return inode
-
-
-def _insert(
-    tx: Transaction, parent: Inode, name: str, is_directory: bool, replication: int, block_size: int
-) -> Inode:
-    query = (
-        "INSERT INTO inodes (parent, name, is_directory, replication, block_size, modified)"
-        " VALUES (?, ?, ?, ?, ?, ?) RETURNING id"
-    )
-    values = parent.id, name, is_directory, replication, block_size, time.time()
-    return by_id(tx, tx.value(query, *values))
 
 
 def check_writable(tx: Transaction, path: str, overwrite: bool) -> Inode | None:
     """The file that a new one at `path` would replace."""
-    inode = find(tx, path)
-    if inode and inode.is_directory:
+    inode, missing = _walk(tx, path)
+    if missing and not inode.is_directory:
+        raise Conflict(f"{path_of(tx, inode.id)} is a file, not a directory")
+    if missing:
+        return None
+    if inode.is_directory:
         raise AlreadyExists(f"{path} is a directory")
-    if inode and not overwrite:
+    if not overwrite:
         raise AlreadyExists(f"{path} already exists; give overwrite to replace it")
-    while not (above := find(tx, path := dirname(path))):
-        pass
-    if not above.is_directory:
-        raise Conflict(f"{path} is a file, not a directory")
     return inode
 
 
@@ -163,22 +161,31 @@ def create_file(
     block_size: int,
     header: Header | None = None,
 ) -> None:
-    parent = make_directories(tx, dirname(path))
-    file = _insert(tx, parent, basename(path), False, replication, block_size)
-    append(tx, file, blocks)
-    if header:
-        query = "UPDATE inodes SET header_size = ?, header_digest = ? WHERE id = ?"
-        tx.rows(query, header.size, header.digest, file.id)
+    folder, name = split(path)
+    parent, size = make_directories(tx, folder).id, sum(block.size for block in blocks)
+    tx.rows(
+        "INSERT INTO inodes (parent, name, is_directory, size, replication, block_size, modified,"
+        " header_size, header_digest) VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?)",
+        *(parent, name, size, replication, block_size, time.time()),
+        *((header.size, header.digest) if header else (0, "")),
+    )
+    _add_blocks(tx, tx.sql.last_insert_rowid(), 1, blocks, replication)
 
 
 def append(tx: Transaction, file: Inode, blocks: list[Block]) -> None:
     """The blocks take the file's replication, which may have changed while they were written."""
-    block_references.mark_written(tx, blocks, file.replication)
     last = tx.value("SELECT max(position) FROM file_blocks WHERE inode = ?", file.id) or 0
-    rows = ((file.id, position, block.id) for position, block in enumerate(blocks, last + 1))
-    tx.for_each("INSERT INTO file_blocks VALUES (?, ?, ?)", rows)
+    _add_blocks(tx, file.id, last + 1, blocks, file.replication)
     query = "UPDATE inodes SET size = size + ?, modified = ? WHERE id = ?"
     tx.rows(query, sum(block.size for block in blocks), time.time(), file.id)
+
+
+def _add_blocks(
+    tx: Transaction, inode: int, first: int, blocks: list[Block], replication: int
+) -> None:
+    block_references.mark_written(tx, blocks, replication)
+    rows = ((inode, position, block.id) for position, block in enumerate(blocks, first))
+    tx.for_each("INSERT INTO file_blocks VALUES (?, ?, ?)", rows)
 
 
 def movable(tx: Transaction, path: str) -> Inode:

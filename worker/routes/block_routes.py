@@ -1,7 +1,7 @@
 """A worker's routes for blocks. `asyncmr.storage.blocks.peers` is their client."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +12,7 @@ from asyncmr.storage.blocks import block_file
 from asyncmr.storage.blocks.block_store import BlockStore
 from asyncmr.storage.blocks.peers import Chunk, Peers
 from asyncmr.wire import web
-from asyncmr.wire.protocol import CHECKSUM_HEADER, Peer, Stored
+from asyncmr.wire.protocol import BATCH_BODY_BYTES, CHECKSUM_HEADER, Peer, SmallBlock, Stored
 
 _BLOCK = f"/internal/blocks/{{block:{block_file.BLOCK_ID}}}"
 _CHUNK = _BLOCK + "/{index:[0-9]{1,4}}"
@@ -37,6 +37,8 @@ class BlockRoutes:
             http.get(_CHUNK, self._read, name="read_chunk"),
             http.put(_CHUNK, self._write),
             http.post(_BLOCK + "/copy", self._copy),
+            http.put("/internal/blocks", self._write_small),
+            http.post("/internal/blocks/read", self._read_small),
         ]
 
     async def _read(self, request: http.Request) -> http.Response:
@@ -47,8 +49,7 @@ class BlockRoutes:
     async def _write(self, request: http.Request) -> http.StreamResponse:
         block, index = request.match_info["block"], int(request.match_info["index"])
         query = web.read_query(request, _WriteQuery)
-        if query.name != self._name:
-            raise errors.Conflict(f"this is worker {self._name}, not {query.name}")
+        self._check_name(query.name)
         data = await web.read_body(request, block_file.CHUNK_BYTES)
         checksum = block_file.checksum(block, index, data)
         if str(checksum) != request.headers.get(CHECKSUM_HEADER):
@@ -59,15 +60,43 @@ class BlockRoutes:
 
     async def _store_and_pass_on(self, chunk: Chunk, chain: list[Peer]) -> Stored:
         passing = asyncio.create_task(self._peers.send(chunk, chain))
-        own = Stored(holders=[self._name])
-        try:
-            await self._store.write(
+        own = await self._outcome_of(
+            self._store.write(
                 chunk.block, chunk.index, chunk.data, chunk.checksum, chunk.size_hint, chunk.seal
             )
-        except errors.Error as error:
-            own = Stored(errors={self._name: web.info(error)})
+        )
         others = await passing
         return Stored(own.holders + others.holders, own.errors | others.errors)
+
+    async def _read_small(self, request: http.Request) -> http.Response:
+        blocks = await self._store.read_small(await web.read_json(request, list[str]))
+        return http.Response(body=msgspec.msgpack.encode(blocks))
+
+    async def _write_small(self, request: http.Request) -> http.StreamResponse:
+        self._check_name(request.query.get("name"))
+        body = await web.read_body(request, BATCH_BODY_BYTES)
+        try:
+            blocks = msgspec.msgpack.decode(body, type=list[SmallBlock])
+            for block in blocks:
+                if not (block_file.is_block_id(block.id) and block.data):
+                    raise errors.InvalidRequest(f"{block.id!r} is not a block")
+                block_file.check(block.id, 0, block.data, block.checksum)
+        except (msgspec.DecodeError, block_file.Damaged):
+            raise errors.InvalidRequest("the blocks were damaged on their way") from None
+        storing = self._outcome_of(self._store.write_small(blocks))
+        return await self._answer_patiently(request, storing)
+
+    def _check_name(self, name: str | None) -> None:
+        """Another worker may have taken over the address that the writer was given."""
+        if name != self._name:
+            raise errors.Conflict(f"this is worker {self._name}, not {name}")
+
+    async def _outcome_of(self, storing: Awaitable[None]) -> Stored:
+        try:
+            await storing
+        except errors.Error as error:
+            return Stored(errors={self._name: web.info(error)})
+        return Stored(holders=[self._name])
 
     async def _copy(self, request: http.Request) -> http.StreamResponse:
         targets = await web.read_json(request, list[Peer])

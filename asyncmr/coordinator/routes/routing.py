@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
 from aiohttp import web as http
@@ -13,7 +14,7 @@ from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.routes import preconditions
 from asyncmr.storage.metadata.database import Transaction
-from asyncmr.wire import web
+from asyncmr.wire import protocol, web
 from asyncmr.wire.api import Request
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
@@ -29,9 +30,16 @@ class Call:
     request: http.Request
     body: bytes = b""
 
-    @property
+    @cached_property
     def path(self) -> str:
         return paths.normalize(self.request.match_info["path"])
+
+    def check_protocol(self) -> None:
+        """For the internal routes that the SDK uses, which may change in any release."""
+        if self.request.headers.get(protocol.VERSION_HEADER) != str(protocol.VERSION):
+            refusal = errors.Conflict("the client speaks another protocol")
+            refusal.code = protocol.OTHER_PROTOCOL
+            raise refusal
 
     @property
     def once(self) -> Once:

@@ -26,8 +26,7 @@ routes = Routes()
 
 @asynccontextmanager
 async def _conversation(call: Call) -> AsyncIterator[tuple[http.WebSocketResponse, Directions]]:
-    if call.request.headers.get(protocol.VERSION_HEADER) != str(protocol.VERSION):
-        raise errors.Conflict("the client speaks another protocol")
+    call.check_protocol()
     coordinator = call.coordinator
     timeout_s, stall_s = coordinator.config.client_timeout_s, coordinator.blocks.peers.stall_s
     socket = http.WebSocketResponse(max_msg_size=0, compress=False, receive_timeout=timeout_s)

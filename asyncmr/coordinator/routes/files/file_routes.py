@@ -1,6 +1,5 @@
 """The routes for files."""
 
-from functools import partial
 from typing import Annotated
 
 from aiohttp import web as http
@@ -47,8 +46,7 @@ async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
     if call.request.path.endswith("/") and call.path != "/":
         raise errors.InvalidRequest(f"{call.path}/ names a directory; add the file's name")
     upload = Upload(call, query.replication, query.block_size)
-    write = partial(upload.write_body, query.framed)
-    await upload.create(query.overwrite, write, once_for_upload(call))
+    await upload.create_from_body(query.overwrite, once_for_upload(call), query.framed)
     return api.Uploaded(call.path, upload.warnings)
 
 

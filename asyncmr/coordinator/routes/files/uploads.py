@@ -1,34 +1,32 @@
-"""Storing blocks as a file. The file changes only once all of them are durable."""
+"""Stores uploads as files. A file changes only once all of its blocks are durable."""
 
-import base64
-import hashlib
 import secrets
-from collections.abc import Awaitable, Callable
-
-from aiohttp import web as http
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from asyncmr.base import limits
 from asyncmr.base.errors import Conflict, InvalidRequest, Unavailable
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.routes import preconditions
+from asyncmr.coordinator.routes.files.request_body import RequestBody
 from asyncmr.coordinator.routes.routing import Call
-from asyncmr.storage.blocks.checksums import FrameReader
+from asyncmr.storage.blocks import block_file, checksums
 from asyncmr.storage.blocks.writer import Writer
 from asyncmr.storage.metadata import block_references, namespace, trash
 from asyncmr.storage.metadata.database import Transaction
-from asyncmr.wire import web
-from asyncmr.wire.protocol import Allocate, Allocation, Wrote
+from asyncmr.wire.protocol import SMALL_BYTES, Allocate, Allocation, SmallBlock, Wrote
 from asyncmr.wire.tasks import Block
 
 Write = Callable[[], Awaitable[Wrote]]
-_DIGESTS = {"md5": "md5", "sha-256": "sha256", "sha-512": "sha512"}  # HTTP's names, and hashlib's.
 
 
 class Upload:
     def __init__(self, call: Call, replication: int | None, block_size: int | None) -> None:
-        if ranged := {"Content-Range", "Range"} & {name.title() for name in call.request.headers}:
-            raise InvalidRequest(f"a file is written whole, so {min(ranged)} cannot be honoured")
+        headers = call.request.headers
+        if ranged := next((name for name in ("Content-Range", "Range") if name in headers), None):
+            raise InvalidRequest(f"a file is written whole, so {ranged} cannot be honoured")
         self.block_size = block_size or limits.DEFAULT_BLOCK_BYTES
+        self.small_bytes = min(SMALL_BYTES, self.block_size)
         self.warnings: list[str] = []
         self._request, self._path = call.request, call.path
         self._replication = replication or call.coordinator.config.replication
@@ -43,100 +41,110 @@ class Upload:
         return allocation
 
     async def write_body(self, is_framed: bool = False) -> Wrote:
-        request = self._request
-        stated = _stated_digests(request)
-        hashes = {name: hashlib.new(_DIGESTS[name], usedforsecurity=False) for name in stated}
-
-        async def read(size: int) -> bytes:
-            data = await web.read_up_to(request.content, size)
-            for running in hashes.values():
-                running.update(data)
-            return data
-
+        body = RequestBody(self._request, is_framed)
         writer = Writer(self._blocks.peers, self.allocate, self.block_size)
-        frames = FrameReader(read)
-        wrote = await writer.write(frames.read if is_framed else read, request.content_length)
-        wrote.source_checksum = frames.checksum
-        for name, running in hashes.items():
-            if base64.b64encode(running.digest()).decode() != stated[name]:
-                raise InvalidRequest(f"the body does not have the {name} digest that was stated")
+        wrote = await writer.write(body.read, self._request.content_length)
+        wrote.source_checksum = body.finish()
         return wrote
 
+    async def create_from_body(self, overwrite: bool, once: Once, is_framed: bool = False) -> None:
+        size = self._request.content_length
+        if size is not None and size <= self.small_bytes:
+            data = await RequestBody(self._request, is_framed).read_all(self._path, size)
+            await self.create_small({self._path: data}, overwrite, once)
+        else:
+            await self.create(overwrite, lambda: self.write_body(is_framed), once)
+
     async def create(self, overwrite: bool, write: Write, once: Once) -> None:
-        path = self._path
+        if await self._database.read(self._is_needed, [self._path], overwrite, once):
+            async with self._holding_blocks():
+                blocks = await self._write(write)
+                await self._commit(once, lambda tx: self._put(tx, self._path, blocks, overwrite))
 
-        def check(tx: Transaction) -> namespace.Inode | None:
-            preconditions.check(tx, self._request, path)
-            return namespace.check_writable(tx, path, overwrite)
+    async def create_small(self, files: dict[str, bytes], overwrite: bool, once: Once) -> None:
+        """Store files of one block each, all or none. Their blocks travel in a shared batch."""
 
-        def is_done(tx: Transaction) -> bool:
-            if once.earlier_answer(tx) is None:
-                check(tx)
-                return False
-            return True
+        def allocate(tx: Transaction) -> dict[str, Block] | None:
+            if not self._is_needed(tx, list(files), overwrite, once):
+                return None
+            sizes = {path: len(data) for path, data in files.items() if data}
+            ids = block_references.allocate_many(tx, self._owner, self._replication, len(sizes))
+            return dict(zip(sizes, map(Block, ids, sizes.values()), strict=True))
 
-        def commit(tx: Transaction, written: list[Block]) -> None:
-            if check(tx):
-                trash.delete(tx, path)
-            namespace.create_file(tx, path, written, self._replication, self.block_size)
+        def put_all(tx: Transaction, blocks: dict[str, Block]) -> None:
+            for path in files:
+                self._put(tx, path, [blocks[path]] if path in blocks else [], overwrite)
 
-        if not await self._database.read(is_done):
-            await self._store(write, once, commit)
+        async with self._holding_blocks():
+            if (blocks := await self._database.write(allocate)) is None:
+                return
+            small = [
+                SmallBlock(block.id, files[path], block_file.checksum(block.id, 0, files[path]))
+                for path, block in blocks.items()
+            ]
+            if small and (warning := await self._blocks.write_small(small, self._replication)):
+                self.warnings = [warning]
+            await self._check_held(list(blocks.values()))
+            await self._commit(once, lambda tx: put_all(tx, blocks))
 
     async def append(self, file: namespace.Inode, write: Write, once: Once) -> None:
-        def commit(tx: Transaction, written: list[Block]) -> None:
+        def add_blocks(tx: Transaction) -> None:
             preconditions.check(tx, self._request, self._path)
             if (current := namespace.get(tx, self._path)).id != file.id:
                 raise Conflict(f"{self._path} was replaced during the append")
-            namespace.append(tx, current, written)
+            namespace.append(tx, current, blocks)
 
-        await self._store(write, once, commit)
+        async with self._holding_blocks():
+            blocks = await self._write(write)
+            await self._commit(once, add_blocks)
 
-    async def _store(
-        self,
-        write: Write,
-        once: Once,
-        commit: Callable[[Transaction, list[Block]], None],
-    ) -> None:
-        def change(tx: Transaction) -> str:
-            commit(tx, wrote.blocks)
-            return ""
+    def _is_needed(self, tx: Transaction, paths: list[str], overwrite: bool, once: Once) -> bool:
+        """False if an earlier try has succeeded. Raises if the upload is bound to be refused."""
+        if once.earlier_answer(tx) is not None:
+            return False
+        for path in paths:
+            self._check_writable(tx, path, overwrite)
+        return True
 
-        def finish(tx: Transaction) -> None:
-            once.apply(tx, change)
-            block_references.release(tx, self._owner)
+    def _check_writable(self, tx: Transaction, path: str, overwrite: bool) -> bool:
+        """Returns whether a file is there now."""
+        preconditions.check(tx, self._request, path)
+        return namespace.check_writable(tx, path, overwrite) is not None
 
+    def _put(self, tx: Transaction, path: str, blocks: list[Block], overwrite: bool) -> None:
+        if self._check_writable(tx, path, overwrite):
+            trash.delete(tx, path)
+        namespace.create_file(tx, path, blocks, self._replication, self.block_size)
+
+    @asynccontextmanager
+    async def _holding_blocks(self) -> AsyncIterator[None]:
+        """Blocks that are allocated inside are given up if anything goes wrong."""
         try:
-            wrote = await write()
-            _check_whole(wrote, self._path)
-            await self._blocks.await_reports(wrote.holders)
-            for block in wrote.blocks:
-                if not await self._blocks.locate(block):
-                    raise Unavailable("every worker that held a part of the file has died")
-            await self._database.write(finish)
+            yield
         except BaseException:
             self._database.write(block_references.release, self._owner)
             raise
 
+    async def _write(self, write: Write) -> list[Block]:
+        wrote = await write()
+        stored = sum(block.size for block in wrote.blocks)
+        checksums.check_whole(self._path, wrote.source_checksum, wrote.checksum, stored)
+        await self._blocks.await_reports(wrote.holders)
+        await self._check_held(wrote.blocks)
+        return wrote.blocks
 
-def _stated_digests(request: http.Request) -> dict[str, str]:
-    """From `Content-MD5`, and `Content-Digest` with its older and newer names. In base64."""
-    listed = ",".join(
-        request.headers.get(f"{name}Digest", "") for name in ("", "Content-", "Repr-")
-    )
-    items = (item.partition("=") for item in listed.split(","))
-    offered = {name.strip().lower(): value.strip(": ") for name, _, value in items if name}
-    stated = {name: value for name, value in offered.items() if name in _DIGESTS}
-    if offered and not stated:
-        raise InvalidRequest(f"a digest must be one of: {', '.join(_DIGESTS)}")
-    return stated | ({"md5": md5} if (md5 := request.headers.get("Content-MD5")) else {})
+    async def _check_held(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            if not (self._blocks.map.live_holders(block.id) or await self._blocks.locate(block)):
+                raise Unavailable("every worker that held a part of the file has died")
 
+    async def _commit(self, once: Once, change: Callable[[Transaction], None]) -> None:
+        def answer(tx: Transaction) -> str:
+            change(tx)
+            return ""
 
-def _check_whole(wrote: Wrote, path: str) -> None:
-    stored = sum(block.size for block in wrote.blocks)
-    source = wrote.source_checksum or wrote.checksum
-    if source != wrote.checksum or source.size != stored:
-        raise Conflict(
-            f"{path} was not stored: the {stored:,} bytes that arrived are not the "
-            f"{source.size:,} that were read at the source. Did the file change meanwhile?"
-        )
+        def finish(tx: Transaction) -> None:
+            once.apply(tx, answer)
+            block_references.release(tx, self._owner)
+
+        await self._database.write(finish)

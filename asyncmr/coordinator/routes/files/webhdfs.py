@@ -194,7 +194,7 @@ async def _create(call: Call, query: Query) -> Any:
         return _redirect(call, query)
     location = _own_url(call.request).with_scheme("webhdfs").with_path(call.path)
     upload = Upload(call, query.replication, query.blocksize)
-    await upload.create(query.overwrite, upload.write_body, call.once)
+    await upload.create_from_body(query.overwrite, call.once)
     return http.Response(status=201, headers={"Location": str(location)})
 
 
