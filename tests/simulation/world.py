@@ -1,159 +1,181 @@
-"""One seeded history of a cluster: work and faults at random, then calm until all is repaired."""
+"""One seeded history: a storm of work and faults, then calm, in which all must come right."""
 
-import sqlite3
-from contextlib import closing
+import asyncio
+import gc
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 from random import Random
-from unittest import mock
 
-from simulation import invariants
-from simulation.coordinator import WORKER_TIMEOUT_S, Coordinator
-from simulation.machinery import Clock, Process
-from simulation.worker import BLOCK_BYTES, Machine, Worker
+from simulation import invariants, runner
+from simulation.cluster import WORKER_TIMEOUT_S, Cluster
+from simulation.machinery import seams
+from simulation.machinery.clock import Clock
+from simulation.machinery.network import Network
+from simulation.machinery.process import Process
+from simulation.scenario import Scenario
 
-from asyncmr.scheduler import planning
-from asyncmr.storage.metadata import block_references, database, namespace, trash
-from asyncmr.wire.api import JobRequest
-from asyncmr.wire.tasks import Block
+from asyncmr.worker import runner_pool
 
-STORM_S, CALM_S = 30, 400
-FAULTS = 14
+CALM_S = 120
+# Small, so that a few kilobytes take the paths that large files take.
+SHRUNK = {"SMALL_BYTES": 2048, "CHUNK_BYTES": 4096, "DIRECT_BYTES": 12_000, "CHUNKS_IN_FLIGHT": 2}
+_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+class Story(logging.Handler):
+    """What happened, with the real code's log. An exception in that log fails the seed."""
+
+    def __init__(self, clock):
+        super().__init__()
+        self.lines = []
+        self._clock = clock
+
+    def note(self, *words):
+        self.lines.append(f"{self._clock.now:8.3f} {' '.join(map(str, words))}")
+
+    def emit(self, record):
+        self.note(f"{getattr(asyncio._get_running_loop(), 'name', '')}:", record.getMessage())
+        if record.exc_info and not isinstance(record.exc_info[1], ConnectionError):
+            self._clock.fail(record.exc_info[1])
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, **fixed):
+        """`fixed` are fields of the scenario that the seed is not to choose."""
         self.random, self.clock = Random(seed), Clock()
-        self.history = []
-        self.metadata = sqlite3.connect(":memory:", isolation_level=None)
-        self.metadata.executescript(database.migrations_from(0))
-        self.files, self.running_jobs, self.outputs = {}, {}, []  # All acknowledged, as blocks.
-        self.jobs_ended = 0
-        racks = self.random.randint(1, 3)
-        self.machines = {
-            f"w{n}": Machine(f"w{n}", f"rack{n % racks}", self.random.randint(1, 2))
-            for n in range(self.random.randint(3, 5))
-        }
-        self.coordinator = Coordinator(self)
-        for machine in self.machines.values():
-            Worker(self, machine)
-        self._fate = Process(self, "fate")
-
-    def note(self, *words):
-        self.history.append((self.clock.now, *words))
+        self.scenario = replace(Scenario.draw(self.random), **fixed)
+        self.network = Network(self.clock, self.random)
+        self.done = Counter()  # What the workloads achieved.
+        self.user_failures = Counter()  # By task.
+        self.is_stormy = False
+        self._story = Story(self.clock)
+        self.note = self._story.note
+        self._troubled_until = -100.0
 
     def story(self):
-        return "\n".join(f"{at:8.3f} {' '.join(map(str, words))}" for at, *words in self.history)
+        return "\n".join(self._story.lines).replace(str(self.home), "")
+
+    def trouble(self, length_s, machines):
+        self.note(f"  for {length_s:.2f} s:", *(machine.name for machine in machines))
+        # Workers take a while to find that a link is dead, and to join again.
+        over_at = self.clock.now + length_s + 3 * WORKER_TIMEOUT_S
+        self._troubled_until = max(self._troubled_until, over_at)
+
+    def was_troubled(self, since):
+        """Whether a fault could explain the failure of a request that began then."""
+        return self._troubled_until >= since
+
+    def tell(self, event, *details):
+        """Call the method of that name on each invariant that has one."""
+        for invariant in self.invariants:
+            if method := getattr(invariant, event, None):
+                try:
+                    method(*details)
+                except AssertionError as error:
+                    self.clock.fail(error)
+
+    def check_step(self):
+        self.tell("after_step", self.cluster.coordinator.service)
+
+    def start_client(self, name, work):
+        """Run `work(client)` in a new process."""
+
+        async def run():
+            async with self.cluster.client() as client:
+                await work(client)
+
+        return Process(self.cluster.clients, name).start(run())
 
     def run(self):
-        faults = [getattr(self, name) for name in sorted(vars(World)) if name.startswith("_harm_")]
-        for _ in range(FAULTS):
-            self._fate.within(STORM_S, self._strike, self.random.choice(faults))
-        for number in range(3):
-            self._fate.within(STORM_S / 2, self._upload, f"/in{number}")
-        self._fate.within(STORM_S, self._delete)
-        with (
-            closing(self.metadata),
-            mock.patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()),
-            mock.patch("time.strftime", lambda *_: "job"),
-        ):
-            self._run_until(STORM_S + 10)
-            while unrest := invariants.unrest(self):
-                assert self.clock.now < STORM_S + CALM_S, f"it never came to rest: {unrest}"
-                self._run_until(self.clock.now + 3)
+        with self._installed():
+            self.cluster = Cluster(self)
+            self.invariants = [kind(self) for kind in invariants.ALL]
+            self._live()
 
-    def _run_until(self, moment):
-        while self.clock.now < moment:
-            self.clock.step()
-            invariants.after_step(self)
+    def _live(self):
+        self.note(self.scenario)
+        for machine in self.cluster.servers:
+            machine.boot()
+        self._finish("the start", [self.start_client("start", self.cluster.until_all_are_live)])
 
-    def promised_blocks(self):
-        owners = *self.files.values(), *self.running_jobs.values(), self.outputs
-        return (block.id for blocks in owners for block in blocks)
+        self.is_stormy, scenario = True, self.scenario
+        kinds = enumerate(scenario.workloads)
+        loads = [kind(self, f"/{kind.__name__.lower()}{number}") for number, kind in kinds]
+        running = [self.start_client(load.folder, load.run) for load in loads]
+        for _ in range(scenario.strikes if scenario.faults else 0):
+            fault = self.random.choice(scenario.faults)
+            self.clock.after(self.random.uniform(0, scenario.storm_s), self._strike, fault)
+        self.clock.run(scenario.storm_s)
 
-    def good_copies(self, block):
-        return [machine for machine in self.machines.values() if machine.replicas.get(block)]
-
-    def _upload(self, path):
-        coordinator, replication = self.coordinator, self.random.randint(1, 3)
-        ids = coordinator.is_alive and [
-            coordinator.write_block(path, replication) for _ in range(self.random.randint(1, 4))
-        ]
-        if not ids or not all(ids):
-            self._fate.within(2, self._upload, path)
-            return
-        blocks = [Block(block, BLOCK_BYTES) for block in ids]
-
-        def commit(tx):
-            namespace.create_file(tx, path, blocks, replication, BLOCK_BYTES)
-            block_references.release(tx, path)
-
-        def acknowledged(_):
-            self.files[path] = blocks
-            request = JobRequest(job="wordcount", input=path, output=path + "-out")
-            request.name = self.random.choice(["random", "steady"])
-            request.reducers = self.random.randint(1, 4)
-            coordinator.submit(request, lambda job: self.running_jobs.update({job: blocks}))
-
-        coordinator.store(commit, acknowledged)
-
-    def _delete(self):
-        if self.files and self.coordinator.is_alive:
-            path = self.random.choice(sorted(self.files))
-            self.coordinator.store(
-                lambda tx: trash.delete(tx, path, skip_trash=True), lambda _: self.files.pop(path)
-            )
-
-    def job_ended(self, job):
-        self.note("job", job.id, "has ended")
-        invariants.at_end_of(job)
-        del self.running_jobs[job.id]
-        self.outputs += [block for part in planning.output_files(job) for block in part.blocks]
-        self.jobs_ended += 1
+        self.is_stormy = False
+        self.note("the storm is over")
+        self._finish("the work", running)
+        self._finish("the recovery", [self.start_client("calm", self._recover)])
+        self._troubled_until = -100.0
+        self._finish("the checks", [self.start_client(load.folder, load.verify) for load in loads])
+        for invariant in self.invariants:
+            if hasattr(invariant, "at_rest"):
+                self._finish("the checks", [self.start_client("rest", invariant.at_rest)])
 
     def _strike(self, fault):
-        machine = self.random.choice(list(self.machines.values()))
-        self.note("FAULT", fault.__name__, machine.name)
-        fault(machine)
+        self.note("FAULT", fault.__name__)
+        fault(self)
 
-    def _harm_by_killing_a_worker(self, machine):
-        if machine.worker.is_alive:
-            machine.worker.is_alive = False
-            if machine.worker.link:
-                machine.worker.link.cut(self.random.choice([0, WORKER_TIMEOUT_S]))
-            self._fate.within(10, Worker, self, machine)
+    async def _recover(self, client):
+        await asyncio.sleep(max(0, self._troubled_until - 3 * WORKER_TIMEOUT_S - self.clock.now))
+        for worker in (await client.cluster()).workers:
+            if worker.state != "live":
+                await client.drain(worker.name, draining=False)
+        await self.cluster.until_all_are_live(client)
 
-    def _harm_by_cutting_a_link(self, machine):
-        if machine.worker.link:
-            machine.worker.link.cut(self.random.choice([0.1, 2 * WORKER_TIMEOUT_S]))
+    def _finish(self, what, tasks):
+        has_ended = self.clock.run(CALM_S, until=lambda: all(map(asyncio.Task.done, tasks)))
+        assert has_ended, f"{what} never ended"
+        for task in tasks:
+            task.result()
 
-    def _harm_by_killing_the_coordinator(self, _):
-        if self.coordinator.is_alive:
-            self.coordinator.is_alive = False
-            for machine in self.machines.values():
-                if machine.worker.link:
-                    machine.worker.link.cut(1)
-            self._fate.within(3, lambda: setattr(self, "coordinator", Coordinator(self)))
+    @contextmanager
+    def _installed(self):
+        with (
+            tempfile.TemporaryDirectory(prefix="asyncmr-simulation-", dir=_MEMORY) as home,
+            seams.installed(self.network) as patches,
+            warnings.catch_warnings(action="ignore"),
+        ):
+            self.home = Path(home).resolve()
+            patches.replace(runner_pool, "RunnerPool", runner.RunnerPool)
+            for name, value in SHRUNK.items():
+                patches.set_constant(name, value)
+            for logger in map(logging.getLogger, ["asyncmr", "aiohttp.server"]):
+                patches.set(logger, "handlers", [self._story])
+                patches.set(logger, "propagate", False)
+                patches.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.INFO)
+            try:
+                yield
+            finally:
+                patches.set(sys, "unraisablehook", lambda _: None)
+                self._dismantle()
 
-    def _harm_by_damaging_replicas(self, machine):
-        """The promise holds while one good replica remains, so one is always spared."""
-        coordinator = self.coordinator
-        leaving = set(coordinator.repair._busy).union(
-            *(node.deleting for node in coordinator.map.nodes.values())
-        )
-        for block in machine.replicas:
-            if len(self.good_copies(block)) > 1 and block not in leaving:
-                machine.replicas[block] = False
-
-    def _harm_by_removing_map_outputs(self, machine):
-        machine.map_outputs.clear()
-
-    def _harm_by_slowing(self, machine):
-        machine.is_slow = True
-        self._fate.within(10, setattr, machine, "is_slow", False)
-
-    def _harm_by_draining(self, machine):
-        if self.coordinator.is_alive:
-            self.coordinator.drain(machine.name, True)
-            self.coordinator.within(10, self.coordinator.drain, machine.name, False)
-
-    def _harm_by_rebalancing(self, _):
-        self.coordinator.repair.rebalancing = True
+    def _dismantle(self):
+        """Let every process close its files. What they do now is no part of the history."""
+        lines, self.is_stormy, self.invariants = list(self._story.lines), False, []
+        self.clock.forget_plans()
+        for machine in self.network.machines.values():
+            for process in machine.processes:
+                process.unwind()
+        end = self.clock.now + 3
+        while self.clock.now < end:
+            self.clock.failure = None
+            with suppress(Exception):
+                self.clock.run(3)
+        self._story.lines = lines
+        self.clock.forget_plans()
+        self.cluster = self.network.machines = self.network.listeners = self.network.cuts = None
+        gc.collect(0)

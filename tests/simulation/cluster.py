@@ -1,0 +1,112 @@
+"""The real coordinator and workers, each on a simulated machine that starts it again if it dies."""
+
+import asyncio
+
+from simulation.machinery.machine import Machine
+from simulation.machinery.process import Process
+
+from asyncmr.base import errors
+from asyncmr.client.asynchronous import AsyncClient
+from asyncmr.coordinator import server
+from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.worker import daemon
+from asyncmr.worker.config import WorkerConfig
+
+TOKEN = "simulated-cluster-token"
+PORT = 7000
+WORKER_TIMEOUT_S = 2.5
+
+
+class Server(Machine):
+    """`service` is the object that the latest process made. It stays readable after a crash."""
+
+    def __init__(self, name, world):
+        super().__init__(name, world.network, world.home)
+        self.world = world
+        self.data = self.disk.path / "data"
+        self.process = self.service = None
+        self.is_serving = False
+
+    def boot(self):
+        if not self.living():
+            self.world.note(self.name, "starts")
+            self.has_power = True
+            self.process = Process(self, self.name)
+            self.process.start(self._serve())
+
+    def crash(self, loses_power=False):
+        self.is_serving = False
+        super().crash(loses_power)
+
+
+class CoordinatorMachine(Server):
+    def __init__(self, world):
+        super().__init__("coordinator", world)
+        self.url = f"http://{self.address}:{PORT}"
+        self.config = CoordinatorConfig(
+            TOKEN,
+            self.data,
+            listen=(self.address, PORT),
+            worker_timeout_s=WORKER_TIMEOUT_S,
+            repair_delay_s=self.random.choice([1, 3, 60]),
+            client_timeout_s=6,
+            min_copies=world.scenario.min_copies,
+        )
+
+    async def _serve(self):
+        async with server.running(self.config) as self.service:
+            self.is_serving, self.process.after_turn = True, self.world.check_step
+            await asyncio.Future()
+
+
+class WorkerMachine(Server):
+    def __init__(self, name, world, coordinator_url, rack):
+        super().__init__(name, world)
+        self.rack, self.slots = rack, self.random.randint(1, 2)
+        self.spoiled = set()  # Blocks of which a fault has ruined a replica here.
+        self.config = WorkerConfig(
+            coordinator_url,
+            TOKEN,
+            [self.data],
+            name,
+            listen=(self.address, self.random.choice([0, PORT])),
+            rack=rack,
+            slots=self.slots,
+            memory_bytes=1 << 30,
+            scan_bytes_per_s=self.random.choice([8 << 10, 64 << 10]),
+        )
+
+    def replicas(self):
+        return set(self.service.hello().replicas) if self.service else set()
+
+    async def _serve(self):
+        async with daemon.running(self.config, None) as self.service:
+            self.is_serving = True
+            try:
+                await self.service.stopped
+            except errors.Error as error:  # A worker exits if its first hello is refused.
+                self.world.note(self.name, "exits:", error)
+                self.crash()
+                self.clock.after(1, self.boot)
+                await asyncio.Future()
+
+
+class Cluster:
+    def __init__(self, world):
+        scenario = world.scenario
+        self.coordinator = CoordinatorMachine(world)
+        self.workers = [
+            WorkerMachine(
+                f"w{number}", world, self.coordinator.url, f"rack{number % scenario.racks}"
+            )
+            for number in range(scenario.workers)
+        ]
+        self.servers = [self.coordinator, *self.workers]
+        self.clients = Machine("clients", world.network, world.home)
+
+    def client(self):
+        return AsyncClient(self.coordinator.url, TOKEN, retry_timeout=20)
+
+    async def until_all_are_live(self, client):
+        while [w.state for w in (await client.cluster()).workers] != ["live"] * len(self.workers):
+            await asyncio.sleep(0.25)

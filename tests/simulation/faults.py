@@ -1,0 +1,156 @@
+"""What goes wrong. Each fault is a function of the world, and mends itself after a while."""
+
+from pathlib import Path
+
+from simulation.cluster import WORKER_TIMEOUT_S
+from simulation.machinery.network import End
+
+from asyncmr.storage.blocks import block_file
+from asyncmr.worker import shuffle
+
+ALL = []
+
+
+def fault(function):
+    ALL.append(function)
+    return function
+
+
+def _outage(world, machines, mend, *arguments):
+    """It ends well before, about when, or well after the coordinator gives a worker up."""
+    length_s = world.random.uniform(0.05, world.random.choice([0.5, 1.2, 3]) * WORKER_TIMEOUT_S)
+    world.trouble(length_s, machines)
+    world.clock.after(length_s, mend, *arguments)
+
+
+def _crash(world, machine, loses_power):
+    if machine.living() or (loses_power and machine.has_power):
+        machine.crash(loses_power)
+        _outage(world, [machine], machine.boot)
+
+
+@fault
+def kill_a_worker(world):
+    _crash(world, world.random.choice(world.cluster.workers), loses_power=False)
+
+
+@fault
+def kill_the_coordinator(world):
+    _crash(world, world.cluster.coordinator, loses_power=False)
+
+
+@fault
+def cut_the_power_of_one(world):
+    _crash(world, world.random.choice(world.cluster.servers), loses_power=True)
+
+
+@fault
+def cut_the_power_of_all(world):
+    for machine in world.cluster.servers:
+        _crash(world, machine, loses_power=True)
+
+
+@fault
+def crash_just_before_a_sync(world):
+    """Other faults fall between a process's turns, and so never inside a write."""
+    machine, syncs_left = world.random.choice(world.cluster.servers), world.random.randint(1, 6)
+
+    def count_down():
+        nonlocal syncs_left
+        syncs_left -= 1
+        if not syncs_left and world.is_stormy:
+            _crash(world, machine, loses_power=world.random.random() < 0.7)
+
+    machine.disk.before_sync = count_down
+
+
+@fault
+def freeze(world):
+    machine = world.random.choice(world.cluster.servers)
+    machine.process.is_frozen = True
+    _outage(world, [machine], machine.process.thaw)
+
+
+@fault
+def slow_down(world):
+    """Slow a machine's disk and tasks. It is no outage, and excuses no failure."""
+    machine = world.random.choice(world.cluster.servers)
+    world.note("  on", machine.name)
+    machine.is_slow = True
+    world.clock.after(world.random.uniform(0, 5), setattr, machine, "is_slow", False)
+
+
+@fault
+def partition(world):
+    """Cut one machine off from some or all others, one way or both. Each link mends by itself."""
+    random, cuts = world.random, world.network.cuts
+    one, *others = random.sample(machines := list(world.network.machines.values()), len(machines))
+    directions = random.choice([[1], [-1], [1, -1], [1, -1]])
+    for other in others[: random.choice([1, 2, len(others)])]:
+        links = [(one, other)[::direction] for direction in directions]
+        cuts.update(links)
+        _outage(world, [one, other], cuts.subtract, links)
+
+
+@fault
+def drop_connections(world):
+    """Reset a machine's connections, as a firewall that restarts would. New ones work at once."""
+    machine = world.random.choice(list(world.network.machines.values()))
+    unnoticed_s = world.random.choice([0.01, 0.01, 0.5, 2 * WORKER_TIMEOUT_S])
+    world.trouble(unnoticed_s, [machine])
+    for process in machine.living():
+        for end in process.sockets:
+            if isinstance(end, End):
+                end.drop(unnoticed_s)
+
+
+@fault
+def lose_answers(world):
+    """Break connections just as a server writes, when its clients cannot know what it has done."""
+    cluster = world.cluster
+    machine = world.random.choice([cluster.coordinator, world.random.choice(cluster.workers)])
+    machine.drops_writes = True
+    _outage(world, [machine], setattr, machine, "drops_writes", False)
+
+
+def _has_good_copy_elsewhere(world, block, machine):
+    """Data is promised to last only while one good replica does, so faults always spare one."""
+    coordinator = world.cluster.coordinator
+    if not coordinator.is_serving:
+        return False
+    blocks = coordinator.service.blocks
+    state = blocks.map.blocks.get(block)
+    # Repair may just have verified this replica, and be about to delete the other.
+    if state is None or state.size is None or block in blocks.repair._busy:
+        return False
+    holders = {node.name for node in state.holders} - {machine.name}
+    return any(w.name in holders and block not in w.spoiled for w in world.cluster.workers)
+
+
+@fault
+def damage_replicas(world):
+    machine = world.random.choice(world.cluster.workers)
+    for block in sorted(machine.replicas() - machine.spoiled):
+        path = Path(block_file.path_in(machine.data, block))
+        if path.exists() and _has_good_copy_elsewhere(world, block, machine):
+            world.note("  on", machine.name, block)
+            machine.spoiled.add(block)
+            machine.disk.damage(path)
+
+
+@fault
+def replace_a_disk(world):
+    machine = world.random.choice(world.cluster.workers)
+    replicas = machine.replicas()
+    if machine.is_serving and all(_has_good_copy_elsewhere(world, b, machine) for b in replicas):
+        machine.spoiled |= replicas
+        _crash(world, machine, loses_power=True)
+        world.clock.after(0, machine.disk.erase)
+
+
+@fault
+def remove_map_outputs(world):
+    machine = world.random.choice(world.cluster.workers)
+    world.note("  on", machine.name)
+    for path in machine.data.glob(f"jobs/*/*{shuffle.SUFFIX}"):
+        path.unlink()

@@ -1,0 +1,181 @@
+"""Bugs to put into the real code, each with a scenario that suits it and the complaint to expect.
+
+Several are bugs that asyncmr once had.
+"""
+
+import os
+import re
+import stat
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from simulation import faults
+from simulation.machinery.seams import path_of
+from simulation.workloads import Files, Jobs, Upkeep
+
+from asyncmr.base import clock, durable
+from asyncmr.client.sources import UploadSource
+from asyncmr.coordinator import block_manager
+from asyncmr.coordinator.idempotency import Once
+from asyncmr.coordinator.jobs import submission
+from asyncmr.coordinator.routes.files import downloads
+from asyncmr.scheduler import task_states
+from asyncmr.scheduler.core import Scheduler
+from asyncmr.scheduler.model import Stage
+from asyncmr.storage.blocks import checksums
+from asyncmr.storage.blocks.peers import Peers
+from asyncmr.storage.metadata.database import Database
+from asyncmr.storage.replication.repair import Repair
+from asyncmr.wire.protocol import Stored
+from asyncmr.wire.tasks import TaskResult, add_counters
+
+ALL = {}
+
+
+@dataclass
+class Bug:
+    plant: object  # A function of pytest's `monkeypatch`.
+    complaint: str
+    scenario: dict
+    is_rare: bool  # It takes too many seeds for the quick suite.
+
+
+def bug(complaint, workloads, faults, is_rare=False, **scenario):
+    usual = {"workers": 3, "min_copies": 1, "storm_s": 6, "strikes": 6}
+    scenario = usual | scenario | {"workloads": workloads, "faults": faults}
+
+    def register(plant):
+        ALL[plant.__name__] = Bug(plant, complaint, scenario, is_rare)
+        return plant
+
+    return register
+
+
+@bug("with 1 of 2 copies", [Files, Files], [faults.drop_connections], workers=2, strikes=12)
+def one_copy_is_acknowledged_while_a_worker_is_only_away(patch):
+    patch.setattr(block_manager, "LEAST_COPIES", 1)
+
+
+@bug("runs twice at once", [Jobs], [faults.drop_connections], workers=5, strikes=20)
+def a_dropped_link_starts_its_tasks_again(patch):
+    def worker_away(self, name):
+        if name in self.workers:
+            self.worker_left(name, clock.now())
+
+    patch.setattr(Scheduler, "worker_away", worker_away)
+
+
+@bug("reading .* failed with no fault", [Files] * 4, [faults.slow_down], workers=2, storm_s=10)
+def a_delete_takes_the_blocks_from_under_a_read(patch):
+    @asynccontextmanager
+    async def found_but_not_pinned(call, find):
+        yield await call.coordinator.database.read(find, call.path)
+
+    patch.setattr(downloads, "pinned", found_but_not_pinned)
+
+
+@bug("reads as", [Files, Files], [faults.drop_connections], workers=2, strikes=20)
+def a_retried_upload_goes_on_from_where_its_source_was_left(patch):
+    patch.setattr(UploadSource, "_read_at", lambda self, position, size: self._file.read(size))
+    patch.setattr(checksums, "check_whole", lambda *_: None)
+
+
+@bug("twice", [Files, Files], [faults.lose_answers], workers=2)
+def a_retried_change_is_made_again(patch):
+    patch.setattr(Once, "apply", lambda self, tx, change: change(tx))
+
+
+def _skip_syncs(patch, is_of_kind):
+    """Only for replicas, since a server that has lost its identity does not even start."""
+    sync = durable.sync_descriptor
+
+    def sync_some(descriptor):
+        is_for_replica = re.search("/data/(blocks|journal)", path_of(descriptor))
+        if not (is_for_replica and is_of_kind(os.fstat(descriptor).st_mode)):
+            sync(descriptor)
+
+    patch.setattr(durable, "sync_descriptor", sync_some)
+
+
+_LOST = "no good replica|has 0 copies"
+
+
+@bug(_LOST, [Files], [faults.cut_the_power_of_all], workers=2, storm_s=2, strikes=1)
+def a_replica_is_not_synced(patch):
+    _skip_syncs(patch, stat.S_ISREG)
+
+
+@bug(_LOST, [Files], [faults.cut_the_power_of_all], workers=2, storm_s=2, strikes=1)
+def the_name_of_a_replica_is_not_synced(patch):
+    _skip_syncs(patch, stat.S_ISDIR)
+
+
+@bug("reads as|was lost", [Files], [faults.cut_the_power_of_all], workers=2, storm_s=2, strikes=1)
+def a_commit_of_the_metadata_is_not_synced(patch):
+    write = Database.write
+
+    def write_without_sync(self, *arguments):
+        self._sql.execute("PRAGMA synchronous = OFF")
+        return write(self, *arguments)
+
+    patch.setattr(Database, "write", write_without_sync)
+
+
+@bug("no good replica", [Jobs], [], workers=2)
+def a_jobs_input_is_deleted_under_it(patch):
+    patch.setattr(submission, "_hold", lambda *_: None)
+
+
+@bug("counters are not those", [Jobs], [faults.remove_map_outputs], workers=2)
+def a_map_that_ran_twice_counts_twice(patch):
+    def only_add(total, more, sign):
+        add_counters(total, more, max(sign, 0))
+
+    patch.setattr(task_states, "add_counters", only_add)
+
+
+@bug("Cannot connect", [Jobs], [faults.kill_a_worker], is_rare=True)
+def a_dead_workers_maps_are_not_run_again(patch):
+    patch.setattr(Scheduler, "_lose_outputs", lambda *_: None)
+
+
+@bug("replaced map output", [Jobs], [faults.remove_map_outputs], is_rare=True, workers=2)
+def reducers_outlive_a_map_that_changed(patch):
+    attempt_ended = Scheduler.attempt_ended
+
+    def without_digest(self, worker, name, outcome, now):
+        if isinstance(outcome, TaskResult) and not outcome.files:
+            outcome.digest = 0
+        attempt_ended(self, worker, name, outcome, now)
+
+    patch.setattr(Scheduler, "attempt_ended", without_digest)
+
+
+@bug(
+    "replaced map output",
+    [Jobs],
+    [faults.freeze, faults.partition, faults.slow_down],
+    is_rare=True,
+    storm_s=20,
+    strikes=12,
+)
+def a_stale_reducer_is_adopted(patch):
+    patch.setattr(Stage, "basis", 0)
+
+
+@bug(_LOST, [Files, Files, Upkeep], [faults.damage_replicas], is_rare=True, strikes=20)
+def surplus_goes_before_the_kept_copies_are_read(patch):
+    copy = Peers.copy
+
+    async def copy_or_trust(self, source, block, targets):
+        return await copy(self, source, block, targets) if targets else Stored([source.name])
+
+    patch.setattr(Peers, "copy", copy_or_trust)
+
+
+@bug("on one rack", [Files, Files], [faults.kill_a_worker], is_rare=True, racks=2, storm_s=3)
+def racks_are_ignored(patch):
+    def counts_only(self, state):
+        return sum(node.counts for node in state.holders) < self._map.wanted(state)
+
+    patch.setattr(Repair, "_needs_copy", counts_only)
