@@ -13,10 +13,9 @@ from contextvars import ContextVar
 from typing import IO, Any
 from weakref import WeakValueDictionary
 
-import cloudpickle
 import msgpack
 
-from asyncmr.base import limits
+from asyncmr.base import limits, pickling
 
 _TUPLE_MARK = msgpack.ExtType(1, b"")
 _PICKLE = 2
@@ -57,7 +56,7 @@ def find_class(module: str, name: str) -> Any:
     )
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(pickling.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type):
             name = obj.__module__, obj.__qualname__

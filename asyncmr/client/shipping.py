@@ -21,7 +21,7 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from asyncmr.base import random_generators, serialization
+from asyncmr.base import pickling, random_generators, serialization
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.client.code_files import CodeFiles
 from asyncmr.jobs import bundle
@@ -36,7 +36,7 @@ _COPIED_GENERATOR = (
 _by_value = threading.Lock()
 
 
-class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
+class _Recorder(pickling.Pickler):  # type: ignore[misc]
     """Notes the classes, code and modules that a pickle refers to."""
 
     def __init__(self, file: io.BytesIO) -> None:
