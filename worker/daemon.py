@@ -174,7 +174,7 @@ class Worker:
         if not self.link.joined.is_set():
             for disk in self._store.working_disks():
                 disk.directory.bind(welcome.cluster, self.name)
-        for job in self._supervisor.jobs - set(welcome.jobs):
+        for job in sorted(self._supervisor.jobs - set(welcome.jobs)):
             self._supervisor.end_job(job)
         for name, attempt in self._supervisor.attempts.items():
             if attempt.outcome:

@@ -68,11 +68,11 @@ async def _guided(
 async def _reaches(connection: Connection, workers: dict[str, str]) -> bool:
     if connection.url.startswith("https:") and not all(u.startswith("https:") for u in workers):
         return False
-    new = workers.items() - connection.reached
+    new = sorted(workers.items() - connection.reached)
     probes = (web.is_at(connection.session, url, identity, _REACH_S) for url, identity in new)
     if any(await asyncio.gather(*probes, return_exceptions=True)):
         return False
-    connection.reached |= new
+    connection.reached.update(new)
     return True
 
 
