@@ -6,7 +6,7 @@ durable, or a restarted coordinator could plan it differently and still adopt th
 
 from msgspec import Struct
 
-from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, Task
+from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, Task
 
 
 class StoreStage(Struct, frozen=True):
@@ -28,6 +28,14 @@ class Start(Struct, frozen=True):
     attempt: Attempt
 
 
+class Enqueue(Struct, frozen=True):
+    """Have a worker start a task as soon as its attempt `after` has ended."""
+
+    worker: str
+    queued: Queued
+    after: str
+
+
 class Stop(Struct, frozen=True):
     """Kill an attempt if it is running, and remove its shuffle output."""
 
@@ -42,4 +50,4 @@ class Finish(Struct, frozen=True):
 
 
 Store = StoreStage | StoreCommit | Release
-Action = Store | Start | Stop | Finish
+Action = Store | Start | Enqueue | Stop | Finish

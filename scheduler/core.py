@@ -11,11 +11,11 @@ from random import Random
 
 from asyncmr.base import limits, paths
 from asyncmr.base.errors import BadInput, Conflict, Error, TooLarge
-from asyncmr.scheduler import fairness, matching, planning, speculation
+from asyncmr.scheduler import fairness, lookahead, matching, planning, speculation
 from asyncmr.scheduler.actions import Action, Finish, Release, Start, Stop, StoreStage
-from asyncmr.scheduler.model import Attempt, Commit, Job, Stage, StageSpec, Task, Worker
+from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, StageSpec, Task, Worker
 from asyncmr.scheduler.task_states import TaskStates
-from asyncmr.wire.api import AttemptStatus, ErrorInfo
+from asyncmr.wire.api import AttemptState, AttemptStatus, ErrorInfo
 from asyncmr.wire.block_index import BlockIndex
 from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import (
@@ -52,6 +52,7 @@ class Scheduler:
         self._locate = locate
         self._random = random
         self._states = TaskStates()
+        self._opened: list[Attempt] = []  # Since the last `actions`.
 
     def actions(self, now: float) -> list[Action]:
         """Fill the room that events have made, and hand over all that is to be done."""
@@ -62,17 +63,39 @@ class Scheduler:
             jobs = self.shares().by_need() if self.workers.get(worker.name) is worker else []
             if task := matching.choose(worker, jobs, self.workers, now):
                 self._start(task, worker, now)
+        for attempt in self._opened:
+            if attempt.status.state == "running" and not self.is_paused:
+                self._fill_queue(attempt, now)
+        self._opened.clear()
         actions, self._states.actions = self._states.actions, []
         return actions
 
     def shares(self) -> fairness.Shares:
         return fairness.Shares(self.jobs.values(), self._weights)
 
-    def _start(self, task: Task, worker: Worker, now: float) -> None:
+    def _new_attempt_id(self, task: Task) -> str:
         nonce = f"{self._random.getrandbits(32):08x}"
-        name = attempt_id(task.stage.job.id, task.stage.index, task.index, nonce)
-        self._states.actions.append(Start(self._open(task, worker, name, now)))
+        return attempt_id(task.stage.job.id, task.stage.index, task.index, nonce)
+
+    def _start(self, task: Task, worker: Worker, now: float) -> None:
+        attempt = self._open(task, worker, self._new_attempt_id(task), now)
+        self._states.actions.append(Start(attempt))
         self._states.freed[worker] = None
+
+    def _fill_queue(self, attempt: Attempt, now: float) -> None:
+        for task in lookahead.tasks_to_queue(attempt, self.jobs.values(), self.workers, now):
+            self._states.enqueue(attempt, Queued(task, self._new_attempt_id(task)))
+
+    def _close_as_reported(
+        self, attempt: Attempt, state: AttemptState, why: str, now: float
+    ) -> None:
+        """The worker has gone on to the next task in the attempt's queue, if there is one."""
+        self._states.close_attempt(attempt, state, why, now)
+        if attempt.queue and attempt.queue[0].task.is_done:  # By a worker that joined late.
+            self._states.take_back_queue(attempt)
+        elif attempt.queue:
+            task, name = attempt.queue.popleft()
+            self._open(task, attempt.worker, name, now).queue = attempt.queue
 
     def take_up(
         self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
@@ -157,6 +180,8 @@ class Scheduler:
         worker = self.workers.pop(name)
         tasks = [a.task for a in worker.attempts.values() if a.status.id not in still_running]
         for attempt in list(worker.attempts.values()):
+            # A worker drops its queues when it joins again, and reports what it has started.
+            self._states.take_back_queue(attempt, tell_worker=False)
             self._states.close_attempt(attempt, "killed", f"worker {name} went away", now)
         for task in tasks:  # It may be the task that brings its machines down.
             task.machine_failures += 1
@@ -191,6 +216,9 @@ class Scheduler:
 
     def tick(self, now: float) -> None:
         for job in list(self.jobs.values()):
+            for attempt in job.running.values():
+                if attempt.queue and lookahead.is_overdue(attempt, now):
+                    self._states.take_back_queue(attempt)
             is_fed = all(stage.pending for stage in job.open_stages())
             for attempt in () if is_fed else job.running.values():
                 if not attempt.task.stage.pending and speculation.is_straggling(attempt, now):
@@ -248,12 +276,15 @@ class Scheduler:
             locality=matching.locality(task, worker),
             speculative=bool(task.running) and task in task.stage.pending,
         )
-        return self._states.open_attempt(task, worker, status)
+        attempt = self._states.open_attempt(task, worker, status)
+        if worker.can_queue:
+            self._opened.append(attempt)
+        return attempt
 
     def _succeeded(self, attempt: Attempt, result: TaskResult, now: float) -> None:
         task, status = attempt.task, attempt.status
         stage, job = task.stage, task.stage.job
-        self._states.close_attempt(attempt, "succeeded", "", now)
+        self._close_as_reported(attempt, "succeeded", "", now)
         self._states.kill(task.running, "another attempt finished first", now)
         status.progress = 1.0
         status.shuffled = result.shuffle_s and status.started + result.shuffle_s
@@ -285,7 +316,7 @@ class Scheduler:
     def _failed(self, attempt: Attempt, failure: TaskFailure, now: float) -> None:
         task, worker = attempt.task, attempt.worker.name
         stage, job = task.stage, task.stage.job
-        self._states.close_attempt(attempt, "failed", failure.message, now)
+        self._close_as_reported(attempt, "failed", failure.message, now)
         self._offer_all()
         lost = self._revoke_outputs(failure.lost_outputs)
         if failure.unreachable:

@@ -49,11 +49,17 @@ def at_once(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float
     return first(on_host(worker.name), allowed) or first(ANYWHERE, allowed)
 
 
-def _nearest(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
+def local(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
+    """A task whose input is on this worker, or that has no reason to wait for another."""
     allowed = partial(_is_allowed, worker, workers, now, True)
-    for place in on_host(worker.name), NOWHERE:
-        if task := stage.pending.first(place, allowed):
-            return task
+    first = stage.pending.first
+    return first(on_host(worker.name), allowed) or first(NOWHERE, allowed)
+
+
+def _nearest(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
+    if task := local(stage, worker, workers, now):
+        return task
+    allowed = partial(_is_allowed, worker, workers, now, True)
     idle_s = now - stage.idle_since.setdefault(worker.name, now)
     for place, wait_s in (on_rack(worker.rack), RACK_WAIT_S), (ANYWHERE, REMOTE_WAIT_S):
         if idle_s >= wait_s and (task := stage.pending.first(place, allowed)):
@@ -65,7 +71,7 @@ def _is_allowed(
     worker: Worker, workers: dict[str, Worker], now: float, may_speculate: bool, task: Task
 ) -> bool:
     """A worker with marks against it gets a task only if no other has fewer."""
-    if any(attempt.worker is worker or not may_speculate for attempt in task.running):
+    if task.running and any(a.worker is worker or not may_speculate for a in task.running):
         return False
 
     def marks(candidate: Worker) -> tuple[bool, bool, bool]:

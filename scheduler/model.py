@@ -4,9 +4,9 @@ A job is a growing list of stages, a stage is a list of tasks, and an attempt is
 on one worker. A task's first attempt to succeed becomes its commit.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -49,6 +49,7 @@ class Worker:
     slots: int
     memory_bytes: int
     draining: bool = False
+    can_queue: bool = False  # Whether it takes tasks in advance; see `lookahead`.
     is_away: bool = False  # Its link has closed. It gets nothing new, but keeps what it has.
     busy_slots: int = 0
     busy_memory_bytes: int = 0
@@ -76,11 +77,19 @@ class Worker:
         self.busy_memory_bytes += sign * stage.memory_bytes
 
 
+class Queued(NamedTuple):
+    """A task that a worker has been sent in advance, and the id that its attempt will have."""
+
+    task: "Task"
+    attempt: str
+
+
 @dataclass(eq=False, slots=True)
 class Attempt:
     task: "Task"
     worker: Worker
     status: AttemptStatus
+    queue: deque[Queued] = field(default_factory=deque)  # What its slot runs next.
 
 
 @dataclass(eq=False, slots=True)
@@ -141,6 +150,10 @@ class Stage:
     def basis(self) -> int:
         """Changes whenever a task of this stage would read different map outputs."""
         return sum(source.digest for source in self.sources) % (1 << 64)
+
+    def usual_s(self, task: Task) -> float:
+        """How long a task takes at the pace of those that have finished. One must have."""
+        return self.finished_s / self.finished_bytes * task.size_bytes
 
     def results(self) -> list[TaskResult]:
         return [task.commit.result for task in self.tasks if task.commit]

@@ -13,7 +13,7 @@ def is_straggling(attempt: Attempt, now: float) -> bool:
         return False
     if any(earlier.speculative for earlier in task.history):
         return False
-    usual_s = stage.finished_s / stage.finished_bytes * task.size_bytes
+    usual_s = stage.usual_s(task)
     elapsed_s, progress = now - attempt.status.started, attempt.status.progress
     is_nearly_done = elapsed_s * (1 - progress) < usual_s * progress
     # Progress counts what was read, so an attempt that is far too late may be stuck at its end.

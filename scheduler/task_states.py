@@ -3,10 +3,11 @@
 attempt:  running -> succeeded | failed | killed
 task:     pending <-> running -> done -> lost -> done (its worker came back, or it ran again)
                                  done -> pending (revoked)
+          pending <-> queued -> running
 """
 
-from asyncmr.scheduler.actions import Action, Stop, StoreCommit
-from asyncmr.scheduler.model import Attempt, Commit, Stage, Task, Worker
+from asyncmr.scheduler.actions import Action, Enqueue, Stop, StoreCommit
+from asyncmr.scheduler.model import Attempt, Commit, Queued, Stage, Task, Worker
 from asyncmr.wire.api import AttemptState, AttemptStatus
 from asyncmr.wire.tasks import add_counters
 
@@ -43,16 +44,30 @@ class TaskStates:
         self.freed[attempt.worker] = None
         self._requeue(task)
 
+    def enqueue(self, attempt: Attempt, queued: Queued) -> None:
+        after = attempt.queue[-1].attempt if attempt.queue else attempt.status.id
+        queued.task.stage.pending.discard(queued.task)
+        attempt.queue.append(queued)
+        self.actions.append(Enqueue(attempt.worker.name, queued, after))
+
+    def take_back_queue(self, attempt: Attempt, tell_worker: bool = True) -> None:
+        while attempt.queue:
+            task, name = attempt.queue.pop()
+            self._requeue(task, urgent=False)
+            if tell_worker:
+                self.actions.append(Stop(attempt.worker.name, name))
+
     def kill(self, attempts: list[Attempt], why: str, now: float) -> None:
         for attempt in list(attempts):
+            self.take_back_queue(attempt)
             self.close_attempt(attempt, "killed", why, now)
             self.actions.append(Stop(attempt.worker.name, attempt.status.id))
 
-    def _requeue(self, task: Task) -> None:
+    def _requeue(self, task: Task, urgent: bool = True) -> None:
         if task.is_done:
             task.stage.pending.discard(task)
         elif not task.running:
-            task.stage.pending.add(task, urgent=True)
+            task.stage.pending.add(task, urgent)
 
     def store_commit(self, task: Task, commit: Commit | None) -> None:
         """Replace a task's commit, or revoke it with None."""

@@ -15,7 +15,10 @@ from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello,
 
 log = logging.getLogger("asyncmr")
 _RETRY_S = 0.25
-_DECODER: msgspec.msgpack.Decoder[FromCoordinator] = msgspec.msgpack.Decoder(FromCoordinator)
+_LINGER_S = 0.015
+_DECODER: msgspec.msgpack.Decoder[list[FromCoordinator] | Refusal] = msgspec.msgpack.Decoder(
+    list[FromCoordinator] | Refusal
+)
 
 
 class Member(Protocol):
@@ -34,15 +37,23 @@ class Link:
         self._session = session
         self._timeout_s = 30.0
         # None while disconnected. Nothing is lost: the next hello states everything afresh.
-        self._outbox: asyncio.Queue[Hello | FromWorker] | None = None
+        self._outbox: list[FromWorker] | None = None
+        self._is_due = asyncio.Event()
 
-    def send(self, message: FromWorker) -> None:
-        if self._outbox:
-            self._outbox.put_nowait(message)
+    def send(self, message: FromWorker, may_linger: bool = False) -> None:
+        """A message that may linger waits a moment, so that later ones can share its frame."""
+        if self._outbox is None:
+            return
+        if not may_linger:
+            self._is_due.set()
+        elif not self._outbox:
+            asyncio.get_running_loop().call_later(_LINGER_S, self._is_due.set)
+        self._outbox.append(message)
 
     async def ask(
         self, method: str, path: str, kind: type[web.Message], body: object
     ) -> web.Message:
+        self._is_due.set()  # The coordinator may need a lingering message to answer this.
         url = URL(self._coordinator + path, encoded=True)
         data = None if body is None else msgspec.json.encode(body)
         async with self._session.request(method, url, data=data) as response:
@@ -85,13 +96,16 @@ class Link:
     async def _converse(self, member: Member) -> None:
         socket = await self._connect()
         background = Background()
-        self._outbox = outbox = asyncio.Queue[Hello | FromWorker]()
-        outbox.put_nowait(member.hello())
+        hello, self._outbox = member.hello(), []
 
         async def write() -> None:
             try:
-                while True:
-                    await socket.send_bytes(msgspec.msgpack.encode(await outbox.get()))
+                await socket.send_bytes(msgspec.msgpack.encode(hello))
+                while await self._is_due.wait():
+                    self._is_due.clear()
+                    if messages := self._outbox:
+                        self._outbox = []
+                        await socket.send_bytes(msgspec.msgpack.encode(messages))
             except ConnectionError:
                 await socket.close()
 
@@ -101,15 +115,16 @@ class Link:
         try:
             background.start(write())
             while (frame := await socket.receive(self._timeout_s)).type == aiohttp.WSMsgType.BINARY:
-                message = _DECODER.decode(frame.data)
-                if isinstance(message, Refusal):
-                    raise errors.from_code(message.error.code, message.error.message)
-                member.obey(message)
-                if isinstance(message, Welcome):
-                    log.info("worker %s joined %s", self.name, self._coordinator)
-                    self._timeout_s = max(5.0, 2 * message.worker_timeout_s)
-                    background.every(min(0.5, message.worker_timeout_s / 5), beat)
-                    self.joined.set()
+                messages = _DECODER.decode(frame.data)
+                if isinstance(messages, Refusal):
+                    raise errors.from_code(messages.error.code, messages.error.message)
+                for message in messages:
+                    member.obey(message)
+                    if isinstance(message, Welcome):
+                        log.info("worker %s joined %s", self.name, self._coordinator)
+                        self._timeout_s = max(5.0, 2 * message.worker_timeout_s)
+                        background.every(min(0.5, message.worker_timeout_s / 5), beat)
+                        self.joined.set()
         finally:
             self._outbox = None
             await background.close()

@@ -109,20 +109,21 @@ class Worker:
         )
         return page.response()
 
-    def _assignment(self, launch: Launch, job_directory: Path, log_path: Path) -> Assignment:
+    def _assignment(self, launch: Launch, job_directory: str, log_path: str) -> Assignment:
         return Assignment(
             launch=launch,
             credential=tokens.credential(self._config.token, launch.attempt),
             worker=self.name,
             worker_url=self._own_url,
             data_directories=[str(disk.directory.path) for disk in self._store.working_disks()],
-            job_directory=str(job_directory),
-            log_path=str(log_path),
+            job_directory=job_directory,
+            log_path=log_path,
             stall_s=self._peers.stall_s,
             tls_authority=self._config.tls.authority,
         )
 
     def hello(self) -> Hello:
+        self._supervisor.drop_queued()
         return Hello(
             name=self.name,
             url=self.url,
@@ -159,8 +160,8 @@ class Worker:
                 self._supervisor.launch(message)
             case protocol.Kill(attempt):
                 self._supervisor.kill(attempt)
-            case protocol.Acknowledge(attempt):
-                self._supervisor.acknowledge(attempt)
+            case protocol.Acknowledge(attempts):
+                self._supervisor.acknowledge(attempts)
             case protocol.EndJob(job):
                 self._supervisor.end_job(job)
             case protocol.Delete(names):

@@ -6,6 +6,7 @@ is away is not lost.
 
 import asyncio
 import logging
+import os
 import shutil
 import signal
 import time
@@ -17,18 +18,16 @@ from pathlib import Path
 
 from asyncmr.base import errors
 from asyncmr.base.background import Background
-from asyncmr.base.units import format_size
 from asyncmr.storage.blocks.block_store import BlockStore
 from asyncmr.wire.protocol import Assignment, AttemptEnded, Launch
-from asyncmr.wire.tasks import CleanupWork, Outcome, Progress, PublishWork, TaskFailure, TaskResult
-from asyncmr.worker import shuffle, task_logs
+from asyncmr.wire.tasks import Outcome, Progress, TaskFailure, TaskResult
+from asyncmr.worker import shuffle, task_limits, task_logs
 from asyncmr.worker.runner_pool import RunnerHandle, RunnerPool
 
 log = logging.getLogger("asyncmr")
 _WATCH_INTERVAL_S = 0.2
 _SCRATCH_BYTES = 256 << 20
-# Publishing runs none of the user's code, and a store tells nothing until it has copied a part.
-_PUBLISH_TIMEOUT_S = 3600.0
+_TIDY_DELAY_S = 0.05  # So that short tasks share one trip to a thread.
 
 
 @dataclass
@@ -45,13 +44,16 @@ class Supervisor:
         self,
         pool: RunnerPool,
         store: BlockStore,
-        assign: Callable[[Launch, Path, Path], Assignment],
-        report: Callable[[AttemptEnded], None],
+        assign: Callable[[Launch, str, str], Assignment],
+        report: Callable[[AttemptEnded, bool], None],
     ) -> None:
+        """`assign` gets the job's directory and the log's path. `report` is told if it may wait."""
         self.attempts: dict[str, Attempt] = {}
         self.map_outputs: dict[str, Path] = {}
         self.jobs: set[str] = set()
         self.ended = Counter(succeeded=0, failed=0)
+        self._queued: dict[str, Launch] = {}  # By the attempt whose end each waits for.
+        self._untidy: list[tuple[list[str], str]] = []  # Ended attempts' leftovers and logs.
         self._pool = pool
         self._store = store
         self._assign = assign
@@ -75,19 +77,36 @@ class Supervisor:
 
     def launch(self, launch: Launch) -> None:
         self.jobs.add(launch.job.id)
+        if launch.after and self._is_unfinished(launch.after):
+            self._queued[launch.after] = launch
+        else:
+            self._start(launch)
+
+    def _is_unfinished(self, name: str) -> bool:
+        if attempt := self.attempts.get(name):
+            return not attempt.outcome
+        return any(launch.attempt == name for launch in reversed(self._queued.values()))
+
+    def _start(self, launch: Launch) -> None:
         self.attempts[launch.attempt] = attempt = Attempt(launch)
         attempt.task = self._background.start(self._run(attempt))
 
-    def acknowledge(self, name: str) -> None:
-        self.attempts.pop(name, None)
+    def drop_queued(self, which: Callable[[Launch], bool] = lambda _: True) -> None:
+        self._queued = {after: each for after, each in self._queued.items() if not which(each)}
+
+    def acknowledge(self, names: list[str]) -> None:
+        for name in names:
+            self.attempts.pop(name, None)
 
     def kill(self, name: str) -> None:
+        self.drop_queued(lambda launch: launch.attempt == name)
         if (attempt := self.attempts.pop(name, None)) and not attempt.outcome:
             attempt.task.cancel()
         if path := self.map_outputs.pop(name, None):
             self._background.start(asyncio.to_thread(_remove, path))
 
     def end_job(self, job: str) -> None:
+        self.drop_queued(lambda launch: launch.job.id == job)
         attempts = {name: a for name, a in self.attempts.items() if a.launch.job.id == job}
         for name in attempts:
             self.kill(name)
@@ -101,28 +120,29 @@ class Supervisor:
 
     async def _clear_job(self, job: str, stopping: list[asyncio.Task[None]]) -> None:
         await asyncio.gather(*stopping, return_exceptions=True)
+        await self._tidy_up()
         for disk in self._store.working_disks():
             await asyncio.to_thread(_remove, disk.directory.path / "jobs" / job)
             with suppress(OSError):
                 await asyncio.to_thread((disk.directory.path / "logs" / job).rmdir)
 
     async def _run(self, attempt: Attempt) -> None:
-        name = attempt.launch.attempt
+        name, job = attempt.launch.attempt, attempt.launch.job.id
         try:
             directory = self._store.next_disk(_SCRATCH_BYTES).directory.path
-            runner = await self._pool.take(attempt.launch.job.id)
+            runner = await self._pool.take(job)
         except (OSError, errors.Error) as error:
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))
             return
-        output, log_path = shuffle.output_path(directory, name), task_logs.path_in(directory, name)
-        leftovers = [output.with_suffix(""), output.with_suffix(".tmp")]
+        job_directory, log_path = f"{directory}/jobs/{job}", task_logs.path_in(directory, name)
+        leftovers = [f"{job_directory}/{name}", f"{job_directory}/{name}.tmp"]
         try:
-            runner.assign(self._assign(attempt.launch, output.parent, log_path))
+            runner.assign(self._assign(attempt.launch, job_directory, log_path))
             outcome = await self._supervise(attempt, runner, log_path)
             if isinstance(outcome, TaskResult):
                 self._pool.give_back(runner)
                 if attempt.launch.partitions:
-                    self.map_outputs[name] = output
+                    self.map_outputs[name] = shuffle.output_path(directory, name)
             self._end(attempt, outcome)
         except Exception as error:  # Unreported, the attempt would seem to run for ever.
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot run: {error!r}"))
@@ -131,60 +151,60 @@ class Supervisor:
             if not isinstance(attempt.outcome, TaskResult):
                 runner.kill()
                 await asyncio.wait([runner.exit_code], timeout=5)
-                leftovers.append(output)
-            await asyncio.to_thread(_tidy, leftovers, log_path)
+                leftovers.append(str(shuffle.output_path(directory, name)))
+            if not self._untidy:
+                self._background.start(self._tidy_up(_TIDY_DELAY_S))
+            self._untidy.append((leftovers, log_path))
+
+    async def _tidy_up(self, delay_s: float = 0) -> None:
+        await asyncio.sleep(delay_s)
+        untidy, self._untidy = self._untidy, []
+        await asyncio.to_thread(_tidy, untidy)
 
     def _end(self, attempt: Attempt, outcome: Outcome) -> None:
-        attempt.outcome = outcome
+        attempt.outcome, name = outcome, attempt.launch.attempt
         how = f"failed: {outcome.code}" if isinstance(outcome, TaskFailure) else "succeeded"
-        log.info("job %s attempt %s %s", attempt.launch.job.id, attempt.launch.attempt, how)
+        log.info("job %s attempt %s %s", attempt.launch.job.id, name, how)
         self.ended[how.partition(":")[0]] += 1
-        self._report(AttemptEnded(attempt.launch.attempt, outcome))
+        if following := self._queued.pop(name, None):
+            self._start(following)
+        has_work = following is not None and following.attempt in self._queued
+        self._report(AttemptEnded(name, outcome), has_work and isinstance(outcome, TaskResult))
 
-    async def _supervise(self, attempt: Attempt, runner: RunnerHandle, log_path: Path) -> Outcome:
-        listening = asyncio.create_task(self._listen(attempt, runner))
+    async def _supervise(self, attempt: Attempt, runner: RunnerHandle, log_path: str) -> Outcome:
+        watchers: list[asyncio.Task[TaskFailure | None]] = []
+
+        def start_watching() -> None:
+            watchers.append(self._background.start(self._watch(attempt, runner, log_path)))
+
+        # Most short tasks have ended before there is anything to watch.
+        timer = asyncio.get_running_loop().call_later(_WATCH_INTERVAL_S, start_watching)
         try:
-            while not listening.done() and not runner.exit_code.done():
-                await asyncio.wait([listening], timeout=_WATCH_INTERVAL_S)
-                if not listening.done() and (
-                    breach := await self._breach(attempt, runner, log_path)
-                ):
-                    return breach
-            if listening.done() and (outcome := listening.result()):
-                return outcome
+            while isinstance(message := await runner.receive(), Progress):
+                attempt.progress, attempt.progressed_at = message, time.monotonic()
         finally:
-            listening.cancel()
+            timer.cancel()
+            breaches = [watcher.result() for watcher in watchers if not watcher.cancel()]
+        if outcome := next(filter(None, [*breaches, message]), None):
+            return outcome
         await asyncio.wait([runner.exit_code], timeout=5)
         code = runner.exit_code.result() if runner.exit_code.done() else None
         return _death(code, await asyncio.to_thread(task_logs.tail, log_path))
 
-    async def _listen(self, attempt: Attempt, runner: RunnerHandle) -> Outcome | None:
-        while isinstance(message := await runner.receive(), Progress):
-            attempt.progress, attempt.progressed_at = message, time.monotonic()
-        return message
-
-    async def _breach(
-        self, attempt: Attempt, runner: RunnerHandle, log_path: Path
+    async def _watch(
+        self, attempt: Attempt, runner: RunnerHandle, log_path: str
     ) -> TaskFailure | None:
-        settings = attempt.launch.settings
-        timeout_s = settings.task_timeout
-        if timeout_s and isinstance(attempt.launch.work, PublishWork | CleanupWork):
-            timeout_s = max(timeout_s, _PUBLISH_TIMEOUT_S)
-        if 0 < timeout_s < time.monotonic() - attempt.progressed_at:
-            message = f"it hung: no progress for {timeout_s:g} s (task_timeout)"
-            return TaskFailure("user", "timeout", f"the task was killed because {message}")
-        if settings.task_memory and runner.pid.done():
-            pid = runner.pid.result()
-            used = await asyncio.to_thread(_memory_of_family, pid, settings.task_memory)
-            if used > settings.task_memory:
-                return TaskFailure(
-                    "user",
-                    "out_of_memory",
-                    f"the task was killed for using {format_size(used)} of memory, "
-                    f"over its limit of {format_size(settings.task_memory)} (task_memory)",
-                )
-        await asyncio.to_thread(task_logs.trim, log_path)
-        return None
+        """Kill a runner that breaks a limit, and hang up on one that has exited.
+
+        A process that the task started may keep the runner's end of the connection open.
+        """
+        breach = None
+        while not (runner.exit_code.done() or breach):
+            breach = await task_limits.breach(attempt.launch, attempt.progressed_at, runner)
+            await asyncio.to_thread(task_logs.trim, log_path)
+            await asyncio.sleep(0 if breach else _WATCH_INTERVAL_S)
+        runner.kill()
+        return breach
 
     async def close(self) -> None:
         await self._background.close()
@@ -204,34 +224,20 @@ def _death(code: int | None, log_tail: str) -> TaskFailure:
     return TaskFailure("user", "crashed", message + (log_tail and f"; its log ends:\n{log_tail}"))
 
 
-def _memory_of_family(pid: int, limit_bytes: int) -> int:
-    """Of a process and its descendants. Pages that they share, as after a fork, count once."""
-    import psutil
-
-    def total(measure: Callable[[psutil.Process], int]) -> int:
-        used = 0
-        with suppress(psutil.Error):
-            parent = psutil.Process(pid)
-            for process in parent, *parent.children(recursive=True):
-                with suppress(psutil.Error):
-                    used += measure(process)
-        return used
-
-    def own_share(process: psutil.Process) -> int:
-        found = process.memory_full_info()
-        return int(getattr(found, "pss", found.uss))  # macOS has no PSS.
-
-    resident = total(lambda process: process.memory_info().rss)
-    # Shares are slow to measure. They are measured twice, since a fork in between inflates them.
-    return min(total(own_share), total(own_share)) if resident > limit_bytes else resident
+def _remove(path: str | Path) -> None:
+    try:
+        os.rmdir(path)  # Most are empty directories, or do not exist.
+    except NotADirectoryError:
+        with suppress(OSError):
+            os.unlink(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        shutil.rmtree(path, ignore_errors=True)
 
 
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
-
-
-def _tidy(leftovers: list[Path], log_path: Path) -> None:
-    task_logs.close(log_path)
-    for path in leftovers:
-        _remove(path)
+def _tidy(ended: list[tuple[list[str], str]]) -> None:
+    for leftovers, log_path in ended:
+        task_logs.close(log_path)
+        for path in leftovers:
+            _remove(path)

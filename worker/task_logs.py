@@ -13,31 +13,31 @@ _TAIL_BYTES = 64 * limits.KIB
 _CUT = b"\n[asyncmr: the log passed its limit, and a part was dropped here]\n"
 
 
-def path_in(data_directory: Path, attempt: str) -> Path:
-    return data_directory.joinpath("logs", attempt.partition(".")[0], f"{attempt}.log")
+def path_in(data_directory: Path, attempt: str) -> str:
+    return f"{data_directory}/logs/{attempt.partition('.')[0]}/{attempt}.log"
 
 
-def trim(path: Path) -> None:
+def trim(path: str) -> None:
     """Keep the start and the end. The runner appends, so it carries on after the cut."""
     with suppress(OSError):
-        if path.stat().st_size > limits.TASK_LOG_BYTES:
-            with path.open("r+b") as file:
+        if os.path.getsize(path) > limits.TASK_LOG_BYTES:
+            with open(path, "r+b") as file:
                 file.seek(-_TAIL_BYTES, os.SEEK_END)
                 tail = file.read(_TAIL_BYTES)
                 file.seek(file.truncate(limits.TASK_LOG_BYTES // 2))
                 file.write(_CUT + tail)
 
 
-def close(path: Path) -> None:
+def close(path: str) -> None:
     with suppress(OSError):
-        if path.stat().st_size:
+        if os.path.getsize(path):
             trim(path)
         else:
-            path.unlink()
+            os.unlink(path)
 
 
-def tail(path: Path, size: int = 2000) -> str:
-    with suppress(OSError), path.open("rb") as file:
+def tail(path: str, size: int = 2000) -> str:
+    with suppress(OSError), open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - size))
         return file.read(size).decode(errors="replace").strip()
     return ""

@@ -92,11 +92,13 @@ class Coordinator:
         )
         self.jobs.welcome(member, hello)
 
-    def heard(self, member: Member, message: FromWorker) -> None:
-        if not isinstance(message, AttemptEnded):
-            self.blocks.heard(member, message)
-        if not isinstance(message, Replicas):
-            self.jobs.heard(member, message)
+    def heard(self, member: Member, messages: list[FromWorker]) -> None:
+        for message in messages:
+            if not isinstance(message, AttemptEnded):
+                self.blocks.heard(member, message)
+            if not isinstance(message, Replicas):
+                self.jobs.heard(member, message)
+        self.jobs.act()
 
     def disconnected(self, member: Member) -> None:
         self.blocks.left(member)

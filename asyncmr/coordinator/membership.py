@@ -26,7 +26,7 @@ from asyncmr.wire import protocol, web
 from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Peer, Pulse
 
 log = logging.getLogger("asyncmr")
-_DECODER: msgspec.msgpack.Decoder[FromWorker] = msgspec.msgpack.Decoder(FromWorker)
+_DECODER = msgspec.msgpack.Decoder(list[FromWorker])
 _STALL_S = 0.5
 _REACH_S = 5
 _PROBE_INTERVAL_S = 0.1
@@ -74,7 +74,7 @@ class Member:
 class Listener(Protocol):
     def welcome(self, member: Member, hello: Hello) -> None: ...
 
-    def heard(self, member: Member, message: FromWorker) -> None: ...
+    def heard(self, member: Member, messages: list[FromWorker]) -> None: ...
 
     def disconnected(self, member: Member) -> None: ...
 
@@ -203,7 +203,7 @@ class Membership:
         writers = [asyncio.create_task(_write(socket, outbox)) for outbox in outboxes]
         try:
             listener.welcome(member, hello)
-            self._hear(member, hello.heartbeat, listener)
+            self._hear(member, [hello.heartbeat], listener)
             async for frame in socket:
                 if member.connection is connection and frame.type == http.WSMsgType.BINARY:
                     self._hear(member, _DECODER.decode(frame.data), listener)
@@ -215,11 +215,12 @@ class Membership:
             await cancel(*writers)
         return socket
 
-    def _hear(self, member: Member, message: FromWorker, listener: Listener) -> None:
+    def _hear(self, member: Member, messages: list[FromWorker], listener: Listener) -> None:
         member.heard_at = time.monotonic()
-        if isinstance(message, Heartbeat):
-            member.warnings = message.warnings
-        listener.heard(member, message)
+        for message in messages:
+            if isinstance(message, Heartbeat):
+                member.warnings = message.warnings
+        listener.heard(member, messages)
         self.changed.notify()
 
     async def _admit(self, request: http.Request, greeting: bytes) -> Hello:
@@ -279,12 +280,18 @@ class Membership:
 
 
 async def _write(socket: http.WebSocketResponse, outbox: Outbox) -> None:
+    """Send all the messages that are ready in one frame."""
+    ready: list[FromCoordinator] = []
     while True:
         message = await outbox.get()
+        barrier = message if isinstance(message, asyncio.Future) and not message.done() else None
         if not isinstance(message, asyncio.Future):
-            await socket.send_bytes(msgspec.msgpack.encode(message))
-        elif not message.done():
-            await asyncio.wait([message])
+            ready.append(message)
+        if ready and (barrier or outbox.empty()):
+            await socket.send_bytes(msgspec.msgpack.encode(ready))
+            ready = []
+        if barrier:
+            await asyncio.wait([barrier])
 
 
 def _stored_members(tx: Transaction) -> list[tuple[str, str, str, int, int]]:

@@ -33,7 +33,10 @@ def run(spec: JobSpec, worker_name: str, slots: int, run_stage: RunStage) -> Job
         started = [a.attempt for a in scheduler.actions(time.time()) if isinstance(a, Start)]
         worker.slots = slots
         started.sort(key=lambda attempt: attempt.task.index)
-        stage = [launches.launch_of(a, lambda _: [], lambda name: Peer(name, "")) for a in started]
+        stage = [
+            launches.launch_of(a.task, a.status.id, lambda _: [], lambda name: Peer(name, ""))
+            for a in started
+        ]
         for launch, outcome in zip(stage, run_stage(stage), strict=True):
             if isinstance(outcome, TaskFailure):
                 outcome.blame = "job"  # Which the scheduler does not retry.

@@ -136,6 +136,7 @@ class Launch(Struct, tag=True, kw_only=True):
     index: int
     settings: Settings
     basis: int  # Tells apart attempts that were given different map outputs.
+    after: str | None = None  # An attempt whose end this one waits for, since it takes its slot.
     step: int = 0
     round: int = 0
     is_last_step: bool = True
@@ -155,7 +156,7 @@ class Kill(Struct, tag=True):
 
 
 class Acknowledge(Struct, tag=True):
-    attempt: str
+    attempts: list[str]
 
 
 class EndJob(Struct, tag=True):
@@ -166,7 +167,8 @@ class Delete(Struct, tag=True):
     names: list[str]
 
 
-FromCoordinator = Welcome | Refusal | Pulse | Launch | Kill | Acknowledge | EndJob | Delete
+# After the `Hello` and any `Refusal`, each frame of the control connection is a list of messages.
+FromCoordinator = Welcome | Pulse | Launch | Kill | Acknowledge | EndJob | Delete
 
 
 class Allocate(Struct, tag=True):

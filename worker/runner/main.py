@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -42,7 +41,7 @@ class Runner:
             task = Task(_DECODER.decode(incoming.read(size)))
             self._task = task
             with suppress(OSError):  # A disk too full for a log fails the task soon enough.
-                _print_to(Path(task.assignment.log_path))
+                _print_to(task.assignment.log_path)
             outcome = self._attempts.run(task, fetch.fetch_partition)
             with self._sending:
                 self._task = None
@@ -64,8 +63,9 @@ class Runner:
                     self._send(Progress(task.fraction(), status))
 
 
-def _print_to(log: Path) -> None:
-    log.parent.mkdir(parents=True, exist_ok=True)
+def _print_to(log: str) -> None:
+    if not os.path.isdir(folder := os.path.dirname(log)):
+        os.makedirs(folder, exist_ok=True)
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)

@@ -5,7 +5,7 @@ from itertools import count
 
 import msgspec
 
-from asyncmr.scheduler.model import Attempt, Job, Stage
+from asyncmr.scheduler.model import Job, Stage, Task
 from asyncmr.wire.block_index import BlockIndex
 from asyncmr.wire.protocol import Launch, Located, MapOutputs, Peer
 from asyncmr.wire.tasks import Block, JobSpec
@@ -16,8 +16,9 @@ _OVERRUN_BYTES = 4096
 
 
 def full_spec(job: Job) -> JobSpec:
-    more = job.plan.side_files if job.plan else []
-    return msgspec.structs.replace(job.spec, side_files=job.spec.side_files + more)
+    if not ((plan := job.plan) and plan.side_files):
+        return job.spec
+    return msgspec.structs.replace(job.spec, side_files=job.spec.side_files + plan.side_files)
 
 
 def block_index_of(job: Job, path: str) -> BlockIndex | None:
@@ -28,8 +29,7 @@ def block_index_of(job: Job, path: str) -> BlockIndex | None:
     return job.block_indexes.get(path) or next(shipped, None)
 
 
-def launch_of(attempt: Attempt, holders: Holders, peer_of: Callable[[str], Peer]) -> Launch:
-    task = attempt.task
+def launch_of(task: Task, attempt: str, holders: Holders, peer_of: Callable[[str], Peer]) -> Launch:
     stage, job = task.stage, task.stage.job
     spec = full_spec(job)
     ranges = [
@@ -45,7 +45,7 @@ def launch_of(attempt: Attempt, holders: Holders, peer_of: Callable[[str], Peer]
     for path, index, start, end in ranges:
         blocks.setdefault(path, {}).update(index.overlapping(start, end))
     return Launch(
-        attempt=attempt.status.id,
+        attempt=attempt,
         job=spec,
         work=task.work,
         index=task.index,

@@ -16,9 +16,9 @@ from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.jobs import job_store, launches, submission
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.scheduler import planning, status
-from asyncmr.scheduler.actions import Finish, Start, Stop, Store, StoreCommit, StoreStage
+from asyncmr.scheduler.actions import Enqueue, Finish, Start, Stop, Store, StoreCommit, StoreStage
 from asyncmr.scheduler.core import Scheduler
-from asyncmr.scheduler.model import Attempt, Job, Worker
+from asyncmr.scheduler.model import Attempt, Job, Task, Worker
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.wire import protocol, web
 from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
@@ -50,7 +50,8 @@ class JobManager:
         self._blocks = blocks
         self._changed = Signal()
         self._unstored_ends: dict[str, str] = {}  # Jobs whose end cannot be stored yet, and why.
-        self._stages_stored = database.flush()
+        self._stages_stored = self._all_stored = database.flush()
+        self._unacknowledged: dict[Member, list[str]] = {}  # Attempts that have ended.
         self._background = Background()
 
     async def load(self) -> None:
@@ -148,7 +149,7 @@ class JobManager:
         """Shows nothing that is not yet durable."""
         if job := self.scheduler.jobs.get(job_id):
             found = status.job_status(job, self.scheduler.workers.values())
-            await self._database.flush()
+            await self._until_stored()
             return found
         await self._changed.until(partial(self._has_tried_to_end, job_id))
         if job := self.active.get(job_id):
@@ -160,10 +161,14 @@ class JobManager:
             return found
         return await self._database.read(job_store.final_status, job_id)
 
+    async def _until_stored(self) -> None:
+        if not self._all_stored.done():
+            await asyncio.wait([self._all_stored])
+
     async def tasks(self, job_id: str) -> TaskList:
         if job := self.active.get(job_id):
             found = status.task_list(job)
-            await self._database.flush()
+            await self._until_stored()
             return found
         return await self._database.read(job_store.final_tasks, job_id)
 
@@ -187,7 +192,7 @@ class JobManager:
 
     def welcome(self, member: Member, hello: Hello) -> None:
         worker = Worker(
-            member.name, member.rack, member.slots, member.memory_bytes, member.draining
+            member.name, member.rack, member.slots, member.memory_bytes, member.draining, True
         )
         self.scheduler.worker_joined(worker, hello.attempts, hello.map_outputs, clock.now())
         self.act()
@@ -198,6 +203,7 @@ class JobManager:
             self.act()
 
     def heard(self, member: Member, message: Heartbeat | AttemptEnded) -> None:
+        """Call `act` afterwards, once for all messages that arrived together."""
         if isinstance(message, Heartbeat):
             for name, progress in message.progress.items():
                 self.scheduler.progressed(member.name, name, progress)
@@ -221,13 +227,13 @@ class JobManager:
             known = _as_ours(error)
             outcome = TaskFailure("job", known.code, str(known))
         self._ended(member, attempt.status.id, outcome)
+        self.act()
 
     def _ended(self, member: Member, name: str, outcome: Outcome) -> None:
         if isinstance(outcome, TaskFailure):
             log.warning("attempt %s failed on %s: %s", name, member.name, outcome.code)
         self.scheduler.attempt_ended(member.name, name, outcome, clock.now())
-        self.act()
-        self._database.flush().add_done_callback(lambda _: member.send(protocol.Acknowledge(name)))
+        self._unacknowledged.setdefault(member, []).append(name)
         self._changed.notify()
 
     def tick(self) -> None:
@@ -237,20 +243,30 @@ class JobManager:
     def act(self) -> None:
         actions = self.scheduler.actions(clock.now())
         if changes := [action for action in actions if isinstance(action, Store)]:
-            stored = self._database.write(job_store.apply, changes)
+            self._all_stored = stored = self._database.write(job_store.apply, changes)
             stored.add_done_callback(partial(self._check_stored, changes))
             if any(isinstance(change, StoreStage) for change in changes):
                 self._stages_stored = stored
         for action in actions:
             match action:
                 case Start(attempt):
-                    launch = launches.launch_of(attempt, self._blocks.holders, self._peer_of)
-                    self._members.send(attempt.worker.name, self._stages_stored)
-                    self._members.send(attempt.worker.name, launch)
+                    self._launch(attempt.worker.name, attempt.task, attempt.status.id, None)
+                case Enqueue(worker, (task, name), after):
+                    self._launch(worker, task, name, after)
                 case Stop(worker, name):
                     self._members.send(worker, protocol.Kill(name))
                 case Finish(job):
                     self._background.start(self._finish(job))
+        if ended := self._unacknowledged:
+            self._unacknowledged = {}
+            self._all_stored.add_done_callback(lambda _: _acknowledge(ended))
+
+    def _launch(self, worker: str, task: Task, attempt: str, after: str | None) -> None:
+        launch = launches.launch_of(task, attempt, self._blocks.holders, self._peer_of)
+        launch.after = after
+        if not self._stages_stored.done():
+            self._members.send(worker, self._stages_stored)
+        self._members.send(worker, launch)
 
     def _peer_of(self, name: str) -> protocol.Peer:
         return self._members.by_name[name].peer
@@ -296,6 +312,11 @@ class JobManager:
     async def close(self) -> None:
         self.scheduler.is_paused = True
         await self._background.close()
+
+
+def _acknowledge(ended: dict[Member, list[str]]) -> None:
+    for member, attempts in ended.items():
+        member.send(protocol.Acknowledge(attempts))
 
 
 def _as_ours(error: Exception) -> errors.Error:

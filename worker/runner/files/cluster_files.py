@@ -4,7 +4,6 @@ import io
 import os
 from bisect import bisect_right
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -75,7 +74,7 @@ class BlockReader(io.RawIOBase):
         block = located.block.id
         for directory in self._assignment.data_directories:
             with suppress(OSError, block_file.Damaged):
-                return block_file.read_chunk(block_file.path_in(Path(directory), block), index)[0]
+                return block_file.read_chunk(block_file.path_in(directory, block), index)[0]
         # Our own worker is asked first, since that makes it notice and report a bad replica.
         own, reasons = self._assignment.worker, []
         for peer in sorted(located.peers, key=lambda p: (p.name in self._suspects, p.name != own)):
