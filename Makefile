@@ -43,7 +43,8 @@ spark: install
 
 # For example SEEDS=17, which tells that seed's story if it fails, or SEEDS=1000-9999.
 simulate: install
-	SEEDS=$(or $(SEEDS),0-299) $(BIN)/pytest --numprocesses auto --quiet --timeout 0 tests/simulation
+	SEEDS=$(or $(SEEDS),0-299) PYTHONHASHSEED=0 \
+		$(BIN)/pytest --numprocesses auto --quiet --timeout 0 tests/simulation
 
 # Uploads and jobs on real processes, under FAULTS random faults.
 chaos: install

@@ -55,7 +55,8 @@ class CoordinatorMachine(Server):
 
     async def _serve(self):
         async with server.running(self.config) as self.service:
-            self.is_serving, self.process.after_turn = True, self.world.check_step
+            self.is_serving = self.process.is_alive
+            self.process.after_turn = self.world.check_step
             await asyncio.Future()
 
 
@@ -81,7 +82,7 @@ class WorkerMachine(Server):
 
     async def _serve(self):
         async with daemon.running(self.config, None) as self.service:
-            self.is_serving = True
+            self.is_serving = self.process.is_alive
             try:
                 await self.service.stopped
             except errors.Error as error:  # A worker exits if its first hello is refused.

@@ -21,11 +21,12 @@ from asyncmr.coordinator.jobs import submission
 from asyncmr.coordinator.routes.files import downloads
 from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
-from asyncmr.scheduler.model import Stage
+from asyncmr.scheduler.model import Stage, Worker
 from asyncmr.storage.blocks import checksums
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.metadata.database import Database
 from asyncmr.storage.replication.repair import Repair
+from asyncmr.storage.replication.replica_map import ReplicaMap
 from asyncmr.wire.protocol import Stored
 from asyncmr.wire.tasks import TaskResult, add_counters
 
@@ -37,15 +38,15 @@ class Bug:
     plant: object  # A function of pytest's `monkeypatch`.
     complaint: str
     scenario: dict
-    is_rare: bool  # It takes too many seeds for the quick suite.
+    is_slow: bool  # Finding it takes too long for the quick suite.
 
 
-def bug(complaint, workloads, faults, is_rare=False, **scenario):
+def bug(complaint, workloads, faults, is_slow=False, **scenario):
     usual = {"workers": 3, "min_copies": 1, "storm_s": 6, "strikes": 6}
     scenario = usual | scenario | {"workloads": workloads, "faults": faults}
 
     def register(plant):
-        ALL[plant.__name__] = Bug(plant, complaint, scenario, is_rare)
+        ALL[plant.__name__] = Bug(plant, complaint, scenario, is_slow)
         return plant
 
     return register
@@ -134,12 +135,12 @@ def a_map_that_ran_twice_counts_twice(patch):
     patch.setattr(task_states, "add_counters", only_add)
 
 
-@bug("Cannot connect", [Jobs], [faults.kill_a_worker], is_rare=True)
+@bug("Cannot connect", [Jobs], [faults.kill_a_worker], is_slow=True)
 def a_dead_workers_maps_are_not_run_again(patch):
     patch.setattr(Scheduler, "_lose_outputs", lambda *_: None)
 
 
-@bug("replaced map output", [Jobs], [faults.remove_map_outputs], is_rare=True, workers=2)
+@bug("replaced map output", [Jobs], [faults.remove_map_outputs], is_slow=True, workers=2)
 def reducers_outlive_a_map_that_changed(patch):
     attempt_ended = Scheduler.attempt_ended
 
@@ -152,18 +153,19 @@ def reducers_outlive_a_map_that_changed(patch):
 
 
 @bug(
-    "replaced map output",
+    "replaced map output|counters are not those",
     [Jobs],
-    [faults.freeze, faults.partition, faults.slow_down],
-    is_rare=True,
-    storm_s=20,
-    strikes=12,
+    [faults.freeze],
+    is_slow=True,
+    workers=4,
+    storm_s=12,
+    strikes=4,
 )
 def a_stale_reducer_is_adopted(patch):
     patch.setattr(Stage, "basis", 0)
 
 
-@bug(_LOST, [Files, Files, Upkeep], [faults.damage_replicas], is_rare=True, strikes=20)
+@bug(_LOST, [Files, Files, Upkeep], [faults.damage_replicas], is_slow=True, strikes=20)
 def surplus_goes_before_the_kept_copies_are_read(patch):
     copy = Peers.copy
 
@@ -173,9 +175,19 @@ def surplus_goes_before_the_kept_copies_are_read(patch):
     patch.setattr(Peers, "copy", copy_or_trust)
 
 
-@bug("on one rack", [Files, Files], [faults.kill_a_worker], is_rare=True, racks=2, storm_s=3)
+@bug("on one rack", [Files, Files], [faults.kill_a_worker], is_slow=True, racks=2, storm_s=3)
 def racks_are_ignored(patch):
     def counts_only(self, state):
         return sum(node.counts for node in state.holders) < self._map.wanted(state)
 
     patch.setattr(Repair, "_needs_copy", counts_only)
+
+
+@bug("still has", [Files], [], is_slow=True, workers=2, storm_s=2)
+def a_read_keeps_its_blocks_for_ever(patch):
+    patch.setattr(ReplicaMap, "unpin", lambda *_: None)
+
+
+@bug("overbooked", [Jobs], [], workers=2)
+def slots_are_ignored(patch):
+    patch.setattr(Worker, "has_room_for", lambda *_: True)

@@ -108,8 +108,7 @@ class Attempt:
 
     async def _work(self, report):
         random, failures = self._random, self._world.user_failures
-        is_slow = self.machine.is_slow or random.random() < 0.03
-        await asyncio.sleep(random.uniform(0, 5 if is_slow else 1))
+        await self._compute()
         report(tasks.Progress(0.5))
         if failures[self.task] < MOST_USER_FAILURES and random.random() < 0.05:
             failures[self.task] += 1
@@ -119,6 +118,10 @@ class Attempt:
         return await (
             self._map() if isinstance(self.launch.work, tasks.MapWork) else self._reduce()
         )
+
+    async def _compute(self):
+        is_slow = self.machine.is_slow or self._random.random() < 0.03
+        await asyncio.sleep(self._random.uniform(0, 5 if is_slow else 0.8))
 
     async def _call(self, method, url, timeout_s=None, **options):
         headers = {"Authorization": f"Bearer {self._assignment.credential}"}
@@ -174,6 +177,7 @@ class Attempt:
                 return TaskFailure("machine", "fetch_failed", str(error), [], source.peer.name)
             if lost := [name for place, name in source.attempts if place not in records]:
                 return TaskFailure("machine", "fetch_failed", f"{lost[0]} is lost", lost)
+        await self._compute()  # Meanwhile, a map that it has read may run again.
         sums, draws = zip(*(records[place] for place in sorted(records)), strict=True)
         text = json.dumps({"sum": sum(sums), "draws": draws}).encode() + b"\n"
         stored = await self._call("PUT", f"{self._own_routes}/output", data=text)

@@ -7,7 +7,7 @@ from simulation import planted
 from simulation.seeds import IS_SWEEP
 from simulation.world import World
 
-NAMES = [name for name, bug in planted.ALL.items() if IS_SWEEP or not bug.is_rare]
+NAMES = [name for name, bug in planted.ALL.items() if IS_SWEEP or not bug.is_slow]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -15,7 +15,7 @@ def test_a_planted_bug_is_found(monkeypatch, name):
     bug, others = planted.ALL[name], []
     bug.plant(monkeypatch)
 
-    for seed in range(1000 if bug.is_rare else 40):
+    for seed in range(1000 if bug.is_slow else 40):
         try:
             World(seed, **bug.scenario).run()
         except Exception as error:

@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from simulation.seeds import SEEDS
+from simulation.seeds import IS_SWEEP, SEEDS
 from simulation.world import World
 
 from support import commands
@@ -26,18 +26,31 @@ def test_nothing_is_lost_and_every_answer_is_right(first):
     assert achieved or seed == first
 
 
-def test_a_seed_always_gives_the_same_history():
-    code = """
+REPLAY = """
+import sys
 from simulation import faults, workloads
 from simulation.world import World
-world = World(3, workloads=workloads.ALL[::2], faults=faults.ALL, strikes=5, storm_s=3, workers=3)
-world.run()
+
+stories = {}
+for seed in map(int, sys.argv[1:]):
+    world = World(seed, workloads=workloads.ALL, faults=faults.ALL, storm_s=2, workers=3)
+    world.run()
+    stories[seed] = world.story()
+print(*sorted(stories.values()), sep="\\n")
 """
-    environment = {"PYTHONPATH": str(Path(__file__).parent.parent), "PYTHONHASHSEED": "random"}
-    command = [sys.executable, "-P", "-c", code + "print(world.story(), end='')"]
-    exec(code, here := {})
 
-    elsewhere = commands.run(command, env=environment).stdout
 
-    assert "FAULT" in elsewhere
-    assert here["world"].story() == elsewhere
+def test_a_seed_gives_the_same_history_in_any_process_and_after_any_other_seed():
+    seeds, tests = range(30 if IS_SWEEP else 2), str(Path(__file__).parent.parent)
+
+    first, second = (
+        commands.run(
+            [sys.executable, "-P", "-c", REPLAY, *order],
+            env={"PYTHONPATH": tests, "PYTHONHASHSEED": salt},
+            timeout=600,
+        ).stdout.splitlines()
+        for salt, order in [("1", seeds), ("2", seeds[::-1])]
+    )
+
+    assert any("FAULT" in line for line in first)
+    assert first == second

@@ -1,10 +1,8 @@
 """One seeded history: a storm of work and faults, then calm, in which all must come right."""
 
 import asyncio
-import gc
 import logging
 import os
-import sys
 import tempfile
 import warnings
 from collections import Counter
@@ -160,22 +158,15 @@ class World:
             try:
                 yield
             finally:
-                patches.set(sys, "unraisablehook", lambda _: None)
                 self._dismantle()
 
     def _dismantle(self):
         """Let every process close its files. What they do now is no part of the history."""
         lines, self.is_stormy, self.invariants = list(self._story.lines), False, []
         self.clock.forget_plans()
-        for machine in self.network.machines.values():
-            for process in machine.processes:
-                process.unwind()
-        end = self.clock.now + 3
-        while self.clock.now < end:
+        processes = [p for machine in self.network.machines.values() for p in machine.processes]
+        while sum(process.unwind() for process in processes):
             self.clock.failure = None
             with suppress(Exception):
-                self.clock.run(3)
+                self.clock.run(0.5)
         self._story.lines = lines
-        self.clock.forget_plans()
-        self.cluster = self.network.machines = self.network.listeners = self.network.cuts = None
-        gc.collect(0)

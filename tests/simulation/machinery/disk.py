@@ -63,7 +63,7 @@ class Disk:
 
     def damage(self, path):
         """Change one byte, as a failing medium would."""
-        content = bytearray(_read(path))
+        content = bytearray(_read(path) or b"\0")  # A power cut may have emptied it.
         content[self._random.randrange(len(content))] ^= 0xFF
         path.write_bytes(content)
         self._file(path, path.stat().st_ino).synced = content

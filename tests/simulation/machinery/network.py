@@ -63,7 +63,8 @@ class Listener:
         self._network, self._address = network, address
         self._protocol_factory = None
         self._backlog = []
-        network.listeners[address] = process.sockets[self] = self
+        if process.is_alive:  # It may have crashed at a sync earlier in this turn.
+            network.listeners[address] = process.sockets[self] = self
 
     def getsockname(self):
         return self._address

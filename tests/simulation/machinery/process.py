@@ -61,11 +61,15 @@ class Process(asyncio.AbstractEventLoop):
         self._ask_for_turn()
 
     def unwind(self):
-        """After the simulation, cancel its tasks even if it was killed, so that files close."""
-        self.is_alive, self.after_turn = True, None
-        for task in self._tasks:
-            task.cancel()
-        self.thaw()
+        """After the simulation, cancel its tasks even if it was killed, so that its files close.
+
+        Returns whether there were any.
+        """
+        self._tasks = [task for task in self._tasks if task.cancel()]
+        if self._tasks:
+            self.is_alive, self.after_turn = True, None
+            self.thaw()
+        return bool(self._tasks)
 
     def _ask_for_turn(self):
         self._has_turn = True

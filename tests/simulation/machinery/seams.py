@@ -125,6 +125,7 @@ def installed(network):
         patches.callback(sys.set_asyncgen_hooks, *sys.get_asyncgen_hooks())
         sys.set_asyncgen_hooks(None, _close_generator)
         # A collection runs finalizers, at moments that no seed decides.
+        gc.collect(1)  # What the last simulation left.
         patches.callback(gc.enable)
         gc.disable()
         yield patches
