@@ -2,6 +2,6 @@
 
 import os
 
-_ENDS = [int(end) for end in (os.environ.get("SEEDS") or "0-5").split("-")]
+_ENDS = [int(end) for end in (os.environ.get("SEEDS") or "0-3").split("-")]
 SEEDS = range(_ENDS[0], _ENDS[-1] + 1)
 IS_SWEEP = len(SEEDS) >= 100

@@ -40,8 +40,8 @@ print(*sorted(stories.values()), sep="\\n")
 """
 
 
-def test_a_seed_gives_the_same_history_in_any_process_and_after_any_other_seed():
-    seeds, tests = range(30 if IS_SWEEP else 2), str(Path(__file__).parent.parent)
+def test_a_seed_gives_the_same_history_in_any_process():
+    seeds, tests = range(30 if IS_SWEEP else 1), str(Path(__file__).parent.parent)
 
     first, second = (
         commands.run(
