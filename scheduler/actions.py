@@ -1,7 +1,7 @@
-"""What the scheduler asks its shell to do, in order.
+"""The actions that the scheduler asks its caller to carry out, in order.
 
-The stores of one event are one transaction. No attempt of a stage may start before the stage is
-durable, or a restarted coordinator could plan it differently and still adopt the attempt.
+The `Store` actions of one event form one transaction. No attempt of a stage may start before the
+stage is durable, or a restarted coordinator could plan it differently and still adopt the attempt.
 """
 
 from msgspec import Struct
@@ -10,21 +10,27 @@ from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, Task
 
 
 class StoreStage(Struct, frozen=True):
+    """Store a newly planned stage."""
+
     stage: Stage
 
 
 class StoreCommit(Struct, frozen=True):
+    """Store a task's commit, or remove it."""
+
     task: Task
     commit: Commit | None  # None revokes it.
 
 
 class Release(Struct, frozen=True):
-    """The job no longer needs what this stage wrote for the next step."""
+    """Release the blocks that this stage wrote for the next step, which are no longer needed."""
 
     stage: Stage
 
 
 class Start(Struct, frozen=True):
+    """Start an attempt on its worker."""
+
     attempt: Attempt
 
 

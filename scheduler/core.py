@@ -1,4 +1,4 @@
-"""The scheduler. Each public method is an event; `actions` then says what to do.
+"""The scheduler, which decides which task runs where and what follows when an attempt ends.
 
 The rule that keeps output exact: every running or committed reducer has read the map outputs
 that are committed now. Reducers start only when all maps have committed, and when a map that ran
@@ -41,10 +41,12 @@ UNREACHABLE_REPORTS = 2
 
 
 class Scheduler:
+    """A state machine without I/O. Report events through its methods, then call `actions`."""
+
     def __init__(
         self, locate: Callable[[str], list[str]], random: Random, weights: dict[str, float]
     ) -> None:
-        """`locate` names the live workers that hold a block. `weights` are the queues'."""
+        """`locate` names the live workers that hold a block. `weights` has each queue's weight."""
         self._weights = weights
         self.jobs: dict[str, Job] = {}
         self.workers: dict[str, Worker] = {}
@@ -55,7 +57,7 @@ class Scheduler:
         self._opened: list[Attempt] = []  # Since the last `actions`.
 
     def actions(self, now: float) -> list[Action]:
-        """Fill the room that events have made, and hand over all that is to be done."""
+        """Start tasks on workers that have room, and return all actions since the last call."""
         freed = self._states.freed
         while freed and not self.is_paused:
             worker = next(iter(freed))
@@ -89,7 +91,7 @@ class Scheduler:
     def _close_as_reported(
         self, attempt: Attempt, state: AttemptState, why: str, now: float
     ) -> None:
-        """The worker has gone on to the next task in the attempt's queue, if there is one."""
+        """Close an attempt that has ended, and open the next one that its worker had queued."""
         self._states.close_attempt(attempt, state, why, now)
         if attempt.queue and attempt.queue[0].task.is_done:  # By a worker that joined late.
             self._states.take_back_queue(attempt)
@@ -100,7 +102,7 @@ class Scheduler:
     def take_up(
         self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
     ) -> None:
-        """Start a job, or go on with a stored one, whose map outputs are lost until reported."""
+        """Add a new or stored job. Stored map outputs count as lost until a worker reports them."""
         self.jobs[job.id] = job
         files = [file for files in job.inputs.values() for file in files]
         job.block_indexes = {file.path: BlockIndex(file) for file in files}
@@ -146,7 +148,10 @@ class Scheduler:
     def worker_joined(
         self, worker: Worker, attempts: dict[str, int], map_outputs: Iterable[str], now: float
     ) -> None:
-        """`attempts` are those it is still running, each with the basis it was started on."""
+        """Add a worker, adopt its attempts and map outputs that are needed, and stop the rest.
+
+        `attempts` maps each attempt that it is running to the `Stage.basis` that it started with.
+        """
         if worker.name in self.workers:
             self.worker_left(worker.name, now, still_running=attempts)
         self.workers[worker.name] = worker
@@ -171,19 +176,22 @@ class Scheduler:
         self._offer_all()
 
     def worker_away(self, name: str) -> None:
-        """Its link has closed. `worker_joined` or `worker_left` will say what became of it."""
+        """Give no new tasks to a worker whose connection has closed. It may still rejoin."""
         if name in self.workers:
             self.workers[name].is_away = True
 
     def worker_left(self, name: str, now: float, still_running: Container[str] = ()) -> None:
-        """Its work starts again elsewhere at once. If it comes back first, that work is dropped."""
+        """Remove a worker, and run its tasks and the maps whose output it held elsewhere.
+
+        If it returns before they finish, its own results are used after all.
+        """
         worker = self.workers.pop(name)
         tasks = [a.task for a in worker.attempts.values() if a.status.id not in still_running]
         for attempt in list(worker.attempts.values()):
             # A worker drops its queues when it joins again, and reports what it has started.
             self._states.take_back_queue(attempt, tell_worker=False)
             self._states.close_attempt(attempt, "killed", f"worker {name} went away", now)
-        for task in tasks:  # It may be the task that brings its machines down.
+        for task in tasks:  # The task itself may be what kills its workers.
             task.machine_failures += 1
             if task.machine_failures >= MACHINE_FAILURES and task.stage.job.id in self.jobs:
                 self._give_up(task, name, ErrorInfo("unavailable", "the worker went away"), now)
@@ -207,7 +215,7 @@ class Scheduler:
         return self.workers[worker].attempts.get(name) if worker in self.workers else None
 
     def attempt_ended(self, worker: str, name: str, outcome: Outcome, now: float) -> None:
-        """Reports may be repeated or late: only that of a running attempt changes anything."""
+        """Record an attempt's outcome. A repeated or late report is ignored."""
         if attempt := self.running(worker, name):
             if isinstance(outcome, TaskResult):
                 self._succeeded(attempt, outcome, now)
@@ -215,6 +223,7 @@ class Scheduler:
                 self._failed(attempt, outcome, now)
 
     def tick(self, now: float) -> None:
+        """Make the decisions that depend on time: speculation, locality waits and preemption."""
         for job in list(self.jobs.values()):
             for attempt in job.running.values():
                 if attempt.queue and lookahead.is_overdue(attempt, now):
@@ -224,7 +233,7 @@ class Scheduler:
                 if not attempt.task.stage.pending and speculation.is_straggling(attempt, now):
                     attempt.task.stage.pending.add(attempt.task, urgent=True)
             if job.error and not self.is_paused and all(w.draining for w in self.workers.values()):
-                self._finish(job, now)  # Nobody is left to clean up.
+                self._finish(job, now)  # No worker is left to run its cleanup.
         waiting = [s for job in self.jobs.values() for s in job.open_stages() if s.pending]
         if any(stage.is_light for stage in waiting):
             self._offer_all()
@@ -308,6 +317,7 @@ class Scheduler:
             self._advance(job, now)
 
     def _strike(self, name: str, now: float) -> None:
+        """Count a failure against a worker, and avoid it for a while after several."""
         if worker := self.workers.get(name):
             worker.strikes += 1
             if worker.strikes >= STRIKES:
@@ -347,7 +357,7 @@ class Scheduler:
         self.fail(task.stage.job, ErrorInfo(last.code, message), now)
 
     def _revoke_outputs(self, attempts: list[str]) -> list[Task]:
-        """Returns the maps that must run again because these outputs are gone."""
+        """Mark these attempts' map outputs as lost, and return the tasks that must run again."""
         found = zip(map(self._task_of, attempts), attempts, strict=True)
         lost = [t for t, name in found if t and t.commit and t.commit.attempt.id == name]
         lost = [task for task in lost if task.is_done]
@@ -371,6 +381,7 @@ class Scheduler:
                 self._states.set_lost(task, True)
 
     def _advance(self, job: Job, now: float) -> None:
+        """If the job's last stage is complete, plan the next stage or finish the job."""
         while job.ended is None and not self.is_paused and not job.stages[-1].unfinished:
             if self._revoke_unreadable(job.stages[-1]):
                 return
@@ -387,7 +398,7 @@ class Scheduler:
                 self._states.actions.append(StoreStage(self._add_stage(job, spec)))
 
     def _revoke_unreadable(self, stage: Stage) -> bool:
-        """Output whose every replica has gone with its worker must be written again."""
+        """Revoke the commits whose output has no live replica. Return whether tasks must rerun."""
         for task in stage.tasks:
             files = task.commit.result.files if task.commit else []
             if not all(self._locate(block.id) for file in files for block in file.blocks):
@@ -415,7 +426,7 @@ class Scheduler:
         return stage
 
     def _hand_on(self, finished: Stage) -> None:
-        """If a step has ended, its output becomes input, and its shuffle is no longer needed."""
+        """If this stage ended a step, keep its output as input and drop the step's shuffle data."""
         if finished.spec.kind in ("map", "reduce"):
             finished.job.unspent.append(finished)
             parts = [file for file in finished.parts() if not paths.is_external(file.path)]
@@ -424,7 +435,7 @@ class Scheduler:
                 self._states.drop_shuffle_output(source)
 
     def _hosts(self, job: Job, work: object) -> dict[str, str]:
-        """The workers that hold the most of a task's input."""
+        """Return the workers that hold much of a task's input, each with its rack."""
         held: Counter[str] = Counter()
         for piece in _slices(work):
             if index := job.block_indexes.get(piece.path):
@@ -446,9 +457,9 @@ def _slices(work: object) -> list[Slice]:
 
 
 def _excess(stage: Stage) -> ErrorInfo | None:
-    """What no one task could see."""
+    """Return an error if the tasks together exceed a limit on counters or bad records."""
     counters, allowed = stage.job.counters, stage.settings.max_bad_records
-    if sum(map(len, counters.values())) > limits.COUNTERS + 50:  # Ours are extra.
+    if sum(map(len, counters.values())) > limits.COUNTERS + 50:  # Allow for the built-in ones.
         return ErrorInfo(TooLarge.code, f"a job may have at most {limits.COUNTERS:,} counters")
     for group, amounts in counters.items():
         for name, amount in amounts.items():

@@ -1,17 +1,17 @@
-"""Whose turn it is: queues share the slots by weight, and a queue's jobs share its part evenly."""
+"""Fair sharing: queues share the slots by weight, and each queue's jobs share its part evenly."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
 
 from asyncmr.scheduler.model import Attempt, Job, Stage, Worker
 
-STARVED_S = 0.3  # A job waits this long for a slot before it takes one.
-PROTECTED_S = 1.0  # A younger attempt may well be about to end.
-PREEMPTIONS = 3  # After these, a task runs to its end.
+STARVED_S = 0.3  # A job waits this long for a slot before it preempts another job.
+PROTECTED_S = 1.0  # A younger attempt is not preempted, since it may be about to end.
+PREEMPTIONS = 3  # A task that has been preempted this often runs to its end.
 
 
 class Shares:
-    """What the jobs hold at one moment."""
+    """A snapshot of the slots that each job and queue is using."""
 
     def __init__(self, jobs: Collection[Job], weights: dict[str, float]) -> None:
         self._jobs = jobs
@@ -24,7 +24,11 @@ class Shares:
         return (self.by_queue[queue] + change) / self._weights.get(queue, 1)
 
     def by_need(self) -> list[Job]:
-        """Among equals, the job that has had the least goes first, so a small one soon ends."""
+        """Return the jobs in the order in which they should be offered a slot.
+
+        Among equals, the job that has used the least slot time goes first, so a small one ends
+        soon.
+        """
         return sorted(
             self._jobs, key=lambda job: (self._load(job.queue), job.busy_slots, job.used_slot_s)
         )
@@ -32,7 +36,7 @@ class Shares:
     def room_for(
         self, stage: Stage, workers: Iterable[Worker], now: float
     ) -> tuple[Worker, list[Attempt]] | None:
-        """Where a task would fit once some attempts are preempted, at the least loss of work."""
+        """Find the worker and attempts to preempt for a task of `stage`, losing the least work."""
         choices = [
             (worker, victims)
             for worker in workers
@@ -58,10 +62,11 @@ class Shares:
         return victims if slots <= 0 and memory <= 0 else []
 
     def _yields(self, holder: Job, victims: list[Attempt], stage: Stage) -> bool:
-        """Whether the holder would still have as much as the claimant, so it cannot claim back.
+        """Whether `holder` must give up these attempts to the job of `stage`.
 
-        A job that has never run also gets its first task from an older one, however few slots
-        there are.
+        It must if it would still have as large a share as that job, so that it cannot preempt in
+        return. A job that has never run also gets its first slot from an older job, however few
+        slots there are.
         """
         claimant, lost = stage.job, [attempt.task.stage for attempt in victims]
         is_new = claimant.started is None and claimant.spec.submitted > holder.spec.submitted

@@ -1,4 +1,4 @@
-"""Sends a slot its next tasks before it is free, when tasks are so short that messages cost more.
+"""Sends a slot its next tasks in advance, when tasks are so short that messaging would dominate.
 
 A task that is queued behind an attempt takes no room and has no attempt yet. The worker starts it
 when the one before it ends, and the scheduler opens its attempt when it hears of that end. A task
@@ -19,7 +19,10 @@ OVERDUE_S = 0.25  # An attempt that has run this long is not short after all, an
 def tasks_to_queue(
     attempt: Attempt, jobs: Collection[Job], workers: dict[str, Worker], now: float
 ) -> Iterator[Task]:
-    """The caller must take each task out of the pending ones before it asks for the next."""
+    """Yield the tasks to queue behind a running attempt.
+
+    The caller must take each task out of the pending ones before it asks for the next.
+    """
     stage, worker = attempt.task.stage, attempt.worker
     is_short = stage.finished_bytes and stage.usual_s(attempt.task) < QUEUE_S / 2
     if not (is_short and stage.spec.kind == "map" and stage.settings.speculative):

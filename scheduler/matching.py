@@ -1,4 +1,4 @@
-"""Choosing a task for a worker that has room."""
+"""Chooses a task for a worker that has room, preferring tasks whose input is near it."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -24,17 +24,17 @@ def locality(task: Task, worker: Worker) -> Locality | None:
 def choose(
     worker: Worker, jobs: Iterable[Job], workers: dict[str, Worker], now: float
 ) -> Task | None:
-    """The next task of the first job that has one for this worker."""
+    """Return a task for this worker from the first job that has a suitable one."""
     is_reserved = False
     for job in jobs:
         for stage in job.open_stages():
             if not stage.pending or not worker.could_run(stage):
                 continue
             if not worker.has_room_for(stage, now):
-                # Room is saved up for a large task, or small ones would starve it.
+                # Reserve freed slots for a large task, or small ones would starve it.
                 is_reserved |= not stage.is_light
                 continue
-            # A job that may be small can still have one task, or it would wait beside an idle slot.
+            # A job that has barely run may use one reserved slot, which would otherwise be idle.
             is_small = not job.busy_slots and job.used_slot_s < SMALL_JOB_SLOT_S
             may_start = stage.is_light or is_small or not is_reserved
             if may_start and (task := _nearest(stage, worker, workers, now)):
@@ -43,14 +43,14 @@ def choose(
 
 
 def at_once(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
-    """A task for room that is being made for it, so it does not wait to be near its data."""
+    """Choose a task for a slot that preemption frees, without waiting for locality."""
     allowed = partial(_is_allowed, worker, workers, now, False)
     first = stage.pending.first
     return first(on_host(worker.name), allowed) or first(ANYWHERE, allowed)
 
 
 def local(stage: Stage, worker: Worker, workers: dict[str, Worker], now: float) -> Task | None:
-    """A task whose input is on this worker, or that has no reason to wait for another."""
+    """Return a task whose input is on this worker, or one that is urgent or has no location."""
     allowed = partial(_is_allowed, worker, workers, now, True)
     first = stage.pending.first
     return first(on_host(worker.name), allowed) or first(NOWHERE, allowed)
@@ -70,7 +70,11 @@ def _nearest(stage: Stage, worker: Worker, workers: dict[str, Worker], now: floa
 def _is_allowed(
     worker: Worker, workers: dict[str, Worker], now: float, may_speculate: bool, task: Task
 ) -> bool:
-    """A worker with marks against it gets a task only if no other has fewer."""
+    """Whether a task may run on this worker.
+
+    A worker that is shunned, is being avoided or has failed this task gets it only if no other
+    worker has a better record.
+    """
     if task.running and any(a.worker is worker or not may_speculate for a in task.running):
         return False
 

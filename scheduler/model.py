@@ -1,4 +1,4 @@
-"""The scheduler's nouns.
+"""The scheduler's data model: jobs, stages, tasks, attempts and workers.
 
 A job is a growing list of stages, a stage is a list of tasks, and an attempt is one run of a task
 on one worker. A task's first attempt to succeed becomes its commit.
@@ -18,7 +18,8 @@ from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import File, JobSpec, Plan, TaskResult, Work, Written
 
 Kind = Literal["plan", "scan", "sample", "map", "reduce", "unify", "conform", "publish", "cleanup"]
-# Light tasks start a few at a time. One that outlasts this may be hung, and holds up no others.
+# Light tasks, such as planning, take no slot but start only a few at a time.
+# One that runs longer than this may be hung, so it no longer holds up the others.
 LIGHT_S = 1.0
 LIGHT_ATTEMPTS = 64  # Of one kind on one worker, since each is a process.
 
@@ -34,16 +35,20 @@ class StageSpec(Struct, omit_defaults=True):
     boundaries: list[bytes] | None = None
     sources: list[int] = []  # The stages whose shuffle output the tasks read.
     error: ErrorInfo | None = None  # Why a cleanup stage is there.
-    totals: Counters = {}  # What its tasks see of the counters so far.
+    totals: Counters = {}  # The job's counters so far, which its tasks can read.
 
 
 class Commit(Struct):
+    """The successful attempt of a task whose result the job uses."""
+
     attempt: AttemptStatus
     result: TaskResult
 
 
 @dataclass(eq=False, slots=True)
 class Worker:
+    """The scheduler's view of a worker: its capacity and its current load."""
+
     name: str
     rack: str
     slots: int
@@ -86,6 +91,8 @@ class Queued(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Attempt:
+    """One run of a task on one worker."""
+
     task: "Task"
     worker: Worker
     status: AttemptStatus
@@ -94,6 +101,8 @@ class Attempt:
 
 @dataclass(eq=False, slots=True)
 class Task:
+    """One unit of a stage's work, with its attempts and its commit."""
+
     stage: "Stage"
     index: int
     work: Work
@@ -116,6 +125,8 @@ class Task:
 
 @dataclass(eq=False, slots=True)
 class Stage:
+    """A set of tasks that can run in parallel, such as the maps of one step."""
+
     job: "Job"
     index: int
     spec: StageSpec
@@ -125,7 +136,7 @@ class Stage:
     unfinished: int = 0
     digest: int = 0  # Of all its commits.
     counters: Counters = field(default_factory=dict)
-    held_by: dict[str, dict[Task, None]] = field(default_factory=dict)  # Shuffle outputs.
+    held_by: dict[str, dict[Task, None]] = field(default_factory=dict)  # Outputs by worker.
     idle_since: dict[str, float] = field(default_factory=dict)  # Workers with nothing local.
     finished_bytes: int = 0
     finished_s: float = 0.0
@@ -148,18 +159,18 @@ class Stage:
 
     @property
     def basis(self) -> int:
-        """Changes whenever a task of this stage would read different map outputs."""
+        """A digest of the map outputs that this stage reads. It changes if any of them does."""
         return sum(source.digest for source in self.sources) % (1 << 64)
 
     def usual_s(self, task: Task) -> float:
-        """How long a task takes at the pace of those that have finished. One must have."""
+        """Estimate a task's duration from the finished tasks, of which there must be one."""
         return self.finished_s / self.finished_bytes * task.size_bytes
 
     def results(self) -> list[TaskResult]:
         return [task.commit.result for task in self.tasks if task.commit]
 
     def parts(self) -> list[File]:
-        """What it wrote for the next step."""
+        """Return the files that this stage wrote, as input for the next step."""
         files = (file for result in self.results() for file in result.files)
         return [self.as_input(file) for file in files if file.name != paths.REJECTS]
 
@@ -170,11 +181,13 @@ class Stage:
 
 @dataclass(eq=False, slots=True)
 class Job:
+    """A job that the scheduler is running, with the stages planned so far."""
+
     spec: JobSpec
     inputs: dict[str, list[File]]  # Those in the cluster, by the path or pattern that named them.
     stages: list[Stage] = field(default_factory=list)
     latest: dict[tuple[int, Kind], Stage] = field(default_factory=dict)  # Of each step.
-    unspent: list[Stage] = field(default_factory=list)  # Their parts are still kept.
+    unspent: list[Stage] = field(default_factory=list)  # Stages whose output is still kept.
     block_indexes: dict[str, BlockIndex] = field(default_factory=dict)  # By the file's path.
     running: dict[str, Attempt] = field(default_factory=dict)
     busy_slots: int = 0
@@ -203,6 +216,6 @@ class Job:
         return self.stages[-1].settings.queue
 
     def open_stages(self) -> list[Stage]:
-        """The stages whose tasks may start: the last, once its sources are whole again."""
+        """Return the stages whose tasks may start: the last, or its sources if they lost output."""
         last = self.stages[-1]
         return [source for source in last.sources if source.unfinished] or [last]

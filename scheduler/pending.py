@@ -26,6 +26,8 @@ def on_rack(name: str) -> Place:
 
 
 class PendingTasks(Generic[Task]):
+    """An ordered set of waiting tasks, with a queue for each host and rack that has their data."""
+
     def __init__(self) -> None:
         self._queues: dict[Place, OrderedDict[Task, None]] = {ANYWHERE: OrderedDict()}
 

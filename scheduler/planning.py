@@ -1,4 +1,4 @@
-"""Which stage comes next, given the results so far.
+"""Plans a job's next stage from the results of its earlier ones.
 
     plan -> step... -> [unify -> conform] -> [publish]
     step:  [scan] -> [sample] -> map -> [reduce]
@@ -59,7 +59,7 @@ def output_files(job: Job) -> list[Written]:
 
 
 def _totals(job: Job) -> Counters:
-    """The job's own counters so far. A stage that has run several times counts once, as last."""
+    """Sum the user's counters. For a stage that a loop repeats, only the latest round counts."""
     found: Counters = {}
     for stage in job.latest.values():
         add_counters(found, stage.counters)
@@ -68,7 +68,7 @@ def _totals(job: Job) -> Counters:
 
 
 def spent_parts(job: Job) -> list[Stage]:
-    """The stages whose intermediate output no task will read again."""
+    """Return the stages whose intermediate output no task will read again."""
     last = job.stages[-1]
     if last.spec.kind != "map" or not job.plan:
         return []
@@ -79,6 +79,7 @@ def spent_parts(job: Job) -> list[Stage]:
 
 
 def next_stage(job: Job, slots: int, locate: Callable[[str], list[str]]) -> StageSpec | None:
+    """Return the stage that follows the job's last one, or None if the job is complete."""
     if spec := _following(job, slots, locate):
         spec.totals = _totals(job)
     return spec
@@ -124,7 +125,7 @@ def _toward_end(job: Job, plan: Plan) -> StageSpec | None:
 
 
 def _conforming(writer: Stage, schema: bytes) -> Iterator[ConformWork]:
-    """One task for each that wrote parts with another schema."""
+    """Yield a conform task for each task that wrote parts with a different schema."""
     for result in writer.results():
         if stray := [file for file in result.files if file.schema not in (b"", schema)]:
             slices = [writer.as_input(file).slice() for file in stray]
@@ -145,7 +146,7 @@ def _is_met(job: Job, loop: LoopPlan) -> bool:
 
 
 def loop_warnings(job: Job) -> Iterator[str]:
-    """About the loops that have ended otherwise than their author may think."""
+    """Yield a warning for each loop whose counter was never set or whose condition was not met."""
     for index, step in enumerate(job.plan.steps if job.plan else []):
         if (loop := step.loop) and loop.until and index == loop.last < job.stages[-1].spec.step:
             group, name = loop.until[:2]
@@ -165,7 +166,7 @@ def _input_files(job: Job, plan: Plan) -> list[File]:
 
 
 def _writer(job: Job, step: int) -> Stage | None:
-    """The stage that wrote a step's output, the last time that the step ended."""
+    """Return the stage that most recently wrote a step's output."""
     last = job.stages[-1]
     has_written = last.spec.kind in ("map", "reduce") and not (
         last.spec.partitions or last.unfinished
@@ -183,7 +184,10 @@ def _parts(job: Job, step: int) -> list[File]:
 def _carried(
     job: Job, loop: LoopPlan | None, turn: int, tasks: int, are_aligned: bool
 ) -> list[list[Slice]]:
-    """What each task sees of the last round. Aligned tasks are partitioned as its output was."""
+    """Return the slices of the previous round's output that each task reads.
+
+    `are_aligned` says that the tasks are partitioned in the same way as that output.
+    """
     if not loop or not turn or loop.carry == "input":
         return [[]] * tasks
     parts = [file.slice() for file in _parts(job, loop.last)]
@@ -231,7 +235,7 @@ def _toward_map(job: Job, plan: Plan, index: int, turn: int, slots: int) -> Stag
 def _later_maps(
     job: Job, index: int, turn: int, loop: LoopPlan | None
 ) -> tuple[list[File], list[MapWork]]:
-    """A map for each part that an earlier step wrote."""
+    """Return the input files of a step after the first, and a map task for each of them."""
     is_first = bool(loop and index == loop.first)
     feeds_back = is_first and turn
     files = _parts(job, loop.last if loop and feeds_back and loop.carry == "input" else index - 1)

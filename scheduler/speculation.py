@@ -1,4 +1,4 @@
-"""Spotting attempts that are slow enough to be worth running twice."""
+"""Finds attempts that are so slow that a second attempt of the task is worth starting."""
 
 from asyncmr.scheduler.model import Attempt
 

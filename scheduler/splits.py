@@ -1,4 +1,4 @@
-"""Dividing input among map tasks, and choosing the number of reducers."""
+"""Divides input among map tasks, and chooses the number of reducers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -30,13 +30,16 @@ def _splitting(file: File, step: StepPlan) -> Splitting:
 
 
 def even_share(total_bytes: int, slots: int) -> int:
-    """The size of split that gives every slot the same number of them, none far above a block."""
+    """Return a split size that gives all slots equally many splits, none far above a block."""
     waves = max(1, _ceiling(total_bytes, slots * int(_SLACK * limits.DEFAULT_BLOCK_BYTES)))
     return max(1, _ceiling(total_bytes, slots * waves))
 
 
 def _edges(file: File, target: int) -> Iterator[int]:
-    """Short blocks are taken together. Each is then cut evenly, into pieces of about `target`."""
+    """Yield the offsets at which to cut a file into pieces of about `target` bytes.
+
+    Short blocks are first merged with their neighbours, and each block is then cut evenly.
+    """
     sizes: list[int] = []
     for size in [block.size for block in file.blocks] or [file.size]:
         if sizes and sizes[-1] + size <= _SLACK * file.block_size:
@@ -56,14 +59,14 @@ def _too_many_tasks() -> TooLarge:
 
 
 def _targets(files: list[File], step: StepPlan, slots: int) -> tuple[int, int]:
-    """The sizes to which files are packed, and cut."""
+    """Return the size up to which small files are packed, and the size to which large are cut."""
     share = even_share(sum(file.size + _FILE_COST_BYTES for file in files), slots)
     chosen = step.settings.split_size
     return chosen or share, chosen or max(share, _LEAST_SPLIT_BYTES)
 
 
 def scans(files: list[File], step: StepPlan, slots: int) -> list[ScanWork]:
-    """For the files that are worth cutting, but must be read to find where records start."""
+    """Return a scan task for each large file that must be read to find where its records start."""
     cut_bytes = _targets(files, step, slots)[1]
     wanted = {(f.path, f.input): f for f in files if _splitting(f, step) == "scan"}.values()
     counts = [(file, round(file.size / cut_bytes)) for file in wanted]
@@ -82,7 +85,7 @@ def _by_file(scanned: Sequence[Slice]) -> dict[tuple[str, str], list[Slice]]:
 def make_splits(
     files: list[File], step: StepPlan, slots: int, scanned: Sequence[Slice] = ()
 ) -> list[list[Slice]]:
-    """Splits in input order. Large files are cut, and runs of small ones are packed."""
+    """Return the splits in input order. Large files are cut, and runs of small ones are packed."""
     pack_bytes, cut_bytes = _targets(files, step, slots)
     cut = _by_file(scanned)
     splits: list[list[Slice]] = []
@@ -115,7 +118,10 @@ def count_reducers(files: list[File], slots: int) -> int:
 def sample_slices(
     files: list[File], step: StepPlan, partitions: int, scanned: Sequence[Slice] = ()
 ) -> list[Slice]:
-    """Small windows, evenly spaced over the input. A file that cannot be cut gives its start."""
+    """Choose small slices spread evenly over the input, from which to sample keys.
+
+    A file that cannot be cut is sampled from its start.
+    """
     total = sum(file.size for file in files)
     stride = max(_SAMPLE_BYTES, total // max(_SAMPLES, partitions))
     windows, position, cut = [], 0, _by_file(scanned)
@@ -132,7 +138,7 @@ def sample_slices(
 def share_blocks(
     files: list[File], count: int, locate: Callable[[str], list[str]]
 ) -> list[list[Slice]]:
-    """Whole blocks in `count` even shares, each as far as possible on one worker."""
+    """Divide whole blocks into `count` even shares, each on one worker as far as possible."""
     load: Counter[str] = Counter()
     placed: list[tuple[str, int, Slice]] = []
     for file in files:

@@ -1,4 +1,4 @@
-"""A job as users see it."""
+"""Builds the status of a job and its tasks, as the API reports it."""
 
 from collections.abc import Collection, Iterator
 from heapq import nlargest

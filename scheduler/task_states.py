@@ -1,4 +1,4 @@
-"""Every change of state of a task or an attempt, with the counts and indexes that follow it.
+"""The state transitions of tasks and attempts.
 
 attempt:  running -> succeeded | failed | killed
 task:     pending <-> running -> done -> lost -> done (its worker came back, or it ran again)
@@ -15,6 +15,8 @@ WARNINGS = 10
 
 
 class TaskStates:
+    """Makes every transition, updates the counts that depend on it, and collects the actions."""
+
     def __init__(self) -> None:
         self.actions: list[Action] = []
         self.freed: dict[Worker, None] = {}  # Workers that may have room for a task.
@@ -51,6 +53,7 @@ class TaskStates:
         self.actions.append(Enqueue(attempt.worker.name, queued, after))
 
     def take_back_queue(self, attempt: Attempt, tell_worker: bool = True) -> None:
+        """Return the tasks that are queued behind an attempt to the pending ones."""
         while attempt.queue:
             task, name = attempt.queue.pop()
             self._requeue(task, urgent=False)
@@ -102,6 +105,7 @@ class TaskStates:
             self.set_lost(task, True)
 
     def set_lost(self, task: Task, is_lost: bool) -> None:
+        """Mark a committed task's output as lost, so that it runs again, or as available."""
         if task.commit is None or task.is_lost == is_lost:
             return
         stage = task.stage

@@ -1,6 +1,7 @@
-"""A data directory belongs to one process at a time, one role and one cluster.
+"""Locks a server's data directory, and checks that it has the right role and format.
 
-Its `identity.json` says which, with the format of all that is stored in it:
+A directory belongs to one process at a time, one role and one cluster. Its `identity.json` records
+the role, the cluster and the format of all that is stored in it:
 {"format": 1, "role": "worker", "id": "5f0c...", "cluster": "9be1...", "name": "w1"}
 """
 
@@ -26,6 +27,8 @@ class Identity(msgspec.Struct):
 
 
 class DataDirectory:
+    """An open data directory, locked against other processes until `close`."""
+
     def __init__(self, path: Path, role: str) -> None:
         self.path = path.absolute()
         durable.make_directories(self.path, 0o700)
@@ -67,6 +70,7 @@ class DataDirectory:
         return identity
 
     def bind(self, cluster: str | None, name: str | None = None) -> None:
+        """Durably record the cluster, and the worker's name, that this directory belongs to."""
         bound = msgspec.structs.replace(self.identity, cluster=cluster, name=name)
         if bound != self.identity or not self.identity_path.exists():
             durable.write(self.identity_path, msgspec.json.encode(bound) + b"\n")

@@ -1,1 +1,1 @@
-"""The worker: its daemon, the runners that execute tasks, the shuffle and the kernel."""
+"""The worker: its daemon, the runners that execute tasks, and the shuffle."""

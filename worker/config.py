@@ -1,4 +1,4 @@
-"""How a worker is set up, and what it finds out about its machine."""
+"""A worker's settings, and the detection of its machine's CPUs, memory and address."""
 
 import os
 import socket
@@ -31,7 +31,10 @@ def machine_memory_bytes(root: Path = Path("/")) -> int:
 
 
 def _cgroup_limits(root: Path, controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files, for our cgroup and those above. Version 2 has no controller."""
+    """Yield the numbers in these files for our cgroup and each of its ancestors.
+
+    For cgroups version 2, `controller` is empty.
+    """
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, own = line.split(":", 2)

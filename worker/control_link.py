@@ -1,4 +1,4 @@
-"""A worker's control connection: a WebSocket to the coordinator, made again whenever it breaks."""
+"""A worker's control connection: a WebSocket to the coordinator that reconnects by itself."""
 
 import asyncio
 import logging
@@ -22,6 +22,8 @@ _DECODER: msgspec.msgpack.Decoder[list[FromCoordinator] | Refusal] = msgspec.msg
 
 
 class Member(Protocol):
+    """What the connection needs from the worker that owns it."""
+
     def hello(self) -> Hello: ...
 
     def heartbeat(self) -> Heartbeat: ...
@@ -30,6 +32,8 @@ class Member(Protocol):
 
 
 class Link:
+    """Sends a worker's reports to the coordinator, and passes its commands to the worker."""
+
     def __init__(self, name: str, coordinator: str, session: aiohttp.ClientSession) -> None:
         self.name = name
         self.joined = asyncio.Event()
@@ -41,7 +45,7 @@ class Link:
         self._is_due = asyncio.Event()
 
     def send(self, message: FromWorker, may_linger: bool = False) -> None:
-        """A message that may linger waits a moment, so that later ones can share its frame."""
+        """Queue a message. With `may_linger`, it waits briefly to share a frame with others."""
         if self._outbox is None:
             return
         if not may_linger:
@@ -53,6 +57,7 @@ class Link:
     async def ask(
         self, method: str, path: str, kind: type[web.Message], body: object
     ) -> web.Message:
+        """Make an HTTP request to the coordinator, and decode its JSON answer."""
         self._is_due.set()  # The coordinator may need a lingering message to answer this.
         url = URL(self._coordinator + path, encoded=True)
         data = None if body is None else msgspec.json.encode(body)
@@ -61,7 +66,11 @@ class Link:
             return msgspec.json.decode(await response.read(), type=kind)
 
     async def run(self, member: Member) -> None:
-        """A refusal ends a worker that never joined. One that did keeps its data and waits."""
+        """Stay connected, reconnecting after every failure.
+
+        A refusal is raised only if the worker has never joined. Otherwise the worker keeps its data
+        and goes on trying.
+        """
         complaint = None
         while True:
             try:

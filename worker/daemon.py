@@ -1,4 +1,4 @@
-"""A worker, put together: disks, routes, runners, and the link to the coordinator."""
+"""The worker's main process, which stores blocks and runs tasks for the coordinator."""
 
 import asyncio
 import logging
@@ -39,6 +39,8 @@ _CHECKPOINT_S = 5.0
 
 
 class Worker:
+    """Ties together a worker's block store, supervisor, routes and control connection."""
+
     def __init__(
         self,
         config: WorkerConfig,
@@ -191,7 +193,11 @@ class Worker:
         return None
 
     def _write_generation(self) -> None:
-        """It only serves to notice old metadata, so a write that fails costs nothing else."""
+        """Save the latest generation of the metadata that the coordinator has reported.
+
+        It is used only to detect a coordinator with outdated metadata, so a failed write is
+        ignored.
+        """
         generation = self._generation
         if generation != self._stored_generation:
             for path in self._generation_paths():
@@ -265,7 +271,7 @@ async def running(config: WorkerConfig, fork_server: ForkServer) -> AsyncIterato
             raise errors.Unavailable("no data directory can be used")
         address = config.listen or (address_toward(config.coordinator), 0)
         listener = stack.enter_context(web.listen(*address))
-        # Its own runners come by loopback, where there is nothing to encrypt.
+        # The worker's own runners connect over loopback, which needs no TLS.
         secured = config.tls.serving()
         own = stack.enter_context(web.listen("127.0.0.1", 0)) if secured else listener
         url = config.advertise or _reachable_url(listener, config)

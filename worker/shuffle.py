@@ -1,4 +1,4 @@
-"""Sorted runs on disk and on the wire, format 1.
+"""The format of map outputs and other sorted runs, on disk and on the wire, version 1.
 
 A partition is a msgpack stream:
 
@@ -31,7 +31,7 @@ _READ_BYTES = 272 << 10
 
 
 class Segment(NamedTuple):
-    """One partition within a file. `attempt` is the map that is to blame for damage."""
+    """The byte range of one partition in a file. `attempt` names the map that wrote it."""
 
     path: Path
     offset: int
@@ -40,6 +40,8 @@ class Segment(NamedTuple):
 
 
 class DamagedRun(OSError):
+    """A sorted run is missing, cut short or fails its checksums."""
+
     def __init__(self, attempt: str, reason: object) -> None:
         super().__init__(f"the map output {attempt} is gone or damaged: {reason}")
         self.attempt = attempt
@@ -50,7 +52,7 @@ def output_path(data_directory: str | Path, attempt: str) -> Path:
 
 
 def write_partition(file: IO[bytes], frames: Frames) -> list[int]:
-    """Returns the frames' checksums."""
+    """Write frames as one partition, and return their checksums."""
     packer = msgpack.Packer(autoreset=False)
     packer.pack(_HEADER)
     checksums: list[int] = []
@@ -67,7 +69,7 @@ def write_partition(file: IO[bytes], frames: Frames) -> list[int]:
 
 
 def write_output(path: Path, partitions: Iterable[Frames]) -> int:
-    """Returns a digest of the records."""
+    """Write a file of partitions with its index, and return a digest of the records."""
     digest, offsets = xxhash.xxh3_64(), [0]
     with path.open("wb") as file:
         for frames in partitions:

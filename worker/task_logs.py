@@ -1,4 +1,4 @@
-"""What tasks print, kept as logs/JOB/ATTEMPT.log. Every function blocks."""
+"""Manages what tasks print, which is kept in logs/JOB/ATTEMPT.log. Every function blocks."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ def path_in(data_directory: Path, attempt: str) -> str:
 
 
 def trim(path: str) -> None:
-    """Keep the start and the end. The runner appends, so it carries on after the cut."""
+    """Drop the middle of a log that is over its limit. The runner can go on appending to it."""
     with suppress(OSError):
         if os.path.getsize(path) > limits.TASK_LOG_BYTES:
             with open(path, "r+b") as file:
@@ -29,6 +29,7 @@ def trim(path: str) -> None:
 
 
 def close(path: str) -> None:
+    """Trim the log of an attempt that has ended, or delete it if it is empty."""
     with suppress(OSError):
         if os.path.getsize(path):
             trim(path)

@@ -1,4 +1,4 @@
-"""The time for scheduling: Unix seconds that never go back."""
+"""The scheduler's clock, which gives Unix time in seconds but never goes backwards."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Making changes on a local disk outlast a crash."""
+"""File operations that sync to disk, so that their changes survive a crash."""
 
 import fcntl
 import os
@@ -32,12 +32,14 @@ def make_directories(path: Path, mode: int = 0o777) -> None:
 
 
 def rename(draft: Path, path: Path) -> None:
+    """Sync `draft`, rename it to `path`, and sync the directory."""
     sync(draft)
     os.replace(draft, path)
     sync(path.parent)
 
 
 def write(path: Path, content: bytes) -> None:
+    """Replace a file's content atomically and durably."""
     draft = path.with_name(path.name + ".draft")
     draft.write_bytes(content)
     rename(draft, path)

@@ -1,4 +1,4 @@
-"""`asyncmr check`."""
+"""`asyncmr check`, which tries a job on a sample of its input."""
 
 from contextlib import ExitStack
 from typing import Annotated
@@ -26,7 +26,10 @@ def check(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Try a job on a sample, in this process, so that breakpoint() works. Tests the combiner."""
+    """Try a job on a sample of its input.
+
+    The job runs in this process, so breakpoint() works. Its combiner is tested too.
+    """
     from asyncmr.engines import job_check
 
     sources, options = flags.inputs_of(inputs, named_inputs), flags.options_of(context)

@@ -1,4 +1,4 @@
-"""`asyncmr fs`."""
+"""`asyncmr fs`: the commands that work with the files in a cluster."""
 
 import re
 import shutil
@@ -52,7 +52,7 @@ _HADOOP_NAMES = {
 
 
 def respelled(words: list[str]) -> list[str]:
-    """`hadoop fs` puts a dash before a command, and may write `hdfs://host` before a path."""
+    """Translate `hadoop fs` arguments, such as `-ls` and `hdfs://host/path`, into ours."""
     words = [re.sub("^hdfs:(//[^/]*|(?=/))", "", word) for word in words]
     words = ["--skip-trash" if word == "-skipTrash" else word for word in words]
     if words and re.match("-[a-z]", words[0]):
@@ -85,7 +85,7 @@ def put(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Upload files or directories, to PATH or into it if it is a directory."""
+    """Upload files or directories. They go to PATH, or into it if it is a directory."""
     from asyncmr.client.trees import local_tree
 
     with connect(url, token_file) as client:
@@ -109,7 +109,7 @@ def put(
 
 
 def _own_stdin() -> IO[bytes]:
-    """Python aborts at exit if a thread is still waiting on `sys.stdin` itself."""
+    """Open stdin anew, since Python aborts at exit if a thread is still reading `sys.stdin`."""
     return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
@@ -125,7 +125,7 @@ def get(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Download files or directories, to LOCAL or into it if it is a directory."""
+    """Download files or directories. They go to LOCAL, or into it if it is a directory."""
     *patterns, local = arguments if len(arguments) > 1 else [*arguments, "."]
     with connect(url, token_file) as client:
         sources = _expand(client, patterns)
@@ -145,7 +145,7 @@ def getmerge(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Download a directory's files as one, less those whose names start with _ or a dot."""
+    """Download a directory's files as one file. Skips names that start with _ or a dot."""
     with connect(url, token_file) as client:
         sources = _expand(client, patterns)
         _check_free(local, overwrite)
@@ -156,7 +156,7 @@ def getmerge(
 
 @app.command()
 def cat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
-    """Print files, or directories as getmerge joins them."""
+    """Print files, or the files of a directory one after another."""
     with connect(url, token_file) as client, client.open(_expand(client, patterns)) as file:
         shutil.copyfileobj(file, sys.stdout.buffer, 1 << 20)
     sys.stdout.flush()
@@ -164,7 +164,7 @@ def cat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> No
 
 @app.command()
 def text(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
-    """As cat, but compressed files are decompressed."""
+    """Print files as cat does, but decompress them."""
     with connect(url, token_file) as client:
         files = (file for top in _expand(client, patterns) for file in _files(client, top))
         for _, group in groupby(files, _joined_with):
@@ -176,7 +176,7 @@ def text(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> N
 
 
 def _joined_with(path: str) -> object:
-    """A job's parts are joined before they are decompressed, so that one header is left."""
+    """Return a grouping key that puts a job's parts together, so that one header is printed."""
     return (compression.codec_of(path),) if basename(path).startswith("part-") else path
 
 
@@ -196,7 +196,7 @@ def test(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Exit with 1 unless the path is there."""
+    """Exit with 1 unless the path exists."""
     with connect(url, token_file) as client:
         kinds = {client.stat(found).type for found in client.glob(path)}
     if not kinds or (directory and "file" in kinds) or (file and "directory" in kinds):
@@ -220,7 +220,7 @@ def ls(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """List kind, copies, size, time and path."""
+    """List files and directories. The columns are kind, copies, size, time and path."""
     with connect(url, token_file) as client:
         tops = _expand(client, patterns or ["/"])
         rows = [
@@ -239,7 +239,7 @@ def ls(
 
 @app.command()
 def stat(patterns: Patterns, url: Url = None, token_file: TokenFile = None) -> None:
-    """Describe paths as JSON, with where each block is."""
+    """Describe paths as JSON, with the locations of their blocks."""
     with connect(url, token_file) as client:
         for path in _expand(client, patterns):
             print_json(client.stat(path))
@@ -253,7 +253,11 @@ def du(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Show size, size with all copies, and path: of each entry, then of the whole."""
+    """Show how much space paths take.
+
+    Each line has the size, the size with all copies, and the path. A directory's entries come
+    first, and then its total.
+    """
     show = format_size if human else str
     with connect(url, token_file) as client:
         rows = []
@@ -315,7 +319,7 @@ def restore(
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
-    """Bring back what was deleted or overwritten. What is there now goes to the trash."""
+    """Bring back a deleted or overwritten path. What is there now goes to the trash."""
     with connect(url, token_file) as client:
         client.restore(path, to=to, id=entry)
 

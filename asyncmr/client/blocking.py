@@ -1,4 +1,4 @@
-"""The client for code that does not await. Each method is `AsyncClient`'s, run to its end."""
+"""The blocking client. Each method runs that of `AsyncClient` on a background event loop."""
 
 import functools
 import io
@@ -95,7 +95,7 @@ class Client:
         self.close()
 
     def open(self, path: PathLike | list[str], *, start: int = 0) -> IO[bytes]:
-        """The same bytes as `read`, as a stream. Several paths are joined."""
+        """Open a file, a directory's files joined, or a list of paths joined, as a stream."""
         return io.BufferedReader(_File(self, self._inner.open(path, start=start)), _READ_BYTES)
 
     def submit(

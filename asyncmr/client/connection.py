@@ -1,4 +1,4 @@
-"""Requests to a coordinator, tried again while it restarts."""
+"""Sends requests to a coordinator, and retries them while it is unreachable."""
 
 import asyncio
 import os
@@ -19,8 +19,8 @@ from asyncmr.wire import tokens, web
 
 Value = TypeVar("Value")
 _FIRST_CONTACT_S = 2.0
-_QUIET_S = 1.0  # A request that waits this long has us ask whether the coordinator is there.
-_SILENCE_S = 10.0  # How long it may take to answer that.
+_QUIET_S = 1.0  # After a request has waited this long, the coordinator is probed.
+_SILENCE_S = 10.0  # How long the coordinator may take to answer a probe.
 
 
 def checked_url(url: str) -> str:
@@ -42,7 +42,7 @@ def idempotent() -> dict[str, str]:
 
 
 class Patience:
-    """Counts from the first failure in a row."""
+    """Paces retries, and gives up once failures have gone on for longer than a limit."""
 
     def __init__(self, url: str, limit_s: Callable[[], float]) -> None:
         self._url = url
@@ -50,6 +50,7 @@ class Patience:
         self._since: float | None = None
 
     async def after(self, error: BaseException) -> None:
+        """Sleep before the next try, or raise `Unavailable` if it is time to give up."""
         is_silence = isinstance(error, TimeoutError)
         self._since = self._since or time.monotonic() - is_silence * _SILENCE_S
         waited_s = time.monotonic() - self._since
@@ -62,6 +63,8 @@ class Patience:
 
 
 class Connection:
+    """The HTTP session that a client uses for one coordinator and its workers."""
+
     def __init__(
         self, url: str | None, token: str | None, retry_s: float, authority: str | None
     ) -> None:
@@ -84,13 +87,13 @@ class Connection:
         return Patience(self.url, self._patience_s)
 
     def _patience_s(self) -> float:
-        """A coordinator that has never answered is more likely a wrong address than a restart."""
+        """Return how long to retry: briefly if it has never answered, as the URL may be wrong."""
         return self._retry_s if self._has_answered else min(self._retry_s, _FIRST_CONTACT_S)
 
     async def unless_silent(self, work: Awaitable[Value]) -> Value:
-        """Wait for any time, but raise a network error once the coordinator stops answering.
+        """Await `work` with no time limit, but raise a network error if the coordinator is gone.
 
-        A host that freezes or loses power closes no connection, so only asking can tell.
+        A host that freezes or loses power closes no connection, so it is probed during the wait.
         """
         task, quiet_s = asyncio.ensure_future(work), _QUIET_S
         probe: asyncio.Future[Any] = task
@@ -107,7 +110,7 @@ class Connection:
                 await cancel(task, probe)
 
     async def pieces(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-        """The response's body."""
+        """Yield the response's body as it arrives."""
         body = response.content
         while not body.at_eof():
             if data := body.read_nowait() or await self.unless_silent(body.readany()):
@@ -127,7 +130,7 @@ class Connection:
         body: Callable[[], Any] = lambda: None,
         headers: dict[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The response, once it has begun. `body` is called afresh for each try."""
+        """Send a request, with retries, and yield its response. `body` is called for each try."""
         headers = ({} if method == "GET" else idempotent()) | (headers or {})
         url, patience = self.url_of(path, query or {}), self.patience()
 
@@ -151,7 +154,7 @@ class Connection:
             yield response
 
     async def stream(self, path: str, **query: Any) -> AsyncGenerator[bytes]:
-        """A body that cannot be resumed."""
+        """Yield the body of a GET request. It is not resumed if it breaks off."""
         try:
             async with self.open("GET", path, query) as response:
                 async for data in self.pieces(response):

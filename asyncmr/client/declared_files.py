@@ -1,4 +1,4 @@
-"""Learning which side files the job in a file declares, by loading that file.
+"""Finds the side files that a job declares, by loading the job's Python file.
 
 It is loaded in a process of its own, since it may print, hang, exit, or import modules whose names
 the caller uses for others. If it cannot be loaded here, that is no error yet: what it imports may
@@ -17,7 +17,7 @@ _PROGRAM = "from asyncmr.jobs.job_files import print_declared_files; print_decla
 
 
 async def declared_files(reference: str) -> list[str] | None:
-    """Of `file.py[:Name]`. None if it cannot be loaded here."""
+    """Return the side files of the job `file.py[:Name]`, or None if it cannot be loaded here."""
     arguments = sys.executable, "-B", "-P", "-c", _PROGRAM, reference, json.dumps(sys.path)
     quiet = subprocess.DEVNULL
     with subprocess.Popen(arguments, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet) as process:

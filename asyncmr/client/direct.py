@@ -1,4 +1,7 @@
-"""Moving blocks straight to and from the workers. After any failure, use the public routes."""
+"""Moves blocks straight between the client and the workers, bypassing the coordinator.
+
+After any of `FAILURES`, the caller falls back to the coordinator's public routes.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -24,6 +27,8 @@ _REACH_S = 1.0
 
 
 class _Guide:
+    """The WebSocket on which the coordinator says where blocks are, or where they should go."""
+
     def __init__(self, connection: Connection, socket: aiohttp.ClientWebSocketResponse) -> None:
         self._connection = connection
         self._socket = socket
@@ -39,7 +44,7 @@ class _Guide:
         return msgspec.msgpack.decode(frame.data, type=kind)
 
     async def ping(self) -> None:
-        with suppress(ConnectionError):  # The next question will find out.
+        with suppress(ConnectionError):  # The next `ask` will raise it.
             await self._socket.pong()
 
 

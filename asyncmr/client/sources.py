@@ -1,4 +1,4 @@
-"""The local side of an upload: a file or a pipe that each try reads from its start."""
+"""Reads the local file or pipe of an upload, so that each retry can start from the beginning."""
 
 import asyncio
 import io
@@ -21,10 +21,11 @@ _IDLE_S = 0.5  # While a pipe is silent, an empty frame tells the server that we
 
 
 class UploadSource:
-    """A read that an abandoned try began still ends in its thread, and takes bytes from the file.
+    """The data of one upload, shared by all its tries.
 
-    So every read names its position, a pipe's first bytes are kept for a later try, and
-    `checksum` is fed by the same call that takes the bytes.
+    A read that an abandoned try began still finishes in its thread, and consumes bytes from the
+    file. So every read names its position, a pipe's first bytes are kept for a later try, and
+    `checksum` is updated by the same call that consumes the bytes.
     """
 
     def __init__(self, file: IO[bytes], path: str, on_bytes: OnBytes) -> None:
@@ -58,7 +59,7 @@ class UploadSource:
             return data
 
     def reader(self) -> Read:
-        """For one try."""
+        """Return a read function for one try, which starts at the beginning of the data."""
         position = 0
 
         async def read(size: int) -> bytes:
@@ -86,7 +87,7 @@ class UploadSource:
         return checksums.framed(data) if len(data) <= protocol.SMALL_BYTES else None
 
     async def frames(self) -> AsyncIterator[bytes]:
-        """The body of one try."""
+        """Yield the framed request body for one try."""
         read = self.reader()
         while True:
             reading = asyncio.ensure_future(read(_FRAME_BYTES))

@@ -1,11 +1,11 @@
-"""A cluster file being read, as an object with `read` and `readline`."""
+"""An asynchronous file object for reading from the cluster."""
 
 from collections.abc import AsyncGenerator, Generator
 from typing import Any, Self
 
 
 class AsyncFile:
-    """Await it or enter it with `async with`; then `read`, or iterate over its lines."""
+    """A file being read. Await it or use `async with`, then `read` or iterate over its lines."""
 
     def __init__(self, pieces: AsyncGenerator[bytes]) -> None:
         self._pieces = pieces

@@ -1,4 +1,4 @@
-"""Moving files between this machine and a cluster."""
+"""Uploads and downloads single files, directly or through the coordinator."""
 
 import asyncio
 import os
@@ -42,13 +42,13 @@ def warn_of(uploaded: api.Uploaded) -> None:
 
 @dataclass
 class _Stream:
-    """What the paths that were joined so far end in, in the coordinator's words."""
+    """The state of a joined download: the coordinator's description of the last file sent."""
 
     ending: str = ""
 
 
 async def get_joined(connection: Connection, paths: list[str]) -> AsyncGenerator[bytes]:
-    """Several paths as one stream, joined by the same rules as the files of a directory."""
+    """Yield several paths as one stream, joined by the same rules as a directory's files."""
     stream = _Stream() if len(paths) > 1 else None
     for path in paths:
         async with aclosing(get(connection, path, stream=stream)) as pieces:
@@ -63,7 +63,7 @@ async def get(
     size: int | None = None,
     stream: _Stream | None = None,
 ) -> AsyncGenerator[bytes]:
-    """A path's bytes. A transfer that breaks off goes on from there, if nothing has changed."""
+    """Yield a path's bytes. A broken transfer resumes where it was, unless the path has changed."""
     position, last = start, "" if size is None else start + size - 1
     headers = {protocol.JOIN_HEADER: stream.ending} if stream else {}
     patience = connection.patience()
@@ -81,7 +81,7 @@ async def get(
                     position += len(data)
                     patience = connection.patience()
                     yield data
-            if response.status != 204:  # Which says that it is large enough to fetch directly.
+            if response.status != 204:  # 204 means that it is large enough to fetch directly.
                 return
             del headers[protocol.VERSION_HEADER]
             end = 1 << 62 if size is None else start + size

@@ -1,1 +1,1 @@
-"""The coordinator: the shell around the metadata, repair and the scheduler, and the REST API."""
+"""The coordinator, which keeps the metadata, drives repair and scheduling, and serves the API."""

@@ -1,4 +1,4 @@
-"""How a coordinator is set up."""
+"""The coordinator's settings."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,5 +24,5 @@ class CoordinatorConfig:
     trash_s: float = DAY_S
     history_s: float = 7 * DAY_S
     tls: Tls = field(default_factory=Tls)
-    queues: dict[str, float] = field(default_factory=lambda: {DEFAULT_QUEUE: 1.0})  # By weight.
-    expected_workers: list[str] = field(default_factory=list)  # Those being started with it.
+    queues: dict[str, float] = field(default_factory=lambda: {DEFAULT_QUEUE: 1.0})  # Weights.
+    expected_workers: list[str] = field(default_factory=list)  # Workers that start with it.

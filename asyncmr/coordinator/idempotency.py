@@ -1,4 +1,4 @@
-"""Making a change at most once. Its key is stored in the change's own transaction."""
+"""Makes retried requests harmless, by storing each Idempotency-Key with the change it made."""
 
 import time
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from asyncmr.storage.metadata.database import Transaction
 
 @dataclass
 class Once:
+    """A request's Idempotency-Key, if it has one, and a fingerprint of the request."""
+
     key: str | None
     fingerprint: str
 
@@ -23,6 +25,7 @@ class Once:
         return None
 
     def apply(self, tx: Transaction, change: Callable[[Transaction], str]) -> str:
+        """Make the change and store its answer, or return the answer of an earlier try."""
         answer = self.earlier_answer(tx)
         if answer is None:
             answer = change(tx)
@@ -33,7 +36,7 @@ class Once:
 
 
 def withdraw(tx: Transaction, key: str) -> str:
-    """The answer that a key has had. If it has had none, it is used up, and the answer is empty."""
+    """Return the answer stored for a key. If there is none, use up the key and return ""."""
     tx.rows("INSERT OR IGNORE INTO requests VALUES (?, 'withdrawn', '', ?)", key, time.time())
     return str(tx.value("SELECT answer FROM requests WHERE key = ?", key))
 

@@ -35,16 +35,21 @@ Outbox = asyncio.Queue[FromCoordinator | asyncio.Future[None]]
 
 @dataclass(eq=False)
 class Connection:
+    """A worker's open control connection, and the messages that wait to be sent on it."""
+
     request: http.Request
     disks: list[str]
     # A future holds back all that follows it until it is done.
     outbox: Outbox = field(default_factory=Outbox)
-    # These never wait for the metadata, or the worker would take a slow disk for a dead link.
+    # Replies to heartbeats. They never wait for the metadata, or a slow disk would look to the
+    # worker like a dead connection.
     pulses: Outbox = field(default_factory=Outbox)
 
 
 @dataclass(eq=False)
 class Member:
+    """A worker that the coordinator knows, whether or not it is connected."""
+
     name: str
     url: str
     rack: str
@@ -72,6 +77,8 @@ class Member:
 
 
 class Listener(Protocol):
+    """Receives the events of workers' connections."""
+
     def welcome(self, member: Member, hello: Hello) -> None: ...
 
     def heard(self, member: Member, messages: list[FromWorker]) -> None: ...
@@ -79,10 +86,12 @@ class Listener(Protocol):
     def disconnected(self, member: Member) -> None: ...
 
     def lost(self, member: Member) -> None:
-        """Its process has exited, or it has been silent for the timeout."""
+        """Called when a worker's process has exited, or it has been silent for the timeout."""
 
 
 class Membership:
+    """Admits workers, serves their connections, and detects when they are dead."""
+
     def __init__(
         self, config: CoordinatorConfig, database: Database, session: aiohttp.ClientSession
     ) -> None:
@@ -136,7 +145,7 @@ class Membership:
         now, timeout_s = time.monotonic(), self._config.worker_timeout_s
         stalled_s, self._ticked_at = now - self._ticked_at, now
         for member in self.by_name.values():
-            if stalled_s > _STALL_S:  # Our own stall is not their silence.
+            if stalled_s > _STALL_S:  # Time in which we were stalled does not count.
                 member.heard_at = min(now, member.heard_at + stalled_s)
             if not member.is_dead and now - member.heard_at > timeout_s:
                 log.warning("worker %s is dead: not heard for %g s", member.name, timeout_s)
@@ -155,7 +164,7 @@ class Membership:
             self.changed.notify()
 
     async def _watch_for_exit(self, member: Member, listener: Listener) -> None:
-        """Ask for a worker that is away at its own address, where a killed one is refused."""
+        """Probe a worker that is away. If its address refuses connections, it has exited."""
 
         def is_away() -> bool:
             is_known = self.by_name.get(member.name) is member
@@ -175,7 +184,7 @@ class Membership:
         await self._background.close()
 
     def stop_listening(self) -> None:
-        """From now on, a connection that closes is no worker's failure."""
+        """Forget all connections at shutdown, so that their closing is not taken for failures."""
         for member in self.by_name.values():
             member.connection = None
 

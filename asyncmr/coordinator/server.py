@@ -1,4 +1,4 @@
-"""The coordinator as an HTTP server."""
+"""The coordinator's HTTP server: its authentication, its routes, and its start and stop."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing

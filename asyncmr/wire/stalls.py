@@ -1,4 +1,4 @@
-"""Hanging up on clients that neither send nor receive, so that what they hold is let go."""
+"""Disconnects clients that have stopped sending and receiving, to free what they hold."""
 
 import asyncio
 import fcntl
@@ -32,7 +32,10 @@ class _Exchange:
 
 
 def _held_by_system(transport: asyncio.Transport) -> int:
-    """The socket's own queue. It holds megabytes, so only it shows a slow reader's progress."""
+    """Return the number of unsent bytes in the operating system's queue for a socket.
+
+    That queue holds megabytes, so a slow reader's progress shows only there.
+    """
     socket = transport.get_extra_info("socket")
     with suppress(OSError):
         if sys.platform == "darwin":
@@ -43,6 +46,8 @@ def _held_by_system(transport: asyncio.Transport) -> int:
 
 
 class StallGuard:
+    """Tracks each request, and aborts one whose client has moved no byte for the timeout."""
+
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
         self._exchanges: dict[asyncio.Task[object], _Exchange] = {}
@@ -56,7 +61,7 @@ class StallGuard:
         return await handler(request)
 
     async def patrol(self, app: web.Application) -> AsyncIterator[None]:
-        """For the application's `cleanup_ctx`."""
+        """Run the periodic check while the application runs. Add it to `cleanup_ctx`."""
         background = Background()
         background.every(self._timeout_s / _CHECKS, self._drop_stalled)
         yield

@@ -1,4 +1,4 @@
-"""What the scheduler asks of a runner, and what comes back.
+"""The messages that describe a job, the work of its tasks, and their outcomes.
 
 The coordinator stores these for running jobs, so a new field needs a default.
 """
@@ -18,6 +18,8 @@ Condition = tuple[str, str, Literal["<", "<=", "==", "!=", ">=", ">"], float]
 
 
 class Block(Struct, frozen=True, array_like=True):
+    """A block's id and its size in bytes."""
+
     id: str
     size: int
 
@@ -45,7 +47,7 @@ class File(Struct, omit_defaults=True):
 
 
 class Slice(Struct, array_like=True):
-    """The records of a file that start from byte `start` and before byte `end`."""
+    """The records of a file that start at or after byte `start` and before byte `end`."""
 
     path: str
     file_size: int
@@ -77,6 +79,8 @@ class Hidden(Struct):
 
 
 class JobSpec(Struct):
+    """A submitted job, with its output, code and side files resolved."""
+
     id: str
     request: JobRequest
     output: str
@@ -103,6 +107,8 @@ class LoopPlan(Struct):
 
 
 class StepPlan(Struct):
+    """What the scheduler needs to know about one step of a job."""
+
     settings: Settings
     shuffles: bool
     splitting: Splitting
@@ -113,7 +119,7 @@ class StepPlan(Struct):
 
 
 class Plan(Struct):
-    """What a worker learned by loading the job, which the coordinator never does."""
+    """What the planning task learned by loading the job, which the coordinator never does."""
 
     steps: list[StepPlan]
     external_inputs: dict[str, list[File]]
@@ -136,7 +142,7 @@ class Written(Struct, omit_defaults=True):
 
 
 class PlanWork(Struct, tag="plan"):
-    pass
+    """Load the job and report its `Plan`."""
 
 
 class ScanWork(Struct, tag="scan"):
@@ -147,10 +153,14 @@ class ScanWork(Struct, tag="scan"):
 
 
 class DivideWork(Struct, tag="divide"):
+    """Let a step that divides its own input choose what each map reads."""
+
     inputs: list[tuple[str, list[File]]]
 
 
 class SampleWork(Struct, tag="sample"):
+    """Sample the keys of these slices, to choose the boundaries between ordered partitions."""
+
     slices: list[Slice]
     partitions: int
     previous: list[Slice] = []
@@ -180,12 +190,14 @@ class ConformWork(Struct, tag="conform"):
 
 
 class PublishWork(Struct, tag="publish"):
+    """Move the staged files into an output that is outside the cluster."""
+
     files: list[Written]
     overwrite: bool
 
 
 class CleanupWork(Struct, tag="cleanup"):
-    pass
+    """Remove what a failed or cancelled job staged outside the cluster."""
 
 
 Work = (
@@ -203,6 +215,8 @@ Work = (
 
 
 class TaskResult(Struct, tag=True, omit_defaults=True):
+    """The outcome of a successful attempt. Each kind of task fills in its own fields."""
+
     counters: Counters = {}
     files: list[Written] = []
     digest: int = 0  # Of a map's shuffle output.
@@ -216,7 +230,11 @@ class TaskResult(Struct, tag=True, omit_defaults=True):
 
 
 class TaskFailure(Struct, tag=True, omit_defaults=True):
-    """`blame` picks the retry budget: `job` has none, since another try would fail alike."""
+    """The outcome of a failed attempt.
+
+    `blame` chooses the limit on retries that it counts against. With "job" there is no retry,
+    because another attempt would fail in the same way.
+    """
 
     blame: Literal["job", "user", "machine"]
     code: str

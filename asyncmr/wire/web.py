@@ -1,4 +1,4 @@
-"""What the coordinator's and the workers' HTTP servers and clients have in common."""
+"""HTTP helpers that the coordinator, the workers and the client share."""
 
 import asyncio
 import logging
@@ -52,7 +52,7 @@ async def read_body(request: web.Request, limit_bytes: int = limits.JSON_BODY_BY
 
 
 async def read_up_to(stream: aiohttp.StreamReader, size: int) -> bytes:
-    """Fewer than `size` bytes only at the end. A stream that breaks off raises."""
+    """Read `size` bytes, or fewer at the end of the stream. Raises if the stream breaks off."""
     pieces = []
     while size and (piece := await stream.read(size)):
         pieces.append(piece)
@@ -114,7 +114,7 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
 
 
 def break_off(request: web.Request, failure: errors.Error) -> None:
-    """Once the status has been sent, only a broken connection tells the client of a failure."""
+    """Abort the connection if the response has begun, the only way left to signal a failure."""
     if request.get(_STREAMING) and request.transport:
         log.warning("%s broke off: %s", request.rel_url.raw_path, failure)
         request.transport.abort()
@@ -140,7 +140,10 @@ class AnotherServer(ConnectionError):
 
 
 async def identity_at(session: aiohttp.ClientSession, url: str, timeout_s: float) -> str | None:
-    """Raises one of `NETWORK_ERRORS` unless some server answers. It is not sent the token."""
+    """Return the identity of the server at `url`, without sending it the token.
+
+    Raises one of `NETWORK_ERRORS` if no server answers.
+    """
     async with (
         asyncio.timeout(timeout_s),
         session.get(f"{url}/healthz", headers={"Authorization": "none"}) as response,
@@ -149,7 +152,7 @@ async def identity_at(session: aiohttp.ClientSession, url: str, timeout_s: float
 
 
 async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float) -> None:
-    """Raises one of `NETWORK_ERRORS` unless that very server answers."""
+    """Raise one of `NETWORK_ERRORS` unless the server with this identity answers at `url`."""
     if await identity_at(session, url, timeout_s) != identity:
         raise AnotherServer("another server answers there")
 
@@ -178,13 +181,13 @@ def url_of(host: str, port: int, is_secure: bool = False) -> str:
 
 
 def own_url(listener: socket.socket, is_secure: bool = False) -> str:
-    """How this machine reaches a socket that it listens on."""
+    """Return the URL at which this machine reaches one of its own listening sockets."""
     host, port = listener.getsockname()[:2]
     return url_of({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port, is_secure)
 
 
 def outward_url(url: str, listen_host: str) -> str:
-    """How other machines reach a server, if it listens on every interface."""
+    """Return a URL that other machines can use, if the server listens on every interface."""
     if listen_host not in ("0.0.0.0", "::"):
         return url
     import psutil
@@ -214,7 +217,11 @@ async def serving(
 
 
 def session(token: str, url: str, authority: str | None) -> aiohttp.ClientSession:
-    """Callers bound their own waits and parallelism; aiohttp's defaults would cut long ones."""
+    """Make a client session that sends the token.
+
+    It has no total timeout and no limit on connections, because aiohttp's defaults would cut off
+    long transfers. Callers set their own limits.
+    """
     trust = tls.trusting(authority) if authority or url.startswith("https:") else True
     return aiohttp.ClientSession(
         headers={"Authorization": f"Bearer {token}"},

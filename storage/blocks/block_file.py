@@ -1,4 +1,4 @@
-"""A replica on disk, format 1.
+"""The file format of a replica on disk, version 1.
 
 The block's bytes come first, unchanged. Then one big-endian 8-byte checksum for each chunk of
 1 MiB, the block's size in 8 bytes, and the mark `AMRB` 00 00 00 01. So a block of 3 bytes takes
@@ -51,7 +51,7 @@ def footer(checksums: list[int], size_bytes: int) -> bytes:
 
 
 def read_chunk(path: str | Path, index: int) -> tuple[bytes, int, int]:
-    """A verified chunk, its checksum, and the size of the block."""
+    """Read and verify a chunk. Return its bytes, its checksum and the size of the block."""
     block = os.path.basename(path)
     descriptor = os.open(path, os.O_RDONLY)
     try:

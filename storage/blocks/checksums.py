@@ -1,4 +1,4 @@
-"""The length and checksum of a whole upload, and the frames that carry them after its data.
+"""Checks a whole upload end to end, with a length and checksum that follow its data.
 
 A framed body is a series of frames. Each starts with a size of 4 big-endian bytes:
 
@@ -24,6 +24,8 @@ _END = 0xFFFFFFFF
 
 
 class RunningChecksum:
+    """Computes the length and checksum of data as it passes."""
+
     def __init__(self) -> None:
         self.size = 0
         self._hash = xxhash.xxh3_64()
@@ -41,7 +43,7 @@ def of(data: bytes) -> Checksum:
 
 
 def check_whole(path: str, source: Checksum | None, arrived: Checksum, stored_bytes: int) -> None:
-    """`source` is what the sender says that it read, if it says."""
+    """Raise unless what arrived and was stored matches `source`, the sender's checksum if any."""
     source = source or arrived
     if source != arrived or source.size != stored_bytes:
         raise Conflict(
@@ -63,7 +65,7 @@ def last_frame(checksum: Checksum) -> bytes:
 
 
 class FrameReader:
-    """The file in a framed body. `checksum` is the sender's, once all has been read."""
+    """Reads the file in a framed body. At its end, `checksum` is set to the sender's."""
 
     def __init__(self, read: Read) -> None:
         self.checksum: Checksum | None = None

@@ -1,4 +1,4 @@
-"""Reading a range of a file from its replicas, a few chunks ahead."""
+"""Reads byte ranges of files from their replicas."""
 
 import asyncio
 from collections import deque
@@ -15,7 +15,7 @@ Locate = Callable[[Block], Awaitable[list[Peer]]]
 
 
 def _chunks(file: File, start: int, end: int) -> Iterator[tuple[Block, int, slice]]:
-    """The chunks that overlap a range, each with its wanted part."""
+    """Yield the block, index and wanted part of each chunk that overlaps a range."""
     offset = 0
     for block in file.blocks:
         first = max(0, start - offset) // CHUNK_BYTES
@@ -27,13 +27,15 @@ def _chunks(file: File, start: int, end: int) -> Iterator[tuple[Block, int, slic
 
 
 class Reader:
+    """Fetches chunks from workers a few at a time, and tries another replica if one fails."""
+
     def __init__(self, peers: Peers, locate: Locate) -> None:
         self._peers = peers
         self._locate = locate
-        self._suspects: set[str] = set()  # Tried last, so that a stall is paid for once.
+        self._suspects: set[str] = set()  # Workers that have failed, and are tried last.
 
     async def read(self, spans: list[Span], start: int, end: int) -> AsyncGenerator[bytes]:
-        """The bytes from `start` to `end` of the spans, joined."""
+        """Yield the bytes from `start` to `end` of the concatenated spans."""
         ahead: deque[asyncio.Task[bytes]] = deque()
         self._peers.transfers += 1
         try:
@@ -51,7 +53,7 @@ class Reader:
             await cancel(*ahead)
 
     async def read_small(self, files: list[File]) -> list[bytes]:
-        """The contents of small files, with one request to each worker that is needed."""
+        """Return the contents of small files, with one request to each worker that is needed."""
         by_peer: dict[Peer, list[str]] = {}
         for block in (block for file in files for block in file.blocks):
             if peers := await self._locate(block):

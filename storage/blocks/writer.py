@@ -1,4 +1,4 @@
-"""Writing a stream as replicated blocks.
+"""Writes a stream to workers as replicated blocks.
 
 The source may be unable to send anything twice, so a few chunks are held until their chain has
 answered. A worker that fails or stalls is dropped and the others carry on. If too few copies of
@@ -23,6 +23,8 @@ _SECOND_CHANCES = 2  # For each block, to workers that could not be reached.
 
 
 class _OpenBlock:
+    """A block that is being written, and the chain of workers that still receive it."""
+
     def __init__(self, allocation: Allocation) -> None:
         self.id = allocation.block
         self.chain = allocation.peers
@@ -34,6 +36,8 @@ class _OpenBlock:
 
 
 class Writer:
+    """Writes one stream. It calls `allocate` for each block's id and chain of workers."""
+
     def __init__(self, peers: Peers, allocate: Allocator, block_size: int) -> None:
         self._holders: dict[str, list[str]] = {}
         self._checksum = RunningChecksum()
@@ -59,7 +63,7 @@ class Writer:
         return Wrote(blocks, self._holders, self._checksum.result())
 
     async def write_small(self, blocks: list[SmallBlock]) -> list[str]:
-        """Store blocks that already have their ids, all on the same workers. Returns those."""
+        """Store small, allocated blocks on the same workers, and return those workers' names."""
         size = sum(len(block.data) for block in blocks)
         batch = _OpenBlock(Allocation(blocks[0].id, [], replication=0, least_copies=1))
         while len(batch.chain) < batch.least_copies:
@@ -96,6 +100,7 @@ class Writer:
                 return Block(block.id, size)
 
     async def _drain(self, most: int) -> None:
+        """Wait until at most `most` chunks are in flight."""
         while len(self._window) > most:
             done, _ = await asyncio.wait(self._window, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -144,13 +149,14 @@ class Writer:
         return allocation.peers[: allocation.replication - len(block.chain)]
 
     def _forgive(self) -> bool:
-        """A worker that could not be reached may have come back. Says whether there was one."""
+        """Allow unreachable workers to be tried again. Return whether there were any."""
         unreached = [name for name, e in self._dropped.items() if e.code == Unavailable.code]
         for name in unreached:
             del self._dropped[name]
         return bool(unreached)
 
     async def _top_up(self, block: _OpenBlock) -> None:
+        """Copy a finished block to more workers until it has the required number of copies."""
         while len(block.chain) < block.least_copies:
             targets = await self._more_peers(block, block.size)
             if len(block.chain) >= block.least_copies:

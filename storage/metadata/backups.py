@@ -1,4 +1,4 @@
-"""Restoring the coordinator's metadata from a backup."""
+"""Restores the coordinator's metadata from a backup."""
 
 import shutil
 import tempfile
@@ -27,7 +27,7 @@ def _cluster_of(backup: Path) -> str:
 
 
 def restore(backup: Path, target: Path) -> Path | None:
-    """Returns where the metadata that was there has been moved."""
+    """Install a backup in the directory `target`. Return where any old metadata was moved."""
     cluster = _cluster_of(backup)
     with closing(DataDirectory(target, "coordinator")) as directory:
         draft = Path(shutil.copyfile(backup, directory.path / "restored.draft"))

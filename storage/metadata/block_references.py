@@ -1,4 +1,8 @@
-"""Who needs each block. One that no file has and nobody holds gets a tombstone, for good."""
+"""Tracks which blocks are still needed.
+
+A block lives while a file contains it, or while an owner (a job or an upload) holds it. After that
+it is buried: it gets a tombstone, its replicas are deleted, and it can never be used again.
+"""
 
 import secrets
 from collections.abc import Iterable
@@ -13,7 +17,7 @@ def allocate(tx: Transaction, owner: str, replication: int) -> str:
 
 
 def allocate_many(tx: Transaction, owner: str, replication: int, count: int) -> list[str]:
-    """New blocks. Each is on record before its first byte, so an abandoned one can be buried."""
+    """Record new blocks before they are written, so that abandoned ones can be deleted."""
     blocks = [secrets.token_hex(16) for _ in range(count)]
     rows = [(block, None, replication) for block in blocks]
     tx.for_each("INSERT INTO blocks VALUES (?, ?, ?)", rows)
@@ -55,13 +59,14 @@ def release_some(tx: Transaction, owner: str, blocks: list[str]) -> None:
 
 
 def release_abandoned(tx: Transaction) -> None:
-    """At a start: only running jobs outlive the coordinator that took them, not uploads."""
+    """At startup, release the holds of uploads. Only unfinished jobs survive a restart."""
     running = "SELECT id FROM jobs WHERE ended IS NULL"
     for owner in tx.column(f"SELECT DISTINCT owner FROM holds WHERE owner NOT IN ({running})"):
         release(tx, owner)
 
 
 def bury_unused(tx: Transaction, blocks: Iterable[str]) -> None:
+    """Replace each of these blocks with a tombstone if no file has it and nobody holds it."""
     for block in blocks:
         if tx.rows(
             "DELETE FROM blocks WHERE id = ?"

@@ -20,6 +20,8 @@ _SUBTREE = """WITH RECURSIVE subtree (id) AS (
 
 
 class Inode(NamedTuple):
+    """A file or a directory: one row of the `inodes` table."""
+
     id: int
     parent: int | None
     name: str
@@ -45,7 +47,7 @@ def _child(tx: Transaction, parent: Inode, name: str) -> Inode | None:
 
 
 def _walk(tx: Transaction, path: str, start: int = _ROOT) -> tuple[Inode, list[str]]:
-    """The deepest inode that exists on a path, and the names below it that do not."""
+    """Return the deepest inode that exists on a path, and the names below it that do not."""
     inode, names = by_id(tx, start), [name for name in path.split("/") if name]
     for depth, name in enumerate(names):
         if not (child := _child(tx, inode, name)):
@@ -76,7 +78,7 @@ def blocks_of(tx: Transaction, inode: Inode) -> list[Block]:
 
 
 def path_of(tx: Transaction, inode_id: int) -> str | None:
-    """None for what is in the trash."""
+    """Return an inode's path, or None if it has been deleted."""
     names = []
     while (inode := by_id(tx, inode_id)).parent is not None:
         names.append(inode.name)
@@ -90,7 +92,10 @@ def paths_with_block(tx: Transaction, block: str) -> list[str]:
 
 
 class Tree:
-    """The namespace as `asyncmr.base.paths` sees a file system. It does not see later changes."""
+    """Presents the namespace as a file system to `asyncmr.base.paths`.
+
+    It caches the inodes that it finds, so it must not be used after a change.
+    """
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
@@ -121,7 +126,7 @@ class Tree:
 
 
 def files_at(tx: Transaction, path: str) -> list[File]:
-    """A file, or a directory's files less the hidden ones."""
+    """Return the file at a path, or all files under a directory except the hidden ones."""
     tree = Tree(tx)
     if node := tree.stat(path):
         return [tree.snapshot(file) for file in paths.files_under(tree, node, hidden=[])]
@@ -140,7 +145,7 @@ def make_directories(tx: Transaction, path: str) -> Inode:
 
 
 def check_writable(tx: Transaction, path: str, overwrite: bool) -> Inode | None:
-    """The file that a new one at `path` would replace."""
+    """Raise unless a file can be written at `path`. Return the file that it would replace."""
     inode, missing = _walk(tx, path)
     if missing and not inode.is_directory:
         raise Conflict(f"{path_of(tx, inode.id)} is a file, not a directory")
@@ -173,7 +178,7 @@ def create_file(
 
 
 def append(tx: Transaction, file: Inode, blocks: list[Block]) -> None:
-    """The blocks take the file's replication, which may have changed while they were written."""
+    """Add blocks to a file. They take its replication, which may have changed during the write."""
     last = tx.value("SELECT max(position) FROM file_blocks WHERE inode = ?", file.id) or 0
     _add_blocks(tx, file.id, last + 1, blocks, file.replication)
     query = "UPDATE inodes SET size = size + ?, modified = ? WHERE id = ?"
@@ -204,7 +209,7 @@ def attach(tx: Transaction, inode: Inode, path: str) -> None:
 
 
 def rename(tx: Transaction, source: str, target: str) -> str:
-    """As `mv`: an existing directory as the target takes the source in. Nothing is replaced."""
+    """Move a path as `mv` does, into the target if that is a directory, but replace nothing."""
     inode = movable(tx, source)
     if (existing := find(tx, target)) and existing.is_directory:
         target = paths.normalize(join(target, inode.name))
@@ -215,7 +220,10 @@ def rename(tx: Transaction, source: str, target: str) -> str:
 
 
 def destroy(tx: Transaction, inodes: list[int]) -> None:
-    """Delete files or directories for good. A large tree vanishes at once, but is cleared later."""
+    """Delete files or directories permanently.
+
+    A large tree disappears at once, but later calls of `clear_destroyed` remove most of its rows.
+    """
     _mark_destroyed(tx, inodes)
     clear_destroyed(tx)
 
@@ -226,7 +234,10 @@ def _mark_destroyed(tx: Transaction, inodes: list[int]) -> None:
 
 
 def clear_destroyed(tx: Transaction) -> bool:
-    """Clear only a slice, so as not to hold up other writes. Returns whether more is left."""
+    """Remove some rows of destroyed trees, and return whether more are left.
+
+    It does a limited amount of work, so as not to hold up other writes.
+    """
     steps = 0
     while (inode := tx.value("SELECT max(inode) FROM destroyed")) and steps < _CLEARED_AT_ONCE:
         inside = tx.column("SELECT id FROM inodes WHERE parent = ? LIMIT 100", inode)

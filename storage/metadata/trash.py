@@ -1,4 +1,4 @@
-"""Deleting, which can be undone for a while."""
+"""The trash, which keeps deleted files and directories for a while so they can be restored."""
 
 import time
 

@@ -1,1 +1,1 @@
-"""Where replicas are and where they should be. Nothing here does I/O."""
+"""Tracks where replicas are, and decides where they should be. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""Which workers get a block's copies, and which copy is the one to spare."""
+"""Chooses the workers that get a block's replicas, and which surplus replica to delete."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,9 +17,11 @@ def choose_targets(
     random: Random,
     writer: str | None = None,
 ) -> list[Node]:
-    """The writer first; then a second rack, other hosts, and the emptier of two random workers.
+    """Choose up to `count` workers for new replicas of a block.
 
-    Workers that look full come last rather than never: the size may be an overestimate.
+    The writer's own worker is preferred, then a second rack, then other hosts, and then the emptier
+    of two random workers. Workers that look full come last rather than never, because the size may
+    be an overestimate.
     """
     left = [node for node in candidates if node.accepts and node not in holders]
     chosen: list[Node] = []
@@ -44,7 +46,11 @@ def choose_targets(
 
 
 def choose_spare(holders: list[Node], preferred: Node | None = None) -> Node:
-    """The copy whose loss keeps two racks, and if possible is `preferred` or shares a host."""
+    """Choose the replica to delete from a block that has too many.
+
+    The block stays on two racks if it can. Then `preferred` goes first, then a replica that shares
+    a host with another, and then the one on the fullest worker.
+    """
     racks = Counter(node.rack for node in holders)
     hosts = Counter(node.host for node in holders)
     return max(

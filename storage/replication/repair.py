@@ -1,7 +1,7 @@
-"""Keeps each block at its replication. Events and the time go in, and actions come out.
+"""Keeps the right number of replicas of each block.
 
-A replica is deleted only for a tombstone, or as surplus once the copies that stay have been read
-and found good. While `may_delete` is off, nothing is.
+A replica is deleted only if its block has a tombstone, or if it is surplus and the copies that stay
+have been read and found good. While `may_delete` is false, no replica is deleted.
 """
 
 from collections import Counter
@@ -16,7 +16,7 @@ from asyncmr.storage.replication.replica_map import BlockState, Node, Presence, 
 
 TRANSFERS_PER_NODE = 4
 RETRY_S = 2.0
-# Long enough for a write that was in flight at the burial to land and be reported.
+# Long enough for a write that was in flight when its block was deleted to end and be reported.
 TOMBSTONE_S = 600.0
 _BLOCKS_PER_TICK = 20_000
 _TRIES_PER_TICK = 200
@@ -24,6 +24,8 @@ _TRIES_PER_TICK = 200
 
 @dataclass(frozen=True)
 class Copy:
+    """Copy a block from one worker to another."""
+
     block: str
     source: Node
     target: Node
@@ -35,7 +37,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Verify:
-    """Read the copies in `nodes`. If all are good, `spare` loses its own."""
+    """Read the replicas on `nodes`. If all are good, the one on `spare` is deleted."""
 
     block: str
     nodes: tuple[Node, ...]
@@ -44,6 +46,8 @@ class Verify:
 
 @dataclass(frozen=True)
 class Remove:
+    """Delete these replicas or leftover files from a worker."""
+
     node: Node
     names: list[str]
 
@@ -52,12 +56,14 @@ Action = Copy | Verify | Remove
 
 
 class Repair:
+    """Decides which replicas to copy, verify and delete. It returns actions and does no I/O."""
+
     def __init__(self, replicas: ReplicaMap, delay_s: float, random: Random) -> None:
         self.may_delete = True
         self.rebalancing = False
         self.missing: set[str] = set()
         self.under_replicated: set[str] = set()
-        self.short: set[str] = set()  # Those of them for which another copy has a place to go.
+        self.short: set[str] = set()  # Those for which a worker could take another copy.
         self.surplus: set[str] = set()
         self._map = replicas
         self._delay_s = delay_s
@@ -70,7 +76,7 @@ class Repair:
         self._moving: dict[str, Node] = {}
 
     def assess(self, limit: int | None = None) -> None:
-        """Bring the sets and queues up to date with what has changed."""
+        """Reclassify up to `limit` changed blocks, and queue those that need work."""
         for block in list(islice(self._map.changed, limit)):
             del self._map.changed[block]
             for blocks in self.missing, self.under_replicated, self.short, self.surplus:
@@ -195,7 +201,7 @@ class Repair:
         return [Remove(node, blocks)]
 
     def purge(self) -> list[Action]:
-        """Delete the replicas that the metadata never heard of."""
+        """Delete the replicas of blocks that the metadata does not know."""
         nodes = self._map.nodes.values()
         return [action for node in nodes for action in self._remove(node, sorted(node.unknown))]
 
@@ -227,7 +233,10 @@ class Repair:
         return spent
 
     def _rebalance(self) -> list[Action]:
-        """A move is one copy too many. Trimming the surplus then takes the source's."""
+        """Start copies from fuller workers to emptier ones.
+
+        Each copy makes its block surplus, and the source's replica is then the one that is deleted.
+        """
         if not self.rebalancing or self._busy or self._map.changed or any(self._queues):
             return []
         nodes = [node for node in self._map.nodes.values() if node.accepts]

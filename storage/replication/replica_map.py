@@ -1,6 +1,6 @@
-"""Where every replica is. Pure bookkeeping: workers' reports and the time go in.
+"""Tracks in memory which workers hold each block.
 
-Only a worker's own report, which arrives in order, makes it a holder.
+A worker counts as a holder only on its own report, because its reports arrive in order.
 """
 
 from collections import Counter
@@ -19,6 +19,8 @@ class Presence(Enum):
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """A worker as storage sees it: its location, its space and its replicas."""
+
     name: str
     rack: str
     host: str
@@ -29,7 +31,7 @@ class Node:
     capacity_bytes: int = 1
     used_bytes: int = 0
     blocks: set[str] = field(default_factory=set)
-    # Replicas that belong to no live block: buried ones, and those the metadata never knew.
+    # Replicas of deleted blocks, and of blocks that the metadata does not know.
     buried: set[str] = field(default_factory=set)
     unknown: set[str] = field(default_factory=set)
     deleting: set[str] = field(default_factory=set)
@@ -40,10 +42,12 @@ class Node:
 
     @property
     def accepts(self) -> bool:
+        """Whether it can be given new replicas."""
         return self.is_live and not self.draining
 
     @property
     def counts(self) -> bool:
+        """Whether its replicas count toward their blocks' replication."""
         return self.presence is not Presence.GONE and not self.draining
 
     @property
@@ -59,16 +63,18 @@ class BlockState:
 
 
 class ReplicaMap:
+    """The coordinator's index of blocks, workers and the replicas that they hold."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.blocks: dict[str, BlockState] = {}
-        self.tombstones: dict[str, float] = {}  # In order of burial.
+        self.tombstones: dict[str, float] = {}  # When each block was deleted, oldest first.
         self.pins: Counter[str] = Counter()
         self.changed: dict[str, None] = {}  # Blocks for repair to look at, in a steady order.
         self.counted_nodes = 0
         self.enrolled_nodes = 0  # Dead ones too, until they are forgotten; but not draining ones.
         self.accepting_racks = 0
-        self._last_holders: dict[str, list[Node]] = {}  # Of buried blocks that are still read.
+        self._last_holders: dict[str, list[Node]] = {}  # Of deleted blocks that are still read.
 
     def set_block(self, block: str, size: int | None, replication: int) -> None:
         state = self.blocks.setdefault(block, BlockState(None, replication))
@@ -78,6 +84,7 @@ class ReplicaMap:
         self.changed[block] = None
 
     def bury(self, block: str, now: float) -> None:
+        """Give a deleted block a tombstone, and mark its replicas for removal."""
         self.tombstones[block] = now
         if state := self.blocks.get(block):
             if self.pins[block]:
@@ -88,6 +95,7 @@ class ReplicaMap:
             del self.blocks[block]
 
     def pin(self, blocks: Iterable[str]) -> None:
+        """Keep these blocks' replicas on disk until `unpin`, even if the blocks are deleted."""
         self.pins.update(blocks)
 
     def unpin(self, blocks: Iterable[str]) -> None:
@@ -103,10 +111,11 @@ class ReplicaMap:
         return [node for node in holders if node.is_live]
 
     def wanted(self, state: BlockState) -> int:
-        """As many copies as repair can make now."""
+        """Return the block's replication, limited by the number of workers that count."""
         return max(1, min(state.replication, self.counted_nodes))
 
     def know(self, name: str, rack: str, host: str, now: float) -> Node:
+        """Return the node of this name, adding or updating it."""
         node = self.nodes.setdefault(name, Node(name, rack, host, left_at=now))
         node.rack, node.host = rack, host
         self.node_changed(node)

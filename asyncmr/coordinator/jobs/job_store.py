@@ -1,4 +1,4 @@
-"""Jobs in the metadata: all that is needed to go on after a restart, and then their history."""
+"""Stores jobs in the metadata: their progress while they run, and their final status after."""
 
 from dataclasses import dataclass
 from posixpath import join
@@ -19,6 +19,8 @@ KEPT_JOBS = 2000
 
 @dataclass
 class StoredJob:
+    """An unfinished job as it is read from the metadata."""
+
     job: Job
     stages: list[StageSpec]
     commits: dict[tuple[int, int], Commit]
@@ -66,6 +68,7 @@ def apply(tx: Transaction, changes: list[Store]) -> None:
 
 
 def publish(tx: Transaction, output: str, files: list[Written], replication: int) -> None:
+    """Create a job's output files and its success marker. An earlier output goes to the trash."""
     if namespace.find(tx, output):
         trash.delete(tx, output)
     for name, pieces in by_name([*files, Written(paths.SUCCESS, 0)]).items():
@@ -101,7 +104,7 @@ def final_tasks(tx: Transaction, job_id: str) -> TaskList:
 
 
 def page(tx: Transaction, after: str | None, limit: int) -> list[tuple[str, JobStatus | None]]:
-    """Newest first. A job that is still running has no status here."""
+    """Return a page of job ids and final statuses, newest first. An unfinished job has None."""
     start = tx.value("SELECT position FROM jobs WHERE id = ?", after) if after else 1 << 62
     query = "SELECT id, status FROM jobs WHERE position < ? ORDER BY position DESC LIMIT ?"
     return [

@@ -1,4 +1,4 @@
-"""Spelling out an attempt for its worker: where its blocks and map outputs are now."""
+"""Builds the message that starts an attempt, with the current locations of its inputs."""
 
 from collections.abc import Callable
 from itertools import count
@@ -16,6 +16,7 @@ _OVERRUN_BYTES = 4096
 
 
 def full_spec(job: Job) -> JobSpec:
+    """Return the job's spec, including the side files that its plan added."""
     if not ((plan := job.plan) and plan.side_files):
         return job.spec
     return msgspec.structs.replace(job.spec, side_files=job.spec.side_files + plan.side_files)

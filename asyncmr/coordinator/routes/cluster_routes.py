@@ -15,32 +15,32 @@ routes = Routes()
 
 @routes.add("GET", "/v1/cluster")
 async def cluster(call: Call) -> api.ClusterStatus:
-    """The workers and their states."""
+    """List the cluster's workers and queues, with their states."""
     return call.coordinator.status()
 
 
 @routes.add("GET", "/v1/fsck")
 async def fsck(call: Call) -> api.Health:
-    """Whether every block has its replicas, and which files cannot be read."""
+    """Check that every block has its replicas, and list the files that cannot be read."""
     return await call.coordinator.blocks.health()
 
 
 @routes.add("POST", "/v1/fsck/purge")
 async def purge(call: Call) -> api.Health:
-    """Accept the metadata as it is, and delete the replicas that it never heard of."""
+    """Accept the metadata as it is, and delete the replicas of blocks that it does not know."""
     await call.coordinator.blocks.purge()
     return await fsck(call)
 
 
 @routes.add("POST", "/v1/workers/{name}/drain")
 async def drain(call: Call, body: api.Drain) -> api.WorkerStatus:
-    """Give a worker nothing new and copy its blocks elsewhere, until its state is `drained`."""
+    """Give a worker no new work and copy its blocks elsewhere, until its state is `drained`."""
     return await call.coordinator.drain(call.request.match_info["name"], body.draining)
 
 
 @routes.add("DELETE", "/v1/workers/{name}")
 async def forget(call: Call) -> api.ClusterStatus:
-    """Stop listing and waiting for a worker that has left for good."""
+    """Remove a worker that has left permanently, so that it is no longer listed or waited for."""
     if await call.coordinator.database.read(call.once.earlier_answer) is None:
         await call.coordinator.forget(call.request.match_info["name"])
         await call.change(lambda tx: "")
@@ -56,7 +56,7 @@ async def rebalance(call: Call) -> api.ClusterStatus:
 
 @routes.add("GET", "/metrics", raw="text/plain")
 async def show_metrics(call: Call) -> http.Response:
-    """For Prometheus."""
+    """Get the coordinator's metrics in Prometheus's text format."""
     coordinator = call.coordinator
     status, repair = coordinator.status(), coordinator.blocks.repair
     workers, queues, jobs = status.workers, status.queues, coordinator.jobs
@@ -79,7 +79,7 @@ async def show_metrics(call: Call) -> http.Response:
 
 @routes.add("GET", "/v1/backup", raw=BYTES)
 async def backup(call: Call) -> http.StreamResponse:
-    """A consistent copy of the metadata, as an SQLite file."""
+    """Download a consistent copy of the metadata, as an SQLite file."""
     with tempfile.TemporaryDirectory(prefix="asyncmr-backup-") as folder:
         path = Path(folder, "backup")
         await asyncio.to_thread(call.coordinator.database.back_up, path)

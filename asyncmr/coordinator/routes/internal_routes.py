@@ -36,7 +36,7 @@ async def withdraw(call: Call) -> api.JobStatus | None:
 
 
 async def _attempt(call: Call) -> Attempt:
-    """After a restart, a worker's request may arrive before its hello."""
+    """Find the request's attempt. Waits briefly, as its worker may be rejoining after a restart."""
     jobs, name = call.coordinator.jobs, call.request.match_info["attempt"]
     await call.coordinator.members.changed.until(lambda: jobs.attempt(name), _REJOIN_S)
     if attempt := jobs.attempt(name):

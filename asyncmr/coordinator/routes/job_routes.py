@@ -40,7 +40,7 @@ async def _status(call: Call, job_id: str, query: WaitQuery) -> api.JobStatus:
 async def submit(
     call: Call, query: SubmitQuery, body: api.JobRequest
 ) -> api.JobStatus | http.Response:
-    """Start a job. With `wait`, answer once it has ended: with 422 unless it succeeded."""
+    """Start a job. With `wait`, answer when it ends, with status 422 if it did not succeed."""
     job_id = await call.coordinator.jobs.submit(body, call.once)
     status = await _status(call, job_id, WaitQuery(wait=query.wait))
     response = web.reply(status, 422 if query.wait and status.error else 201)
@@ -50,13 +50,13 @@ async def submit(
 
 @routes.add("GET", "/v1/jobs")
 async def list_jobs(call: Call, query: ListQuery) -> api.JobList:
-    """Jobs, newest first."""
+    """List jobs, newest first."""
     return await call.coordinator.jobs.page(query.after, query.limit)
 
 
 @routes.add("GET", "/v1/jobs/{id}")
 async def get_job(call: Call, query: WaitQuery) -> api.JobStatus:
-    """A job's status. With `wait`, once it has ended or `timeout` seconds have passed."""
+    """Get a job's status. With `wait`, answer when it ends or after `timeout` seconds."""
     return await _status(call, call.request.match_info["id"], query)
 
 
@@ -68,13 +68,13 @@ async def cancel(call: Call) -> api.JobStatus:
 
 @routes.add("GET", "/v1/jobs/{id}/tasks")
 async def list_tasks(call: Call) -> api.TaskList:
-    """Every task, with its attempts."""
+    """List a job's tasks, with their attempts."""
     return await call.coordinator.jobs.tasks(call.request.match_info["id"])
 
 
 @routes.add("GET", "/v1/jobs/{id}/logs", raw="text/plain")
 async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
-    """What the job's attempts printed, as text."""
+    """Get what a job's attempts printed, as text."""
     coordinator, job_id = call.coordinator, call.request.match_info["id"]
     tasks = (await coordinator.jobs.tasks(job_id)).tasks
     attempts = [a for task in tasks for a in task.attempts if query.attempt in ("", a.id)]

@@ -1,4 +1,4 @@
-"""The API's description, from the routes' own annotations."""
+"""Builds the OpenAPI document from the annotations and docstrings of the routes."""
 
 import re
 from typing import Any, get_args
@@ -38,7 +38,7 @@ def describe(routes: list[Route]) -> dict[str, Any]:
 
 
 def _json_of(answer: Any) -> Any:
-    """A route may also build its own response, which is no message."""
+    """Return the JSON type in a route's return annotation, ignoring raw HTTP responses."""
     messages = [kind for kind in get_args(answer) or [answer] if issubclass(kind, msgspec.Struct)]
     return answer if len(messages) > 1 else next(iter(messages), None)
 

@@ -1,4 +1,4 @@
-"""The status page: static files that call the REST API, and the cookie that lets them."""
+"""Serves the status page: static files that call the REST API, and its sign-in cookie."""
 
 import re
 from pathlib import Path
@@ -31,7 +31,10 @@ def _cookie_name(coordinator: Coordinator) -> str:
 
 
 def cookie_allows(coordinator: Coordinator, request: http.Request) -> bool:
-    """Only reading, and cancelling with a header that no other origin can make a browser send."""
+    """Whether the request has the page's cookie, and only reads or cancels a job.
+
+    Cancelling also needs a header that no other origin can make a browser send.
+    """
     offered = request.cookies.get(_cookie_name(coordinator), "")
     if not tokens.matches(offered, tokens.page_cookie(coordinator.config.token)):
         return False
@@ -41,7 +44,7 @@ def cookie_allows(coordinator: Coordinator, request: http.Request) -> bool:
 
 
 async def offered_token(request: http.Request) -> str:
-    """From the address, or from the sign-in form."""
+    """Return the token in the URL's query or in the submitted sign-in form."""
     if request.method != "POST":
         return request.query.get("token", "")
     form = parse_qs((await web.read_body(request, 4096)).decode(errors="replace"))
@@ -85,7 +88,7 @@ async def sign_in(call: Call, query: SignIn) -> http.Response:
 
 @routes.add("GET", "/")
 async def overview(call: Call, query: SignIn) -> api.Overview | http.Response:
-    """The status page, or with `Accept: application/json` its summary."""
+    """Serve the status page, or its summary if the request accepts `application/json`."""
     coordinator = call.coordinator
     if "application/json" in call.request.headers.get("Accept", ""):
         jobs = await coordinator.jobs.page(None, _RECENT_JOBS)

@@ -1,4 +1,4 @@
-"""HTTP's conditional headers, such as `If-Match`, judged against what is at a path."""
+"""Evaluates HTTP's conditional headers, such as `If-Match`, against what is at a path."""
 
 from aiohttp import web as http
 
@@ -11,7 +11,7 @@ _HEADERS = "If-Match", "If-None-Match", "If-Unmodified-Since"
 
 
 def check(tx: Transaction, request: http.Request, path: str) -> None:
-    """Call it in the transaction that reads or changes the path."""
+    """Raise if a condition fails. Call it in the transaction that reads or changes the path."""
     if not any(name in request.headers for name in _HEADERS):
         return
     inode = namespace.find(tx, path)

@@ -1,4 +1,4 @@
-"""Routes as typed functions. Their annotations say how to read a request and what is answered."""
+"""Declares routes as functions whose annotations give the types of query, body and answer."""
 
 import hashlib
 from collections.abc import Awaitable, Callable
@@ -26,6 +26,8 @@ _KEY_CHARACTERS = 256
 
 @dataclass
 class Call:
+    """One request and the coordinator that serves it. Every route function receives one."""
+
     coordinator: Coordinator
     request: http.Request
     body: bytes = b""
@@ -35,7 +37,7 @@ class Call:
         return paths.normalize(self.request.match_info["path"])
 
     def check_protocol(self) -> None:
-        """For the internal routes that the SDK uses, which may change in any release."""
+        """Refuse a client of another protocol version, since internal routes may change."""
         if self.request.headers.get(protocol.VERSION_HEADER) != str(protocol.VERSION):
             refusal = errors.Conflict("the client speaks another protocol")
             refusal.code = protocol.OTHER_PROTOCOL
@@ -57,7 +59,7 @@ class Call:
         return Once(key or None, hashlib.sha256(said).hexdigest()[:32])
 
     async def change(self, change: Callable[[Transaction], str]) -> str:
-        """Make it once, and only if the request's `If-` headers hold for its path."""
+        """Change the metadata once per Idempotency-Key, if the request's `If-` headers hold."""
         path = self.path if "path" in self.request.match_info else None
 
         def checked_change(tx: Transaction) -> str:
@@ -70,6 +72,8 @@ class Call:
 
 @dataclass
 class Route:
+    """A route function, with the types that were read from its annotations."""
+
     method: str
     path: str
     function: Callable[..., Awaitable[Any]]
@@ -99,10 +103,16 @@ class Route:
 
 
 class Routes(list[Route]):
+    """The routes of one module."""
+
     def add(
         self, method: str, path: str, status: int = 200, raw: str | None = None
     ) -> Callable[[Function], Function]:
-        """`raw` is the media type of a body that is not JSON: a PUT's, or else the answer's."""
+        """Return a decorator that registers a route function.
+
+        `raw` is the media type of a body that is not JSON: the request's for a PUT, and otherwise
+        the answer's.
+        """
 
         def register(function: Function) -> Function:
             hints = get_type_hints(function)

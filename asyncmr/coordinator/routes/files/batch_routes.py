@@ -24,7 +24,10 @@ routes = Routes()
 
 @routes.add("PUT", "/internal/batches/{path}", 201)
 async def put_files(call: Call, query: PutQuery) -> api.Uploaded:
-    """The body is framed, and holds a msgpack map from paths to contents."""
+    """Store a batch of small files, all or none.
+
+    The body is framed, and holds a msgpack map from paths to contents.
+    """
     call.check_protocol()
     upload = Upload(call, query.replication, query.block_size)
     body = await RequestBody(call.request, True).read_all(call.path, protocol.BATCH_BODY_BYTES)
@@ -41,7 +44,7 @@ async def put_files(call: Call, query: PutQuery) -> api.Uploaded:
 
 @routes.add("POST", "/internal/batches/{path}")
 async def get_files(call: Call, body: list[str]) -> http.Response:
-    """A msgpack map from names in a directory to contents. It leaves out all but small files."""
+    """Return the named files of a directory as a msgpack map, leaving out all but small ones."""
     call.check_protocol()
 
     def find(tx: Transaction, folder: str) -> list[File]:

@@ -1,7 +1,8 @@
-"""Guiding a client that moves blocks to and from the workers itself.
+"""Routes for a client that moves blocks to and from the workers itself.
 
-A WebSocket lasts as long as the transfer, so that blocks are pinned or held for just that long.
-Whatever goes wrong, it is closed. The client then uses the public route, which says what is wrong.
+The client asks for block locations over a WebSocket, and the blocks stay pinned or held while that
+is open. On any error the socket is closed. The client then falls back to the public route, which
+reports the error.
 """
 
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Reading files through the coordinator."""
+"""Streams files from the workers to a client, through the coordinator."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
@@ -20,7 +20,7 @@ from asyncmr.wire.tasks import File
 async def pinned(
     call: Call, find: Callable[[Transaction, str], list[File]]
 ) -> AsyncIterator[list[File]]:
-    """The files at the request's path. Their blocks stay readable even if they are deleted."""
+    """Find the files at the request's path, and keep their blocks readable even if deleted."""
     replicas = call.coordinator.blocks.map
 
     def check_and_find(tx: Transaction, path: str) -> list[File]:

@@ -36,7 +36,7 @@ class PageQuery(api.Request):
 
 
 def once_for_upload(call: Call) -> Once:
-    """A client may begin an upload on one route, and try it again on another."""
+    """Identify an upload by its path, since a client may retry it on a different route."""
     return call.once_for(f"upload {call.path}")
 
 
@@ -52,7 +52,7 @@ async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
 
 @routes.add("GET", "/v1/files/{path}", raw=BYTES)
 async def get_file(call: Call) -> http.StreamResponse:
-    """A file's bytes, or a directory's files joined. Takes a `Range` header."""
+    """Download a file, or a directory's files joined together. Accepts a `Range` header."""
     async with downloads.pinned(call, namespace.files_at) as files:
         return await _send_joined(call, files)
 
@@ -81,7 +81,7 @@ async def _send_joined(call: Call, files: list[File]) -> http.StreamResponse:
 
 
 def _range(request: http.Request) -> slice | None:
-    """HTTP lets a server ignore a range that it does not understand."""
+    """Return the requested range. A malformed one is ignored, as HTTP allows."""
     try:
         return request.http_range if "Range" in request.headers else None
     except ValueError:
@@ -99,7 +99,7 @@ async def delete_file(call: Call, query: DeleteQuery) -> api.Done:
 
 @routes.add("GET", "/v1/stat/{path}")
 async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectoryStatus:
-    """A file with its blocks, or one page of a directory."""
+    """Describe a file and its blocks, or list one page of a directory."""
     path = call.path
 
     def read(tx: Transaction) -> tuple[namespace.Inode, list[namespace.Inode], list[Block]]:
@@ -126,7 +126,7 @@ async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectorySt
 
 @routes.add("GET", "/v1/glob/{path}")
 async def glob(call: Call) -> api.Matches:
-    """The paths that a pattern names."""
+    """List the paths that match a glob."""
     pattern = call.path
     nodes = await call.coordinator.database.read(lambda tx: globs.glob(namespace.Tree(tx), pattern))
     return api.Matches([node.path for node in nodes])
@@ -134,7 +134,7 @@ async def glob(call: Call) -> api.Matches:
 
 @routes.add("GET", "/v1/usage/{path}")
 async def usage(call: Call) -> api.Usage:
-    """How many files and bytes are under a path."""
+    """Count the files and bytes under a path."""
     return await call.coordinator.database.read(namespace.usage, call.path)
 
 
@@ -164,14 +164,14 @@ async def set_replication(call: Call, body: api.SetReplication) -> api.Done:
 
 @routes.add("GET", "/v1/trash")
 async def list_trash(call: Call) -> api.TrashList:
-    """What can still be restored."""
+    """List the deleted paths that can still be restored."""
     coordinator = call.coordinator
     return api.TrashList(await coordinator.database.read(trash.entries, coordinator.config.trash_s))
 
 
 @routes.add("DELETE", "/v1/trash")
 async def empty_trash(call: Call) -> api.TrashList:
-    """Delete all that is in the trash, for good."""
+    """Permanently delete everything in the trash."""
     await call.change(lambda tx: str(trash.expire(tx, float("inf"))))
     return await list_trash(call)
 

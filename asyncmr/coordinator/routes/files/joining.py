@@ -1,8 +1,9 @@
-"""Reading several files as one stream that is still valid in their format.
+"""Joins several files into one stream that is still valid in their format.
 
 A job's CSV parts each start with the same header, so only the first keeps it. Parquet files cannot
-be joined at all. A client that joins several paths makes one request for each, and passes on what
-the last answer ended in, so that the same rules hold between its requests.
+be joined at all. A client that joins several paths makes one request for each. Each answer has an
+"ending" that describes its last file, and the client sends that with its next request, so that the
+same rules apply across requests.
 """
 
 import hashlib
@@ -23,10 +24,10 @@ def etag_of(files: list[File]) -> str:
 
 
 async def join(reader: Reader, files: list[File], previous: str | None) -> tuple[list[Span], str]:
-    """The spans to send, and what they end in: the digest of a header, Parquet or something else.
+    """Return the spans to send, and their ending: a CSV header's digest, "parquet" or "other".
 
-    `previous` is what the stream has ended in so far. It is empty at the start of a stream that
-    more will follow, and None if these files are the whole stream.
+    `previous` is the ending of the stream so far. It is empty for the first of several requests,
+    and None if these files are the whole stream.
     """
     files = [file for file in files if file.size]
     is_joined = len(files) > 1 or previous is not None

@@ -14,6 +14,8 @@ _DIGESTS = {"md5": "md5", "sha-256": "sha256", "sha-512": "sha512"}  # HTTP's na
 
 
 class RequestBody:
+    """Reads an upload's body, plain or framed, and hashes it along the way."""
+
     def __init__(self, request: http.Request, is_framed: bool) -> None:
         self._content = request.content
         self._stated = _stated_digests(request)
@@ -45,7 +47,7 @@ class RequestBody:
 
 
 def _stated_digests(request: http.Request) -> dict[str, str]:
-    """From `Content-MD5`, and `Content-Digest` with its older and newer names. In base64."""
+    """Return the base64 digests in `Content-MD5`, `Content-Digest`, `Repr-Digest` and `Digest`."""
     listed = ",".join(
         request.headers.get(f"{name}Digest", "") for name in ("", "Content-", "Repr-")
     )

@@ -1,4 +1,4 @@
-"""WebHDFS, for the tools that already speak it. Clients match on the wording of its errors."""
+"""The WebHDFS API, for existing Hadoop tools. Clients depend on the wording of its errors."""
 
 import zlib
 from collections.abc import Awaitable, Callable
@@ -28,7 +28,7 @@ Time = Annotated[int, msgspec.Meta(ge=-1, le=1 << 47)]
 
 
 class Query(msgspec.Struct):
-    """Other parameters, such as `user.name` and `permission`, mean nothing here."""
+    """The WebHDFS parameters that are used. Others, such as `user.name`, are ignored."""
 
     op: str = ""
     offset: Amount = 0
@@ -147,7 +147,7 @@ async def _get_content_summary(call: Call, query: Query) -> Any:
 
 
 async def _get_file_checksum(call: Call, query: Query) -> Any:
-    """Of Hadoop's algorithms, this one does not depend on the size of blocks."""
+    """Compute COMPOSITE-CRC32, the Hadoop checksum that does not depend on the block size."""
     checksum = 0
     async with (
         _pinned_file(call) as [file],
@@ -171,7 +171,7 @@ async def _open(call: Call, query: Query) -> Any:
 
 
 def _own_url(request: http.Request) -> URL:
-    """Behind a proxy that ends TLS, the client must not be sent back over plain HTTP."""
+    """Return the request's URL as the client sees it, with https behind a proxy that ends TLS."""
     try:
         url = request.url
         is_secure = request.headers.get("X-Forwarded-Proto") == "https"
