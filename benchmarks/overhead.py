@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -71,8 +72,9 @@ async def _put_rate(url, headers):
         async with asyncio.timeout(120):  # A server may listen long before it can store.
             while True:
                 with suppress(aiohttp.ClientError):
-                    async with session.put(f"{url}/first", data=body):
-                        break
+                    for _ in range(100):  # SeaweedFS makes its volumes as they are needed.
+                        (await session.put(f"{url}/{uuid.uuid4()}", data=body)).close()
+                    break
                 await asyncio.sleep(0.5)
         started = time.perf_counter()
         await asyncio.gather(*(keep_putting(session, started + PUT_S) for _ in range(CONNECTIONS)))
@@ -100,7 +102,14 @@ def seaweedfs(folder):
         f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
     )
     ports = {name: _free_port() for name in names}
-    flags = "-filer", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"
+    flags = (
+        "-filer",
+        "-volume.max=64",
+        "-master.volumeSizeLimitMB=1024",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+    )
     command = ["weed", "server", f"-dir={folder}", *flags, *(f"-{n}={p}" for n, p in ports.items())]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
         try:

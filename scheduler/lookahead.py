@@ -11,7 +11,7 @@ from itertools import chain
 from asyncmr.scheduler import matching
 from asyncmr.scheduler.model import Attempt, Job, Task, Worker
 
-QUEUE_S = 0.05  # How much work a slot is given in advance.
+QUEUE_S = 0.1  # How much work a slot is given in advance.
 QUEUE_TASKS = 32
 OVERDUE_S = 0.25  # An attempt that has run this long is not short after all, and loses its queue.
 
@@ -24,7 +24,7 @@ def tasks_to_queue(
     The caller must take each task out of the pending ones before it asks for the next.
     """
     stage, worker = attempt.task.stage, attempt.worker
-    is_short = stage.finished_bytes and stage.usual_s(attempt.task) < QUEUE_S / 2
+    is_short = stage.finished_bytes and stage.usual_s(attempt.task) < QUEUE_S / 4
     if not (is_short and stage.spec.kind == "map" and stage.settings.speculative):
         return
     others = chain.from_iterable(job.open_stages() for job in jobs if job is not stage.job)

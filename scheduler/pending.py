@@ -1,6 +1,6 @@
 """A stage's waiting tasks, indexed so that finding one near a worker takes constant time."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
@@ -25,11 +25,15 @@ def on_rack(name: str) -> Place:
     return "rack", name
 
 
+def _places(task: _HasHosts) -> list[Place]:
+    return [ANYWHERE, NOWHERE, *map(on_host, task.hosts), *map(on_rack, task.hosts.values())]
+
+
 class PendingTasks(Generic[Task]):
     """An ordered set of waiting tasks, with a queue for each host and rack that has their data."""
 
     def __init__(self) -> None:
-        self._queues: dict[Place, OrderedDict[Task, None]] = {ANYWHERE: OrderedDict()}
+        self._queues: dict[Place, OrderedDict[Task, None]] = defaultdict(OrderedDict)
 
     def __len__(self) -> int:
         return len(self._queues[ANYWHERE])
@@ -37,21 +41,17 @@ class PendingTasks(Generic[Task]):
     def __contains__(self, task: Task) -> bool:
         return task in self._queues[ANYWHERE]
 
-    def _places(self, task: Task) -> list[Place]:
-        near = [*map(on_host, task.hosts), *map(on_rack, task.hosts.values())]
-        return [ANYWHERE, NOWHERE, *near]
-
     def add(self, task: Task, urgent: bool = False) -> None:
         """An urgent task goes first, and does not wait for a worker near its data."""
-        for place in self._places(task):
+        for place in _places(task):
             if place != NOWHERE or urgent or not task.hosts:
-                queue = self._queues.setdefault(place, OrderedDict())
+                queue = self._queues[place]
                 queue[task] = None
                 queue.move_to_end(task, last=not urgent)
 
     def discard(self, task: Task) -> None:
-        for place in self._places(task):
-            if place in self._queues:
+        if task in self._queues[ANYWHERE]:
+            for place in _places(task):
                 self._queues[place].pop(task, None)
 
     def first(self, place: Place, allowed: Callable[[Task], bool]) -> Task | None:

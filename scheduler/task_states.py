@@ -44,7 +44,8 @@ class TaskStates:
         job.used_slot_s += stage.cpus * (now - status.started)
         attempt.worker.count_load(stage, -1)
         self.freed[attempt.worker] = None
-        self._requeue(task)
+        if state != "succeeded":  # Its commit follows at once.
+            self._requeue(task)
 
     def enqueue(self, attempt: Attempt, queued: Queued) -> None:
         after = attempt.queue[-1].attempt if attempt.queue else attempt.status.id

@@ -15,7 +15,7 @@ from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello,
 
 log = logging.getLogger("asyncmr")
 _RETRY_S = 0.25
-_LINGER_S = 0.015
+_LINGER_S = 0.03
 _DECODER: msgspec.msgpack.Decoder[list[FromCoordinator] | Refusal] = msgspec.msgpack.Decoder(
     list[FromCoordinator] | Refusal
 )

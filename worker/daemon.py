@@ -230,6 +230,7 @@ class Worker:
         if not kernel.IS_COMPILED:
             log.warning(kernel.NOT_COMPILED)
         self._background.start(self._stay_joined())
+        self._background.start(self._supervisor.prepare_runner())
         self._background.start(
             replica_scanner.scan_for_ever(self._store, self._config.scan_bytes_per_s)
         )

@@ -7,7 +7,7 @@ from asyncmr.base.errors import Error
 from asyncmr.storage.blocks import block_file
 from asyncmr.storage.blocks.block_store import BlockStore
 
-_LEAST_READ_BYTES = 32 << 10  # A tiny block still costs a seek.
+_LEAST_READ_BYTES = 256 << 10  # A tiny block still costs a seek, and a trip to a thread.
 _REST_S = 3.0
 
 

@@ -1,4 +1,4 @@
-"""The daemon's handles on runners. A runner serves one job's tasks, and is then discarded."""
+"""Starts and keeps a worker's runners. A runner serves one job's tasks, and is then discarded."""
 
 import asyncio
 import socket
@@ -17,11 +17,9 @@ _DECODER: msgspec.msgpack.Decoder[FromRunner] = msgspec.msgpack.Decoder(FromRunn
 
 
 class RunnerHandle:
-    def __init__(
-        self, job: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         loop = asyncio.get_running_loop()
-        self.job = job
+        self.job = ""  # Until it is taken.
         self.pid: asyncio.Future[int] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()
         self.is_killed = False
@@ -63,6 +61,7 @@ class RunnerPool:
         self._starting: deque[RunnerHandle] = deque()
         self._alive: dict[int, RunnerHandle] = {}
         self._idle: list[RunnerHandle] = []
+        self._spare: RunnerHandle | None = None
 
     async def take(self, job: str) -> RunnerHandle:
         for runner in self._idle:
@@ -71,9 +70,24 @@ class RunnerPool:
                 return runner
         while self._idle and self._count_in_service() >= self._slots:
             self._idle.pop(0).kill()
+        spare, self._spare = self._spare, None
+        runner = spare if spare and not spare.exit_code.done() else await self._fork()
+        runner.job = job
+        return runner
+
+    async def keep_spare(self) -> None:
+        """Fork a runner before any job asks for one, since that takes as long as a short task."""
+        if not self._spare:
+            runner = await self._fork()
+            if self._spare:
+                runner.kill()
+            else:
+                self._spare = runner
+
+    async def _fork(self) -> RunnerHandle:
         ours, theirs = socket.socketpair()
         with theirs:
-            runner = RunnerHandle(job, *await asyncio.open_connection(sock=ours))
+            runner = RunnerHandle(*await asyncio.open_connection(sock=ours))
             if self._watcher and self._watcher.done():
                 self._fork_server, self._watcher = fork_server.start(), None
             self._watcher = self._watcher or asyncio.create_task(self._watch(*self._fork_server))
@@ -83,7 +97,8 @@ class RunnerPool:
 
     def _count_in_service(self) -> int:
         """A killed runner is listed as alive until the fork server has reported its exit."""
-        return sum(not runner.is_killed for runner in (*self._alive.values(), *self._starting))
+        runners = *self._alive.values(), *self._starting
+        return sum(not runner.is_killed and runner is not self._spare for runner in runners)
 
     def give_back(self, runner: RunnerHandle) -> None:
         self._idle.append(runner)

@@ -75,6 +75,10 @@ class Supervisor:
                     else:
                         _remove(path)
 
+    async def prepare_runner(self) -> None:
+        with suppress(OSError):  # The next task will meet the same error, and report it.
+            await self._pool.keep_spare()
+
     def launch(self, launch: Launch) -> None:
         self.jobs.add(launch.job.id)
         if launch.after and self._is_unfinished(launch.after):
@@ -120,6 +124,8 @@ class Supervisor:
 
     async def _clear_job(self, job: str, stopping: list[asyncio.Task[None]]) -> None:
         await asyncio.gather(*stopping, return_exceptions=True)
+        await asyncio.sleep(_TIDY_DELAY_S)  # The job's client is waiting for its answer just now.
+        await self.prepare_runner()
         await self._tidy_up()
         for disk in self._store.working_disks():
             await asyncio.to_thread(_remove, disk.directory.path / "jobs" / job)

@@ -84,7 +84,7 @@ def display(path: str) -> str:
 
 def without_passwords(text: str) -> str:
     """Replaces the password of each URL in `text` with `***`."""
-    return _PASSWORD.sub(r"\1:***@", text)
+    return _PASSWORD.sub(r"\1:***@", text) if "@" in text else text
 
 
 def normalize(path: str) -> str:

@@ -15,7 +15,12 @@ _GENERATOR_ATTRIBUTES = {"random": "_inst", "numpy.random.mtrand": "_rand"}
 
 def shared() -> dict[int, str]:
     """Maps the `id` of each global generator that has been imported to its module's name."""
-    return {id(of_module(name)): name for name in _GENERATOR_ATTRIBUTES if name in sys.modules}
+    return {id(generator): name for name, generator in _imported_generators().items()}
+
+
+def _imported_generators() -> dict[str, Any]:
+    attributes = _GENERATOR_ATTRIBUTES.items()
+    return {name: getattr(sys.modules[name], at) for name, at in attributes if name in sys.modules}
 
 
 def of_module(name: str) -> Any:
@@ -28,7 +33,8 @@ def of_module(name: str) -> Any:
 
 def deep_copy(value: Value) -> Value:
     """Works like `copy.deepcopy`, but does not copy the global generators."""
-    return copy.deepcopy(value, {key: of_module(name) for key, name in shared().items()})
+    generators = _imported_generators().values()
+    return copy.deepcopy(value, {id(generator): generator for generator in generators})
 
 
 def is_own(value: Any) -> bool:

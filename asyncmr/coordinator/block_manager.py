@@ -37,7 +37,7 @@ log = logging.getLogger("asyncmr")
 LEAST_COPIES = 2
 _LISTED_FILES = 1000
 _REPORT_LAG_S = 5
-_SLOW_BATCH_S = 0.02  # A batch that takes longer may be waiting for a stalled worker.
+_SLOW_BATCH_S = 0.1  # A batch that takes longer may be waiting for a stalled worker.
 ONE_COPY = (
     "data is being stored with only one copy, since the other workers are dead. It is copied once "
     "a worker joins; to refuse such writes, start the coordinator with --min-copies 2"

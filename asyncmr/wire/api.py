@@ -194,9 +194,10 @@ class JobRequest(Options, kw_only=True):
             )
         if self.copies and not self.command:
             raise InvalidRequest("`copies` goes with `command`")
-        if not (self.inputs() or self.command):
+        inputs = self.inputs()
+        if not (inputs or self.command):
             raise InvalidRequest("give at least one `input`")
-        if self.output == "" or not all(self.inputs()):
+        if self.output == "" or not all(inputs):
             raise InvalidRequest("a path cannot be empty")
 
     def inputs(self) -> list[str]:

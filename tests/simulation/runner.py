@@ -41,6 +41,9 @@ class RunnerPool:
     async def take(self, job):
         return Runner(job, self._machine, self._session)
 
+    async def keep_spare(self):
+        pass
+
     def give_back(self, runner):
         pass
 

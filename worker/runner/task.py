@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,6 @@ class Task:
             round=launch.round,
             totals=launch.totals,
         )
-        self.job_directory = Path(assignment.job_directory)
-        self.directory = self.job_directory / launch.attempt
         self.warnings: list[str] = []
         self.written: list[Written] = []
         self.is_sample = isinstance(launch.work, SampleWork)
@@ -55,9 +54,17 @@ class Task:
         self._own_counters: dict[str, int] = {}
         self._scratch_numbers = count()
 
+    @cached_property
+    def job_directory(self) -> Path:
+        return Path(self.assignment.job_directory)
+
+    @cached_property
+    def directory(self) -> Path:
+        return self.job_directory / self.launch.attempt
+
     def enter(self) -> None:
-        self.directory.mkdir(parents=True)
-        os.chdir(self.directory)
+        os.makedirs(directory := f"{self.assignment.job_directory}/{self.launch.attempt}")
+        os.chdir(directory)
 
     def leave(self) -> None:
         for stream in sys.stdout, sys.stderr:

@@ -82,7 +82,7 @@ class PythonStep(Step):
         job: Job = self.job.__new__(self.job) if is_class else deep_copy(self.job)
         # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
         for name, value in _class_attributes(type(job)).items():
-            if isinstance(value, _MUTABLE) and not name.startswith("__") and name not in vars(job):
+            if isinstance(value, _MUTABLE) and name not in vars(job):
                 setattr(job, name, deep_copy(value))
         job.params, job.context = deep_copy(self.params), context
         if is_class:
@@ -193,7 +193,8 @@ def _task_output(
 
 def _class_attributes(cls: type) -> dict[str, Any]:
     """As `inspect.getmembers_static`, which is too slow to run for every task."""
-    return {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+    found = (item for base in reversed(cls.__mro__[:-1]) for item in vars(base).items())
+    return {name: value for name, value in found if name[:2] != "__"}
 
 
 def _inherits(job: Job, member: str) -> bool:
