@@ -3,8 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard asyncmr/kernel/compiled/*.pyx asyncmr/kernel/compiled/*.pxi)
 
-.PHONY: install demo test faults heavy deployment spark simulate chaos floors lint types asan \
-	bench scale clean
+RELEASE := 8f0816d
+# A short suite that touches each dependency, for other versions of them and of Python.
+SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testing.py \
+	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py
+
+.PHONY: install demo test slow twin faults heavy deployment spark simulate chaos floors short lint \
+	types asan bench overhead scale clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -12,7 +17,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml setup.py $(KERNEL)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 # It needs none of the tests' many packages.
@@ -22,7 +27,16 @@ demo:
 	$(BIN)/python examples/demo.py
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --quiet
+	$(BIN)/pytest --numprocesses 3 --quiet -m 'not slow'
+
+# The further cases of what `test` touches. Most start a process for each case.
+slow: install
+	$(BIN)/pytest --numprocesses 3 --quiet -m slow
+
+# The kernel's tests, and jobs, on the kernel's Python twin.
+twin: install
+	ASYNCMR_KERNEL=python $(BIN)/pytest --numprocesses 3 --quiet \
+		tests/kernel tests/test_aggregate.py tests/test_testing.py tests/jobs/test_mapreduce.py
 
 # Real processes that are killed, frozen, cut off or given bad disks.
 faults: install
@@ -50,15 +64,20 @@ simulate: install
 chaos: install
 	FAULTS=$(FAULTS) $(BIN)/pytest --quiet --timeout 3000 -rP tests/chaos
 
-# A short suite with the oldest release of each dependency that pyproject.toml allows. To try an
-# old SQLite too, give SQLITE=the path of its libsqlite3.
+# The short suite with the oldest release of each dependency that pyproject.toml allows.
 floors: install
 	rm -rf build/floors && $(BIN)/python -m venv build/floors
 	$(BIN)/python tests/support/floors.py > build/floors/requirements.txt
 	build/floors/bin/python -m pip install --quiet --requirement build/floors/requirements.txt .
-	LD_PRELOAD="$(SQLITE)" build/floors/bin/pytest --numprocesses 3 --quiet \
-		tests/formats tests/stored tests/cli/test_cli.py tests/coordinator/routes/test_files.py \
-		tests/coordinator/jobs/test_jobs.py tests/client/test_uploads.py
+	build/floors/bin/pytest --numprocesses 3 --quiet $(SHORT)
+
+# The short suite on another Python: make short PYTHON=python3.14
+short: install
+	rm -rf build/short && $(PYTHON) -m venv build/short
+	$(BIN)/python tests/support/floors.py --tools-only > build/short/requirements.txt
+	build/short/bin/python -m pip install --quiet --requirement build/short/requirements.txt \
+		'.[parquet]'
+	build/short/bin/pytest --numprocesses 3 --quiet $(SHORT)
 
 lint: install types
 	$(BIN)/ruff check
@@ -87,6 +106,14 @@ asan: install
 bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# Beside the last release, which is taken from git. `puts` needs SeaweedFS's `weed` on the PATH.
+overhead: install
+	rm -rf build/release && mkdir -p build/release/source
+	git archive $(RELEASE) | tar -x -C build/release/source
+	$(BIN)/python -m venv build/release
+	build/release/bin/python -m pip install --quiet build/release/source
+	$(BIN)/python benchmarks/overhead.py $(CURDIR)/build/release/bin/python $(ARGS)
 
 scale: install
 	$(BIN)/python benchmarks/scale.py $(ARGS)

@@ -14,6 +14,7 @@ from support import commands
 from support.jobs import WordCount, counts_of, prose
 
 
+@pytest.mark.slow
 def test_fs_commands_round_trip(cluster, home, tmp_path):
     def fs(*arguments, **options):
         return cluster.cli("fs", *arguments, cwd=tmp_path, **options).stdout
@@ -35,6 +36,7 @@ def test_fs_commands_round_trip(cluster, home, tmp_path):
     assert listed == [f"{home}/e", f"{home}/e/b.txt"]
 
 
+@pytest.mark.slow
 def test_a_detached_job_can_be_followed(cluster, client, home):
     client.write(f"{home}/in", "a b a")
     started = cluster.cli("run", "wordcount", "-i", f"{home}/in", "-o", f"{home}/out", "--detach")
@@ -72,6 +74,7 @@ def test_an_embedded_run_reads_and_writes_local_files(tmp_path):
         (["grep", "-i", ".", "-p", "pattern"], 2, "NAME=VALUE"),
     ],
 )
+@pytest.mark.slow
 def test_exit_codes_tell_usage_from_failure(tmp_path, arguments, status, named):
     stderr = commands.asyncmr("run", *arguments, cwd=tmp_path, status=status).stderr
 
@@ -80,6 +83,7 @@ def test_exit_codes_tell_usage_from_failure(tmp_path, arguments, status, named):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_an_interrupted_embedded_run_leaves_nothing(tmp_path, gate, number):
     (tmp_path / "tmp").mkdir()
     (tmp_path / "job.py").write_text(

@@ -51,6 +51,7 @@ def test_a_job_file_takes_its_modules_and_side_files_along(cluster, home, projec
 
 
 @pytest.mark.parametrize("defined_in", ["script", "module", "cell"])
+@pytest.mark.slow
 def test_a_class_travels_from_wherever_it_was_defined(cluster, home, project, defined_in):
     definition = JOB.format(files="")
     (project / "job.py").write_text(definition)
@@ -176,6 +177,7 @@ LIBRARY = {
         ("from kit import *", "tools.WORD"),
     ],
 )
+@pytest.mark.slow
 def test_whatever_can_be_imported_beside_a_job_arrives(cluster, tmp_path, form, top, expression):
     source, folder = job_that_yields(expression, top), tmp_path / "project"
     write_files(folder, LIBRARY | {"job.py": source})
@@ -255,6 +257,7 @@ def test_a_compiled_library_on_the_path_is_not_shipped_in_half(cluster, tmp_path
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("defined_in", ["script", "module"])
+@pytest.mark.slow
 def test_a_pool_in_a_task_can_call_the_jobs_functions(cluster, tmp_path, method, defined_in):
     top = "import multiprocessing\ndef square(n):\n    return n * n"
     pool = f"multiprocessing.get_context({method!r}).Pool(1)"
@@ -291,6 +294,7 @@ def test_a_scripts_logging_settings_hold_in_its_tasks(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("draw", [random.random, random.randint, numpy.random.rand])
+@pytest.mark.slow
 def test_tasks_draw_different_random_numbers(client, home, draw):
     class Draws(asyncmr.Job):
         def __init__(self):
@@ -327,6 +331,7 @@ def test_a_parameter_may_be_a_huge_integer(cluster, client, home):
 
 
 @pytest.mark.parametrize("mapper", ["bin/m.sh", "sh -c './bin/m.sh|cat'", "sh ../project/bin/m.sh"])
+@pytest.mark.slow
 def test_a_local_streaming_job_finds_its_script_without_files(tmp_path, mapper):
     write_files(folder := tmp_path / "project", {"bin/m.sh": "#!/bin/sh\ntr a b", "in": "a\n"})
     (folder / "bin/m.sh").chmod(0o755)

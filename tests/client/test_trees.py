@@ -64,6 +64,7 @@ def test_a_file_in_the_way_is_named_and_kept_unless_it_is_overwritten(client, ho
     assert client.read(home) == b"newnewnewold"
 
 
+@pytest.mark.slow
 def test_damaged_replicas_are_passed_over_and_deleted_files_give_their_space_back(
     own, tree, tmp_path
 ):

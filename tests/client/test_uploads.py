@@ -52,6 +52,7 @@ def test_conditions_that_hold_let_a_request_through(cluster, target):
     assert cluster.http("GET", target).body == b"W"
 
 
+@pytest.mark.slow
 def test_a_condition_is_judged_again_at_the_commit(own):
     own.start(workers=1).client.write("/f", "first")
     etag = own.http("HEAD", "/v1/files/f").headers["ETag"]
@@ -84,6 +85,7 @@ def test_bytes_that_are_lost_between_the_source_and_the_blocks_are_noticed(
     assert client.ls(home) == []
 
 
+@pytest.mark.slow
 def test_an_append_takes_the_replication_that_was_set_meanwhile(own):
     own.start(workers=2).client.write("/f", "a", replication=1, block_size=1024)
     upload = SlowUpload(own, "/f?op=APPEND&data=true", method="POST", route="/webhdfs/v1")

@@ -3,11 +3,14 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import commands
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_three_workers():
     shown = commands.run([sys.executable, EXAMPLES / "demo.py"]).stdout
 

@@ -38,6 +38,7 @@ def test_near_duplicates(tmp_path):
     assert sorted(document["id"] for _, document in result) == expected == list(range(20))
 
 
+@pytest.mark.slow
 def test_pagerank(tmp_path):
     result, expected = run("pagerank", tmp_path)
 
@@ -45,6 +46,7 @@ def test_pagerank(tmp_path):
     assert 10 < len(result.status.stages) < 150
 
 
+@pytest.mark.slow
 def test_kmeans(tmp_path):
     result, expected = run("kmeans", tmp_path)
 
@@ -52,6 +54,7 @@ def test_kmeans(tmp_path):
     assert result.status.warnings == []
 
 
+@pytest.mark.slow
 def test_the_streaming_examples(tmp_path):
     (tmp_path / "log").write_text('"GET /" 200 5\n"GET /" 200 7\nodd\n')
 

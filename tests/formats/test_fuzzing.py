@@ -4,6 +4,7 @@ import io
 import os
 from contextlib import suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,6 +45,7 @@ def test_a_size_is_refused_or_a_natural_number(text):
 
 @fuzz
 @given(st.dictionaries(st.sampled_from([*OPTION_NAMES, "input", "job"]), json_values, max_size=2))
+@pytest.mark.slow
 def test_a_request_is_refused_or_has_an_input(fields):
     with suppress(asyncmr.InvalidRequest):
         assert checked({"job": "sort", "input": "/"} | fields, JobRequest).inputs()

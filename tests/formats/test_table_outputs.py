@@ -47,6 +47,7 @@ def write(client, home):
 
 @pytest.mark.parametrize("place", ["cluster", "local"])
 @pytest.mark.parametrize("first", [ABSENT, None, 8])
+@pytest.mark.slow
 def test_parquet_parts_have_one_schema(client, home, write, tmp_path, first, place):
     rows = [{"n": 0} | ({} if first == ABSENT else {"price": first}), {"n": 1, "price": 9.6}]
     output = f"{home}/out" if place == "cluster" else f"file:{tmp_path}/out"
@@ -99,6 +100,7 @@ def test_every_csv_part_can_be_read(client, home, write):
 
 
 @pytest.mark.parametrize("codec", ["none", "gzip"])
+@pytest.mark.slow
 def test_csv_parts_are_joined_under_one_header(cluster, client, home, write, tmp_path, codec):
     write(
         [{"a": 1, "b\n": 2}, {"b\n": 4, "a": 3}, {"c": "é"}], output_format="csv", compression=codec
@@ -129,6 +131,7 @@ def test_large_csv_parts_are_joined_on_the_direct_route_too(client, home, write)
     assert client.read(f"{home}/out").split() == [b"a", b"0" * (3 << 20), b"1" * (3 << 20)]
 
 
+@pytest.mark.slow
 def test_parquet_parts_are_never_joined(cluster, client, home, write, tmp_path):
     write([{"a": 1}], f"{home}/one", output_format="parquet")
     write([{"a": 1}, {"a": 2}], output_format="parquet")

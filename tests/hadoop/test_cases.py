@@ -11,6 +11,7 @@ import pytest
 from support import commands
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/case.json"))
+QUICK = "files-and-archives", "jobconf-secondary-sort"
 NORMALISE = {
     "bytes": bytes,
     "sorted-lines": lambda data: sorted(data.splitlines(keepends=True)),
@@ -33,7 +34,11 @@ def moved_to(home, arguments):
 
 
 @pytest.mark.parametrize("where", ["embedded", "cluster"])
-@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder",
+    [pytest.param(case, marks=() if case.name in QUICK else pytest.mark.slow) for case in CASES],
+    ids=lambda folder: folder.name,
+)
 def test_the_parts_are_hadoops(folder, where, cluster, client, home, tmp_path):
     case, work = json.loads((folder / "case.json").read_text()), tmp_path / "work"
     shutil.copytree(folder, work)

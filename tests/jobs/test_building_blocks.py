@@ -203,6 +203,7 @@ class Mean(asyncmr.Job):
 """
 
 
+@pytest.mark.slow
 def test_a_combiner_that_changes_the_answer_is_reported(tmp_path):
     (tmp_path / "mean.py").write_text(MEAN)
     (tmp_path / "in").write_text("0\n6\n6\n")

@@ -111,10 +111,12 @@ def test_on_a_cluster_a_stuck_or_failing_task_holds_up_no_other(client, home, ga
                 wait_at(port, self)
             if line == "400" and wait_at(port, self) == "fail":
                 raise ValueError("once")
-            yield int(line), None
+            yield "sum", int(line)
+
+        reduce = asyncmr.aggregate.sum
 
     client.write(f"{home}/f", "".join(f"{number:03}\n" for number in range(500)))
-    job = client.submit(Copy, home, f"{home}/out", split_size=4)
+    job = client.submit(Copy, home, f"{home}/out", split_size=4, reducers=1)
     stuck = []
     while (arrival := gate.next()).task != 400:
         stuck.append(arrival)
@@ -125,4 +127,4 @@ def test_on_a_cluster_a_stuck_or_failing_task_holds_up_no_other(client, home, ga
         arrival.release()
     job.wait()
 
-    assert client.read(f"{home}/out").split() == [b"%d" % number for number in range(500)]
+    assert client.read(f"{home}/out") == b"sum\t%d\n" % sum(range(500))

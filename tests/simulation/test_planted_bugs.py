@@ -11,6 +11,7 @@ NAMES = [name for name, bug in planted.ALL.items() if IS_SWEEP or not bug.is_slo
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_a_planted_bug_is_found(monkeypatch, name):
     bug, others = planted.ALL[name], []
     bug.plant(monkeypatch)

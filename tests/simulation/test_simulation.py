@@ -40,6 +40,7 @@ print(*sorted(stories.values()), sep="\\n")
 """
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_history_in_any_process():
     seeds, tests = range(30 if IS_SWEEP else 1), str(Path(__file__).parent.parent)
 

@@ -1,6 +1,10 @@
-"""Prints requirements that pin each dependency to its floor, with the tools that tests need."""
+"""Prints requirements that pin each dependency to its floor, with the tools that tests need.
+
+With --tools-only it prints just the tools.
+"""
 
 import re
+import sys
 import tomllib
 from pathlib import Path
 
@@ -8,6 +12,7 @@ TOOLS = "duckdb", "hypothesis", "pandas", "pytest"
 
 project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in project["dependencies"] + extras["parquet"]:
-    print(re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement))
+if "--tools-only" not in sys.argv:
+    for requirement in project["dependencies"] + extras["parquet"]:
+        print(re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement))
 print(*(pinned for pinned in extras["dev"] if pinned.startswith(TOOLS)), sep="\n")

@@ -6,7 +6,7 @@ CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 -- Each start of the coordinator. A worker that has seen more than this proves the metadata old.
 CREATE TABLE runs (id TEXT PRIMARY KEY, commits INTEGER NOT NULL) WITHOUT ROWID;
 
--- Inode 1 is / and 2 is /.asyncmr. Any other without a parent is in the trash.
+-- Inode 1 is / and 2 is /.asyncmr. Any other without a parent has been deleted.
 CREATE TABLE inodes (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     parent INTEGER,

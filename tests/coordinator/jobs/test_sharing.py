@@ -10,6 +10,7 @@ from support import commands
 from support.jobs import assert_counted, gated, prose
 
 
+@pytest.mark.slow
 def test_a_small_job_passes_a_long_one_which_then_ends_right(own, gate):
     own.start("--queue", "batch=3", workers=1)
     own.client.write("/in", text := prose(50))

@@ -155,6 +155,7 @@ async def test_both_clients_work_inside_a_running_loop(cluster, client, home):
         assert dict(await awaited.run("wordcount", input=home)) == {"1": 1, "2": 1}
 
 
+@pytest.mark.slow
 def test_files_are_there_after_everything_restarts(own):
     own.start(workers=2).client.write("/d/f", noise(5000), block_size=1024)
     own.restart("coordinator", "w1", "w2")

@@ -81,6 +81,7 @@ def test_it_is_read_and_written_in_place(bucket):
     }
 
 
+@pytest.mark.slow
 def test_an_output_is_never_taken_for_a_pattern(bucket):
     bucket.put(kept := {"in": b"a"} | earlier_output("day7"))
     bucket.put(earlier_output("day[7]") | {"day[7]/sub/": b"", "day[7]/sub/part-00000": b"old"})
@@ -90,6 +91,7 @@ def test_an_output_is_never_taken_for_a_pattern(bucket):
 
 
 @pytest.mark.parametrize("status", ["403 Forbidden", "204 No Content"])
+@pytest.mark.slow
 def test_an_old_part_that_stays_is_never_under_success(service, bucket, status):
     bucket.put({"in": b"a"} | earlier_output("out"))
     service.intercept = lambda method, path: method == "DELETE" and "part-00001" in path and status
@@ -99,6 +101,7 @@ def test_an_old_part_that_stays_is_never_under_success(service, bucket, status):
     assert "out/_SUCCESS" not in bucket.objects()
 
 
+@pytest.mark.slow
 def test_a_role_that_may_not_delete_gets_its_output_and_a_warning(service, bucket):
     bucket.put({"in": b"a"})
     service.intercept = lambda method, path: method == "DELETE" and "403 Forbidden"
@@ -108,6 +111,7 @@ def test_a_role_that_may_not_delete_gets_its_output_and_a_warning(service, bucke
 
 
 @pytest.mark.parametrize("held_at", ["_SUCCESS", "part-00001"])
+@pytest.mark.slow
 def test_an_attempt_that_was_cut_off_leaves_its_successors_output_whole(service, bucket, held_at):
     bucket.put(earlier_output("out"))
     job = JobSpec("job", JobRequest(job="sort", input=["/in"]), f"{bucket.url}/out", [], [], 0.0)
@@ -132,6 +136,7 @@ def test_an_attempt_that_was_cut_off_leaves_its_successors_output_whole(service,
     assert bucket.objects() == {"out/_SUCCESS": b"", "out/part-00000": b"new"}
 
 
+@pytest.mark.slow
 def test_a_slow_copy_outlasts_the_task_timeout(service, bucket):
     class Hasty(asyncmr.Job):
         task_timeout = 3
@@ -145,6 +150,7 @@ def test_a_slow_copy_outlasts_the_task_timeout(service, bucket):
     assert bucket.objects()["out/part-00000"] == b"0\ta\n"
 
 
+@pytest.mark.slow
 def test_a_cancelled_job_leaves_no_upload_unfinished(service, bucket, gate):
     port = gate.port
 
@@ -170,6 +176,7 @@ def test_a_cancelled_job_leaves_no_upload_unfinished(service, bucket, gate):
         {"in/": b"", "in/p": b"a", "in/q/": b"", "in/q/r": b"b"},
     ],
 )
+@pytest.mark.slow
 def test_objects_that_share_a_name_with_a_directory_are_all_read(bucket, objects):
     bucket.put(objects)
 
@@ -183,6 +190,7 @@ def test_objects_that_share_a_name_with_a_directory_are_all_read(bucket, objects
         ({"in": b"a", "in/p": b"b"}, "both an object and a directory"),
     ],
 )
+@pytest.mark.slow
 def test_keys_that_no_tree_can_hold_are_refused(bucket, objects, named):
     bucket.put(objects)
 
