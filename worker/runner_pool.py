@@ -1,10 +1,13 @@
 """Starts and keeps a worker's runners. A runner serves one job's tasks, and is then discarded."""
 
 import asyncio
+import os
+import signal
 import socket
 import subprocess
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -43,13 +46,23 @@ class RunnerHandle:
         self.is_killed = True
         self._writer.close()
         if self.pid.done():
-            self._kill_group(self.pid)
+            self._signal(signal.SIGKILL)
         else:
-            self.pid.add_done_callback(self._kill_group)
+            self.pid.add_done_callback(lambda _: self._signal(signal.SIGKILL))
 
-    def _kill_group(self, pid: asyncio.Future[int]) -> None:
-        if not self.exit_code.done():
-            fork_server.kill_group(pid.result())
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the runner and the programs that it has started, for the time of a `with`."""
+        self._signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        if self.pid.done() and not self.exit_code.done():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid.result(), number)
 
 
 class RunnerPool:

@@ -145,6 +145,7 @@ class Supervisor:
         try:
             runner.assign(self._assign(attempt.launch, job_directory, log_path))
             outcome = await self._supervise(attempt, runner, log_path)
+            await _trim_log(runner, log_path)
             if isinstance(outcome, TaskResult):
                 self._pool.give_back(runner)
                 if attempt.launch.partitions:
@@ -207,7 +208,7 @@ class Supervisor:
         breach = None
         while not (runner.exit_code.done() or breach):
             breach = await task_limits.breach(attempt.launch, attempt.progressed_at, runner)
-            await asyncio.to_thread(task_logs.trim, log_path)
+            await _trim_log(runner, log_path)
             await asyncio.sleep(0 if breach else _WATCH_INTERVAL_S)
         runner.kill()
         return breach
@@ -215,6 +216,12 @@ class Supervisor:
     async def close(self) -> None:
         await self._background.close()
         await self._pool.close()
+
+
+async def _trim_log(runner: RunnerHandle, log_path: str) -> None:
+    if task_logs.is_over_limit(log_path):
+        with runner.paused():  # What it printed meanwhile would be lost, and may be its last words.
+            await asyncio.to_thread(task_logs.trim, log_path)
 
 
 def _death(code: int | None, log_tail: str) -> TaskFailure:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,16 +12,23 @@ from asyncmr.base import limits
 
 _TAIL_BYTES = 64 * limits.KIB
 _CUT = b"\n[asyncmr: the log passed its limit, and a part was dropped here]\n"
+_trimming = threading.Lock()
 
 
 def path_in(data_directory: Path, attempt: str) -> str:
     return f"{data_directory}/logs/{attempt.partition('.')[0]}/{attempt}.log"
 
 
-def trim(path: str) -> None:
-    """Drop the middle of a log that is over its limit. The runner can go on appending to it."""
+def is_over_limit(path: str) -> bool:
     with suppress(OSError):
-        if os.path.getsize(path) > limits.TASK_LOG_BYTES:
+        return os.path.getsize(path) > limits.TASK_LOG_BYTES
+    return False
+
+
+def trim(path: str) -> None:
+    """Drop the middle of a log that is over its limit. Nothing may append to it meanwhile."""
+    with _trimming, suppress(OSError):
+        if is_over_limit(path):
             with open(path, "r+b") as file:
                 file.seek(-_TAIL_BYTES, os.SEEK_END)
                 tail = file.read(_TAIL_BYTES)
