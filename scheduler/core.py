@@ -310,7 +310,8 @@ class Scheduler:
                 if reader.commit:
                     self._states.store_commit(reader, None)
         self._states.store_commit(task, Commit(status, result))
-        if excess := _excess(stage):
+        # A job that has failed is still over the limit when its cleanup succeeds.
+        if not job.error and (excess := _excess(stage)):
             self.fail(job, excess, now)
         elif not was_whole and not stage.unfinished:
             self._offer_all()

@@ -293,3 +293,18 @@ def test_what_makes_no_sense_is_refused(values, options, said):
 def test_a_command_is_given_only_lines(value):
     with pytest.raises(asyncmr.JobFailed, match="without a line ending"):
         run(asyncmr.StreamingJob("cat"), [value])
+
+
+@pytest.mark.timeout(30)
+def test_tasks_that_together_have_too_many_bad_records_end_the_job():
+    seen = []
+
+    class Invert(asyncmr.Job):
+        def map(self, index, number):
+            seen.append(index)
+            yield index, 1 / number
+
+    with pytest.raises(asyncmr.JobFailed, match="more than 1 records are bad"):
+        run(Invert, [0, 1, 0, 1], max_bad_records=1, split_size=1)
+
+    assert seen == [0, 1, 2]

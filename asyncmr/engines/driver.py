@@ -41,6 +41,6 @@ def run(spec: JobSpec, worker_name: str, slots: int, run_stage: RunStage) -> Job
             if isinstance(outcome, TaskFailure):
                 outcome.blame = "job"  # Which the scheduler does not retry.
             scheduler.attempt_ended(worker_name, launch.attempt, outcome, time.time())
-            if isinstance(outcome, TaskFailure):
+            if job.error:  # Also when the task succeeded, but took the job over a limit.
                 break
     return status.job_status(job, ())
