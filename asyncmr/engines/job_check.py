@@ -122,8 +122,15 @@ class _Report:
         groups.sort(key=lambda group: -len(group[1]))
         fault = combiner_check.find_fault(job, groups, _CHECKED_KEYS)
         tried = min(_CHECKED_KEYS, sum(len(values) > 1 for _, values in groups))
-        print(fault or f"the combiner keeps the answer for the {tried} keys with several values")
+        print(fault or _combiner_verdict(tried))
         self.is_sound &= not fault
+
+
+def _combiner_verdict(tried_keys: int) -> str:
+    if not tried_keys:
+        return "the combiner was not tested, since no key has several values"
+    keys = "key" if tried_keys == 1 else f"{tried_keys:,} keys"
+    return f"the combiner keeps the answer for the {keys} with several values"
 
 
 def _key_order(pair: Pair) -> bytes:

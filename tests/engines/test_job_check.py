@@ -43,7 +43,7 @@ counters of lines: one=1 two=1
 combine output: 2
   'a'	1
   'b'	2
-the combiner keeps the answer for the 1 keys with several values
+the combiner keeps the answer for the key with several values
 reduce output: 2
   'a'	1
   'b'	2
@@ -80,3 +80,12 @@ def test_it_stops_at_the_first_bad_record_and_names_its_real_file(tmp_path):
 
     assert "yield offset, int(line)" in said
     assert said.endswith(f"in map, reading {tmp_path}/one at offset 0, record 'b the a'\n")
+
+
+def test_it_says_when_the_sample_could_not_test_the_combiner(tmp_path):
+    for name, text in {"j.py": JOBS, "stop.txt": "the", "one": "a b"}.items():
+        (tmp_path / name).write_text(text)
+
+    said = commands.asyncmr("check", "j.py:Count", "-i", "one", cwd=tmp_path).stdout
+
+    assert "the combiner was not tested, since no key has several values\n" in said
