@@ -80,7 +80,8 @@ def test_a_worker_uses_all_its_disks_and_outlives_one(own, gate):
     own.add_worker("two", "--data-dir", "left", "--data-dir", "right")
     text = prose(3000)
     own.client.write("/in", text, block_size=len(text) // 8 + 1)
-    assert [len(list(own.folder.glob(f"{d}/blocks/*/*"))) for d in ("left", "right")] == [4, 4]
+    stored = [len(list(own.folder.glob(f"{d}/blocks/*/*"))) for d in ("left", "right")]
+    assert all(stored) and sum(stored) == 8  # Small blocks go in batches, so not four and four.
     job = own.client.submit(gated(gate, ["reduce"]), "/in", "/out", reducers=4)
     held = gate.next(), gate.next()
     (own.folder / "left").rename(own.folder / ".unplugged")
