@@ -1,9 +1,11 @@
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import asyncmr
 from support.cluster import Cluster
 from support.gates import Gate
 
@@ -63,3 +65,23 @@ def own(tmp_path):
 def gate():
     with Gate() as opened:
         yield opened
+
+
+@pytest.fixture
+def new_table(client):
+    """Makes tables in the shared cluster that no other test uses."""
+    names = []
+
+    def create(**settings):
+        names.append("t" + os.urandom(6).hex())
+        return client.create_table(names[-1], **settings)
+
+    yield create
+    for name in names:
+        with suppress(asyncmr.NotFound):
+            client.drop_table(name)
+
+
+@pytest.fixture
+def table(new_table):
+    return new_table()

@@ -17,7 +17,8 @@ LAYERS = [
     "base old_names",
     "wire kernel",
     "formats aggregate storage scheduler",
-    "jobs",
+    "jobs shards",
+    "tables",
     "hadoop client",
     "worker coordinator",
     "engines",
@@ -75,8 +76,8 @@ def test_there_is_no_import_circle():
     assert order.index("asyncmr.base.errors") < order.index("asyncmr.wire.api")
 
 
-def test_the_scheduler_placement_and_repair_do_no_io():
-    pure = "asyncmr.scheduler", "asyncmr.storage.replication"
+def test_the_scheduler_placement_repair_and_assignment_do_no_io():
+    pure = "asyncmr.scheduler", "asyncmr.storage.replication", "asyncmr.shards.assignment"
     used = {name.partition(".")[0] for module, name in imports() if module.startswith(pure)}
 
     assert "dataclasses" in used

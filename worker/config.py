@@ -73,4 +73,6 @@ class WorkerConfig:
     slots: int = field(default_factory=machine_cpus)
     memory_bytes: int = field(default_factory=machine_memory_bytes)
     scan_bytes_per_s: int = 8 << 20
+    shard_port: int = 0
+    shard_memory_bytes: int = 512 << 20
     tls: Tls = field(default_factory=Tls)

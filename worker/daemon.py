@@ -17,10 +17,13 @@ from aiohttp.typedefs import Handler
 from asyncmr import kernel
 from asyncmr.base import durable, errors
 from asyncmr.base.background import Background
+from asyncmr.shards import host
 from asyncmr.storage.blocks.block_store import BlockStore
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.data_directory import DataDirectory
-from asyncmr.wire import metrics, protocol, tokens, web
+from asyncmr.storage.log import messages as log_messages
+from asyncmr.storage.log.segment_store import SegmentStore
+from asyncmr.wire import channel, metrics, protocol, tokens, web
 from asyncmr.wire.protocol import Assignment, Generation, Heartbeat, Hello, Launch
 from asyncmr.worker import replica_scanner, task_logs
 from asyncmr.worker.config import WorkerConfig, address_toward
@@ -29,6 +32,7 @@ from asyncmr.worker.fork_server import ForkServer
 from asyncmr.worker.routes.block_routes import BlockRoutes
 from asyncmr.worker.routes.task_routes import TaskRoutes
 from asyncmr.worker.runner_pool import RunnerPool
+from asyncmr.worker.shard_host import ShardHostProcess
 from asyncmr.worker.supervisor import Supervisor
 
 log = logging.getLogger("asyncmr")
@@ -47,6 +51,7 @@ class Worker:
         directories: list[DataDirectory],
         url: str,
         own_url: str,
+        listen_host: str,
         session: aiohttp.ClientSession,
         fork_server: ForkServer,
     ) -> None:
@@ -61,6 +66,7 @@ class Worker:
         self._cluster = clusters.pop() if clusters else None
         self._config = config
         self._own_url = own_url
+        self._listen_host = listen_host
         self._keep_logs_s = float("inf")
         self.warnings = [] if kernel.IS_COMPILED else [kernel.NOT_COMPILED]
         for directory in directories:
@@ -69,6 +75,10 @@ class Worker:
         self.link = Link(self.name, config.coordinator, session)
         self._store = BlockStore(directories, self.link.send)
         self._store.load()
+        self._segments = SegmentStore(self._store)
+        self._segments.load()
+        host.clear_folders([directory.path for directory in directories])
+        self._shard_host = ShardHostProcess(self._host_config)
         self._generation = self._stored_generation = self._read_generation()
         self._peers = Peers(session, stall_s=10)
         pool = RunnerPool(config.slots, fork_server)
@@ -79,6 +89,7 @@ class Worker:
 
         self.app = web.application(self._guard, self._identity)
         self.app.router.add_get("/metrics", self._metrics)
+        self.app.router.add_get(log_messages.ROUTE, self._serve_log)
         self.app.add_routes(BlockRoutes(self.name, self._store, self._peers).routes())
         self.app.add_routes(
             TaskRoutes(self._supervisor, self._store, self._peers, self.link).routes()
@@ -94,6 +105,24 @@ class Worker:
             if attempt and request.match_info.get("attempt", attempt) == attempt:
                 return await handler(request)
         raise errors.Unauthorized("the token is missing or wrong")
+
+    async def _serve_log(self, request: http.Request) -> http.WebSocketResponse:
+        if (name := request.query.get("name")) != self.name:
+            raise errors.Unavailable(f"this is worker {self.name}, not {name}")
+        return await channel.serve(request, log_messages.Call, self._segments.answer)
+
+    def _host_config(self) -> host.HostConfig:
+        config = self._config
+        return host.HostConfig(
+            worker=self.name,
+            worker_url=self.url,
+            coordinator=config.coordinator,
+            token=config.token,
+            listen=(self._listen_host, config.shard_port),
+            data_directories=[disk.directory.path for disk in self._store.working_disks()],
+            memory_bytes=config.shard_memory_bytes,
+            tls=config.tls,
+        )
 
     async def _metrics(self, request: http.Request) -> http.Response:
         page, supervisor, disks = metrics.Page(), self._supervisor, self._store.working_disks()
@@ -147,7 +176,7 @@ class Worker:
         return Heartbeat(
             free_bytes=sum(disk.free_bytes for disk in disks),
             capacity_bytes=sum(disk.capacity_bytes for disk in disks),
-            leftovers=self._store.leftovers(),
+            leftovers=self._store.leftovers() + self._segments.leftovers(),
             progress={name: a.progress for name, a in self._supervisor.attempts.items()},
             warnings=[disk.failure for disk in self._store.disks if disk.failure] + self.warnings,
         )
@@ -168,6 +197,11 @@ class Worker:
                 self._supervisor.end_job(job)
             case protocol.Delete(names):
                 self._store.delete(names)
+                self._segments.delete(names)
+            case protocol.Seal(segment, size):
+                self._segments.seal(segment, size)
+            case protocol.StartShardHost():
+                self._shard_host.start()
 
     def _join(self, welcome: protocol.Welcome) -> None:
         self._cluster = welcome.cluster
@@ -246,6 +280,8 @@ class Worker:
 
     async def close(self) -> None:
         await self._background.close()
+        self._shard_host.stop()
+        await self._segments.close()
         await self._supervisor.close()
         await self._store.close()
         self._write_generation()
@@ -279,7 +315,9 @@ async def running(config: WorkerConfig, fork_server: ForkServer) -> AsyncIterato
         session = await stack.enter_async_context(
             web.session(config.token, config.coordinator, config.tls.authority)
         )
-        worker = Worker(config, directories, url, web.own_url(own), session, fork_server)
+        worker = Worker(
+            config, directories, url, web.own_url(own), address[0], session, fork_server
+        )
         worker.warnings += broken
         await stack.enter_async_context(web.serving(worker.app, {own: None} | {listener: secured}))
         stack.push_async_callback(worker.close)

@@ -24,6 +24,14 @@ class Background:
         task.add_done_callback(self._finished)
         return task
 
+    def shielded(self, work: Coroutine[Any, Any, Value]) -> asyncio.Future[Value]:
+        """Start work that goes on even if its caller is cancelled. Its errors go to the caller."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return asyncio.shield(task)
+
     def every(self, interval_s: float, action: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
             while True:

@@ -33,21 +33,21 @@ class Unauthorized(Error):
 
 
 class NotFound(Error, FileNotFoundError):
-    """No such path, job or worker."""
+    """No such path, job, worker, table or row."""
 
     code = "not_found"
     http_status = 404
 
 
 class Conflict(Error):
-    """The request conflicts with the current state of a path, job or worker."""
+    """The request conflicts with the current state of what it names."""
 
     code = "conflict"
     http_status = 409
 
 
 class AlreadyExists(Conflict, FileExistsError):
-    """The path is taken."""
+    """The path or the name is taken."""
 
     code = "exists"
 
@@ -64,6 +64,12 @@ class Unavailable(Error):
 
     code = "unavailable"
     http_status = 503
+
+
+class NotOwner(Unavailable):
+    """The server does not serve this shard now: look up its owner again."""
+
+    code = "not_owner"
 
 
 class NoSpace(Error):
@@ -97,6 +103,7 @@ _ERRORS_WITH_CODES = (
     AlreadyExists,
     PreconditionFailed,
     Unavailable,
+    NotOwner,
     NoSpace,
     DataLost,
     BadInput,

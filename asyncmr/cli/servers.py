@@ -313,6 +313,21 @@ def worker(
             "scan-rate", "How many bytes a second to reread when checking replicas.", metavar="SIZE"
         ),
     ] = "8MiB",
+    shard_port: Annotated[
+        int,
+        _server_option(
+            "shard-port",
+            "The port to serve tables on. The default is a free one.",
+            min=0,
+            max=65535,
+        ),
+    ] = 0,
+    shard_memory: Annotated[
+        str,
+        _server_option(
+            "shard-memory", "How much memory tables may use for caches and buffers.", metavar="SIZE"
+        ),
+    ] = "512MiB",
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
     tls_ca: TlsCa = None,
@@ -339,6 +354,8 @@ def worker(
         rack=rack,
         tls=_tls(context),
         scan_bytes_per_s=max(1, parse_size(scan_rate)),
+        shard_port=shard_port,
+        shard_memory_bytes=max(16 * limits.MIB, parse_size(shard_memory)),
     )
     config.slots = slots or config.slots
     config.memory_bytes = parse_size(offer_memory or config.memory_bytes)

@@ -6,8 +6,9 @@ import json
 import os
 import time
 import warnings
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from posixpath import join
 from typing import IO, Any, Self
@@ -15,17 +16,20 @@ from urllib.parse import quote
 
 import msgspec
 
-from asyncmr.base import durable, errors, paths
+from asyncmr.base import durable, errors, limits, paths
 from asyncmr.base.units import parse_size
-from asyncmr.client import transfers, trees
+from asyncmr.client import tables, transfers, trees
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.submitting import Submission
+from asyncmr.client.tables import AsyncTable
+from asyncmr.tables import api as table_api
 from asyncmr.wire import api, tls, web
 
 PathLike = str | os.PathLike[str]
+_CACHED_TABLES = 256
 _POLL_S = 0.2
 _CANCELLING_S = 8.0
 _LONG_POLL_S = 10.0
@@ -116,6 +120,8 @@ class AsyncClient:
     ) -> None:
         self._connection = Connection(url, token, retry_timeout, tls.given_authority(tls_ca))
         self.url = self._connection.url
+        # A handle remembers where its regions are.
+        self._table = lru_cache(_CACHED_TABLES)(partial(AsyncTable, self._connection))
 
     async def _call(
         self, method: str, path: str, kind: type[web.Message], message: object = None, **query: Any
@@ -338,6 +344,43 @@ class AsyncClient:
     async def jobs(self, *, limit: int = 100) -> list[api.JobStatus]:
         """Newest first."""
         return (await self._call("GET", "/v1/jobs", api.JobList, limit=limit)).jobs
+
+    async def create_table(
+        self,
+        name: str,
+        *,
+        versions: int = 1,
+        ttl: float | None = None,
+        splits: Iterable[Any] = (),
+        region_size: int | str = limits.DEFAULT_REGION_BYTES,
+        families: dict[str, dict[str, Any]] | None = None,
+    ) -> AsyncTable:
+        """Create a table that keeps `versions` of each cell, each for `ttl` seconds."""
+        given = {"versions": versions, "ttl": ttl, "region_size": region_size}
+        await tables.create(self._connection, name, splits, given | {"families": families or {}})
+        return self.table(name)
+
+    def table(self, name: str) -> AsyncTable:
+        """A handle for a table. If there is no such table, its methods raise `NotFound`."""
+        return self._table(table_api.checked_name(name))
+
+    async def tables(self) -> list[table_api.TableSummary]:
+        found: list[table_api.TableSummary] = []
+        after = None
+        while True:
+            page = await self._call("GET", "/v1/tables", table_api.TableList, after=after)
+            found += page.tables
+            if (after := page.next) is None:
+                return found
+
+    async def drop_table(self, name: str) -> None:
+        """Move a table to the trash."""
+        await self._call("DELETE", tables.route(name), table_api.Dropped)
+
+    async def restore_table(self, name: str) -> AsyncTable:
+        """Bring back the table that was last dropped or overwritten under this name."""
+        await self._call("POST", tables.route(name) + "/restore", table_api.TableInfo)
+        return self.table(name)
 
     async def cluster(self) -> api.ClusterStatus:
         return await self._call("GET", "/v1/cluster", api.ClusterStatus)

@@ -1,29 +1,16 @@
 """The blocking client. Each method runs that of `AsyncClient` on a background event loop."""
 
-import functools
 import io
 import weakref
-from collections.abc import Callable, Coroutine, Sequence
-from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar
+from collections.abc import Sequence
+from typing import IO, Any, Self
 
-from asyncmr.base.event_loops import LoopThread
+from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client.asynchronous import AsyncClient, AsyncJobHandle, PathLike
 from asyncmr.client.streams import AsyncFile
+from asyncmr.client.tables import Table
 
-Arguments = ParamSpec("Arguments")
-Value = TypeVar("Value")
 _READ_BYTES = 1 << 20
-
-
-def _blocking(
-    method: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Value]],
-) -> Callable[Concatenate[Any, Arguments], Value]:
-    def call(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
-        value: Value = self._loop.run(method(self._inner, *args, **kwargs))
-        return value
-
-    functools.update_wrapper(call, method)
-    return call
 
 
 class JobHandle:
@@ -35,11 +22,11 @@ class JobHandle:
         self._loop = client._loop
         self._inner = inner
 
-    status = _blocking(AsyncJobHandle.status)
-    wait = _blocking(AsyncJobHandle.wait)
-    cancel = _blocking(AsyncJobHandle.cancel)
-    tasks = _blocking(AsyncJobHandle.tasks)
-    logs = _blocking(AsyncJobHandle.logs)
+    status = blocking(AsyncJobHandle.status)
+    wait = blocking(AsyncJobHandle.wait)
+    cancel = blocking(AsyncJobHandle.cancel)
+    tasks = blocking(AsyncJobHandle.tasks)
+    logs = blocking(AsyncJobHandle.logs)
 
 
 class _File(io.RawIOBase):
@@ -111,27 +98,41 @@ class Client:
     def job(self, id: str) -> JobHandle:
         return JobHandle(self, self._inner.job(id))
 
-    upload = _blocking(AsyncClient.upload)
-    write = _blocking(AsyncClient.write)
-    read = _blocking(AsyncClient.read)
-    download = _blocking(AsyncClient.download)
-    stat = _blocking(AsyncClient.stat)
-    exists = _blocking(AsyncClient.exists)
-    ls = _blocking(AsyncClient.ls)
-    glob = _blocking(AsyncClient.glob)
-    usage = _blocking(AsyncClient.usage)
-    mkdir = _blocking(AsyncClient.mkdir)
-    rename = _blocking(AsyncClient.rename)
-    delete = _blocking(AsyncClient.delete)
-    trash = _blocking(AsyncClient.trash)
-    empty_trash = _blocking(AsyncClient.empty_trash)
-    restore = _blocking(AsyncClient.restore)
-    set_replication = _blocking(AsyncClient.set_replication)
-    run = _blocking(AsyncClient.run)
-    jobs = _blocking(AsyncClient.jobs)
-    cluster = _blocking(AsyncClient.cluster)
-    fsck = _blocking(AsyncClient.fsck)
-    drain = _blocking(AsyncClient.drain)
-    forget = _blocking(AsyncClient.forget)
-    rebalance = _blocking(AsyncClient.rebalance)
-    backup = _blocking(AsyncClient.backup)
+    def create_table(self, name: str, **settings: Any) -> Table:
+        """Create a table. Takes the keywords of `AsyncClient.create_table`."""
+        return Table(self, self._loop, self._loop.run(self._inner.create_table(name, **settings)))
+
+    def table(self, name: str) -> Table:
+        """A handle for a table. If there is no such table, its methods raise `NotFound`."""
+        return Table(self, self._loop, self._inner.table(name))
+
+    def restore_table(self, name: str) -> Table:
+        """Bring back the table that was last dropped or overwritten under this name."""
+        return Table(self, self._loop, self._loop.run(self._inner.restore_table(name)))
+
+    upload = blocking(AsyncClient.upload)
+    write = blocking(AsyncClient.write)
+    read = blocking(AsyncClient.read)
+    download = blocking(AsyncClient.download)
+    stat = blocking(AsyncClient.stat)
+    exists = blocking(AsyncClient.exists)
+    ls = blocking(AsyncClient.ls)
+    glob = blocking(AsyncClient.glob)
+    usage = blocking(AsyncClient.usage)
+    mkdir = blocking(AsyncClient.mkdir)
+    rename = blocking(AsyncClient.rename)
+    delete = blocking(AsyncClient.delete)
+    trash = blocking(AsyncClient.trash)
+    empty_trash = blocking(AsyncClient.empty_trash)
+    restore = blocking(AsyncClient.restore)
+    set_replication = blocking(AsyncClient.set_replication)
+    run = blocking(AsyncClient.run)
+    jobs = blocking(AsyncClient.jobs)
+    cluster = blocking(AsyncClient.cluster)
+    fsck = blocking(AsyncClient.fsck)
+    drain = blocking(AsyncClient.drain)
+    forget = blocking(AsyncClient.forget)
+    rebalance = blocking(AsyncClient.rebalance)
+    backup = blocking(AsyncClient.backup)
+    tables = blocking(AsyncClient.tables)
+    drop_table = blocking(AsyncClient.drop_table)

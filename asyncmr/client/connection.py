@@ -15,7 +15,9 @@ from yarl import URL
 
 from asyncmr.base import errors, paths
 from asyncmr.base.background import cancel
+from asyncmr.shards.router import Router
 from asyncmr.wire import tokens, web
+from asyncmr.wire.channel import Channels
 
 Value = TypeVar("Value")
 _FIRST_CONTACT_S = 2.0
@@ -77,6 +79,8 @@ class Connection:
         self._retry_s = retry_s
         self._has_answered = False
         self._session: aiohttp.ClientSession | None = None
+        self._channels = Channels(lambda: self.session)
+        self.router = Router(self._channels, self.url, retry_s)
 
     @property
     def session(self) -> aiohttp.ClientSession:
@@ -177,5 +181,6 @@ class Connection:
             raise errors.Error(f"{self.url} does not answer as a coordinator: {error}") from None
 
     async def close(self) -> None:
+        await self._channels.close()
         if self._session:
             await self._session.close()

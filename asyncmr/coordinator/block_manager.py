@@ -125,6 +125,8 @@ class BlockManager:
         for action in actions:
             if isinstance(action, repair.Remove):
                 self._members.send(action.node.name, protocol.Delete(action.names))
+            elif isinstance(action, repair.Seal):
+                self._members.send(action.node.name, protocol.Seal(action.block, action.size))
             else:
                 self._background.start(self._transfer(action))
 
@@ -142,7 +144,9 @@ class BlockManager:
             pass  # The worker has been forgotten.
         self._perform(self.repair.finished(work, succeeded, time.monotonic()))
 
-    async def await_reports(self, holders: dict[str, list[str]]) -> None:
+    async def await_reports(
+        self, holders: dict[str, list[str]], lag_s: float = _REPORT_LAG_S
+    ) -> None:
         """A worker's own report of a replica may trail its answer to the writer."""
 
         def has_reported(node: Node, block: str) -> bool:
@@ -150,7 +154,7 @@ class BlockManager:
 
         for block, names in holders.items():
             for node in filter(None, map(self.map.nodes.get, names)):
-                await self._members.changed.until(partial(has_reported, node, block), _REPORT_LAG_S)
+                await self._members.changed.until(partial(has_reported, node, block), lag_s)
 
     async def allocate(
         self, wanted: Allocate, owner: str, replication: int, writer: str | None = None
@@ -240,10 +244,12 @@ class BlockManager:
         is_alone = self._min_copies == alive == 1 < self.map.enrolled_nodes
         return old + [ONE_COPY] * is_alone + list(self._members.refusals.values())
 
-    async def health(self) -> Health:
+    async def health(self, others: dict[str, list[str]]) -> Health:
+        """`others` names what needs each block besides files, such as a table."""
         await self._members.changed.until(self._members.has_settled, _REPORT_LAG_S)
         self.repair.assess()
-        missing, files = await self._database.read(_damaged_files, list(self.repair.missing))
+        needed = {block: others.get(block, []) for block in self.repair.missing}
+        missing, files = await self._database.read(_damaged_files, needed)
         return Health(
             healthy=not missing and not self.repair.under_replicated,
             blocks=len(self.map.blocks),
@@ -272,7 +278,8 @@ def _mark_old(tx: Transaction, is_old: bool) -> None:
     tx.rows("INSERT OR REPLACE INTO settings VALUES ('old', ?)", is_old)
 
 
-def _damaged_files(tx: Transaction, missing: list[str]) -> tuple[int, list[str]]:
+def _damaged_files(tx: Transaction, missing: dict[str, list[str]]) -> tuple[int, list[str]]:
     """Blocks that only the trash or a job still has do not make the cluster unhealthy."""
-    owners = [paths for block in missing if (paths := namespace.paths_with_block(tx, block))]
+    found = (others + namespace.paths_with_block(tx, block) for block, others in missing.items())
+    owners = [paths for paths in found if paths]
     return len(owners), sorted({path for paths in owners for path in paths})[:_LISTED_FILES]

@@ -1,6 +1,9 @@
 """The coordinator's parts, and the events that pass between them."""
 
+import asyncio
 import time
+from contextlib import suppress
+from pathlib import Path
 from posixpath import join
 
 import aiohttp
@@ -14,12 +17,16 @@ from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.manager import JobManager
 from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.coordinator.shard_manager import ShardManager
+from asyncmr.coordinator.table_manager import TableManager
+from asyncmr.shards import records
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.metadata import database, namespace, trash
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.storage.replication.replica_map import ReplicaMap
+from asyncmr.tables import catalogue
 from asyncmr.wire import protocol
-from asyncmr.wire.api import ClusterStatus, WorkerState, WorkerStatus
+from asyncmr.wire.api import ClusterStatus, Health, WorkerState, WorkerStatus
 from asyncmr.wire.protocol import AttemptEnded, FromWorker, Hello, Replicas
 
 _TICK_S = 0.1
@@ -36,12 +43,15 @@ class Coordinator:
         self.members = Membership(config, self.database, session)
         peers = Peers(session, protocol.stall_s(config.worker_timeout_s))
         self.blocks = BlockManager(config, self.database, self.members, self._replicas, peers)
+        self.shards = ShardManager(config, self.database, self.members, self.blocks, session)
+        self.tables = TableManager(self.database, self.shards)
         self.jobs = JobManager(config, self.database, self.members, self.blocks)
         self._background = Background()
 
     async def start(self) -> None:
         await self.members.load()
         await self.blocks.load()
+        await self.shards.load()
         await self.jobs.load()
         self._background.every(_TICK_S, self._tick)
         self._background.every(_TIDY_S, self._tidy)
@@ -51,16 +61,20 @@ class Coordinator:
         await self.members.close()
         await self.blocks.close()
         await self.jobs.close()
+        await self.shards.close()
 
     def _committed(self, tx: Transaction) -> None:
         for block, size, replication in tx.blocks:
             self._replicas.set_block(block, size, replication)
         for block in tx.buried:
             self._replicas.bury(block, time.monotonic())
+        if tx.shards:
+            self.shards.committed(tx.shards)
 
     async def _tick(self) -> None:
         self.members.tick(self)
         self.blocks.tick()
+        self.shards.tick()
         self.jobs.tick()
 
     async def _tidy(self) -> None:
@@ -70,7 +84,8 @@ class Coordinator:
 
     def _expire(self, tx: Transaction) -> None:
         now = time.time()
-        trash.expire(tx, now - self.config.trash_s)
+        self.expire_trash(tx, now - self.config.trash_s)
+        records.expire_backup(tx, now - self.config.trash_s)
         job_store.expire(tx, now - self.config.history_s)
         idempotency.expire(tx, now - DAY_S)
         for folder in paths.STAGING, paths.RESULTS:  # What a client that died left behind.
@@ -78,6 +93,9 @@ class Coordinator:
             for child in namespace.children(tx, found) if found else []:
                 if child.modified < now - DAY_S:
                     trash.delete(tx, join(folder, child.name))
+
+    def expire_trash(self, tx: Transaction, before: float) -> int:
+        return trash.expire(tx, before) + catalogue.expire(tx, before)
 
     def welcome(self, member: Member, hello: Hello) -> None:
         self.blocks.welcome(member, hello)
@@ -106,6 +124,15 @@ class Coordinator:
 
     def lost(self, member: Member) -> None:
         self.jobs.lost(member)
+
+    async def back_up(self, target: Path) -> None:
+        """Copy the metadata, and keep the blocks that its shards refer to for the trash's time."""
+        with suppress(errors.Error):  # A shard that is in trouble must not prevent a backup.
+            await self.shards.seal_logs()
+        # A checkpoint between the hold and the copy would refer to blocks that are not held.
+        async with self.shards.checkpoints_held_back():
+            await self.database.write(records.hold_for_backup, time.time())
+            await asyncio.to_thread(self.database.back_up, target)
 
     async def drain(self, name: str, draining: bool) -> WorkerStatus:
         member = self.members.get(name)
@@ -137,6 +164,7 @@ class Coordinator:
             state = "dead" if member.is_dead else "away"
         elif member.draining:
             is_idle = not worker.attempts and not self.jobs.scheduler.needs_outputs_of(member.name)
+            is_idle = is_idle and not self.shards.needs(member.name)
             state = "drained" if is_idle and self.blocks.repair.is_drained(node) else "draining"
         return WorkerStatus(
             name=member.name,
@@ -160,6 +188,15 @@ class Coordinator:
             version=__version__,
             workers=[self.worker_status(member) for member in members],
             queues=self.jobs.queues(),
-            rebalancing=self.blocks.repair.rebalancing,
-            warnings=self.blocks.warnings(),
+            rebalancing=self.blocks.repair.rebalancing or self.shards.assignment.rebalancing,
+            warnings=self.blocks.warnings() + self.shards.warnings(),
         )
+
+    async def health(self) -> Health:
+        await self.shards.until_sealed()
+        health = await self.blocks.health(self.shards.users_of_blocks())
+        if troubled := self.shards.troubled():
+            health.healthy = False
+            health.damaged_files += sorted(set(troubled) - set(health.damaged_files))
+        health.warnings += self.shards.warnings()
+        return health

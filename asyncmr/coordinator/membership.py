@@ -8,7 +8,6 @@ so its tasks count as running until it is dead, or until its process is known to
 """
 
 import asyncio
-import errno
 import logging
 import time
 from dataclasses import dataclass, field
@@ -171,13 +170,10 @@ class Membership:
             return is_known and not (member.connection or member.is_dead)
 
         while is_away():
-            try:
-                await web.is_at(self._session, member.url, member.identity, _REACH_S)
-            except web.NETWORK_ERRORS as error:
-                is_refused = getattr(error, "errno", None) == errno.ECONNREFUSED
-                if (is_refused or isinstance(error, web.AnotherServer)) and is_away():
-                    listener.lost(member)
-                    return
+            has_exited = await web.has_exited(self._session, member.url, member.identity, _REACH_S)
+            if has_exited and is_away():
+                listener.lost(member)
+                return
             await asyncio.sleep(_PROBE_INTERVAL_S)
 
     async def close(self) -> None:

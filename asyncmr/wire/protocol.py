@@ -79,7 +79,7 @@ class Generation(Struct, frozen=True, array_like=True):
 class Heartbeat(Struct, tag=True):
     free_bytes: int
     capacity_bytes: int
-    leftovers: list[str]  # Stalled partial writes and damaged replicas.
+    leftovers: list[str]  # Stalled partial writes, damaged replicas and open log segments.
     progress: dict[str, Progress]
     warnings: list[str]
 
@@ -167,8 +167,21 @@ class Delete(Struct, tag=True):
     names: list[str]
 
 
+class Seal(Struct, tag=True):
+    """Turn a log segment's first `size` bytes into a replica of the block with the same id."""
+
+    segment: str
+    size: int
+
+
+class StartShardHost(Struct, tag=True):
+    """Start the process that serves shards, unless it is running."""
+
+
 # After the `Hello` and any `Refusal`, each frame of the control connection is a list of messages.
-FromCoordinator = Welcome | Pulse | Launch | Kill | Acknowledge | EndJob | Delete
+FromCoordinator = (
+    Welcome | Pulse | Launch | Kill | Acknowledge | EndJob | Delete | Seal | StartShardHost
+)
 
 
 class Allocate(Struct, tag=True):

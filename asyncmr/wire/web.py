@@ -1,6 +1,7 @@
 """HTTP helpers that the coordinator, the workers and the client share."""
 
 import asyncio
+import errno
 import logging
 import socket
 import ssl
@@ -155,6 +156,18 @@ async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout
     """Raise one of `NETWORK_ERRORS` unless the server with this identity answers at `url`."""
     if await identity_at(session, url, timeout_s) != identity:
         raise AnotherServer("another server answers there")
+
+
+async def has_exited(
+    session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float
+) -> bool:
+    """Whether a server's address refuses connections, or has been taken by another."""
+    try:
+        await is_at(session, url, identity, timeout_s)
+    except NETWORK_ERRORS as error:
+        is_refused = getattr(error, "errno", None) == errno.ECONNREFUSED
+        return is_refused or isinstance(error, AnotherServer)
+    return False
 
 
 def _kept_alive(made: socket.socket) -> socket.socket:

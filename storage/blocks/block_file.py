@@ -16,6 +16,7 @@ import xxhash
 CHUNK_BYTES = 1 << 20
 BLOCK_ID = "[0-9a-f]{32}"
 PARTIAL, DAMAGED = ".partial", ".damaged"
+OPEN = ".open"  # A segment of a log, which becomes a block when it is sealed.
 
 _MARK = b"AMRB\0\0\0\1"
 _TAIL = struct.Struct(">Q8s")

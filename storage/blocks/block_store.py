@@ -104,16 +104,17 @@ class BlockStore:
             try:
                 await asyncio.to_thread(disk.measure)
             except OSError as error:
-                self._blame(disk, error)
+                self.blame(disk, error)
 
     async def checkpoint(self) -> None:
         for disk in self.working_disks():
             try:
                 await asyncio.to_thread(disk.journal.checkpoint)
             except OSError as error:
-                self._blame(disk, error)
+                self.blame(disk, error)
 
-    def _blame(self, disk: Disk, error: OSError) -> Error:
+    def blame(self, disk: Disk, error: OSError) -> Error:
+        """Note what an error says about a disk, and return the error to answer with."""
         if error.errno in NoSpace.ERRNOS:
             disk.free_bytes = 0
             return NoSpace(f"no space left in {disk.directory.path}")
@@ -158,7 +159,7 @@ class BlockStore:
             if self._writes.get(block) is not write:
                 raise _abandoned(block) from None
             self.delete([block + PARTIAL])
-            raise self._blame(write.disk, error) from None
+            raise self.blame(write.disk, error) from None
         finally:
             # This chunk may have made the draft again, after it was renamed or removed.
             if self._writes.get(block) is not write:
@@ -177,7 +178,7 @@ class BlockStore:
             try:
                 await asyncio.to_thread(disk.journal.store, list(new.values()))
             except OSError as error:
-                raise self._blame(disk, error) from None
+                raise self.blame(disk, error) from None
             self.replicas |= dict.fromkeys(new, disk)
         self._report(Replicas(stored=[block.id for block in blocks if block.id in self.replicas]))
 
@@ -199,7 +200,11 @@ class BlockStore:
 
         await asyncio.to_thread(complete)
         del self._writes[block]
-        self.replicas[block] = write.disk
+        self.adopt(block, write.disk)
+
+    def adopt(self, block: str, disk: Disk) -> None:
+        """Take a durable file that is at the block's path on this disk as a replica."""
+        self.replicas[block] = disk
         self._report(Replicas(stored=[block]))
 
     async def read(self, block: str, index: int) -> tuple[bytes, int, int]:

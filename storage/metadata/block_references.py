@@ -1,7 +1,7 @@
 """Tracks which blocks are still needed.
 
-A block lives while a file contains it, or while an owner (a job or an upload) holds it. After that
-it is buried: it gets a tombstone, its replicas are deleted, and it can never be used again.
+A block lives while a file contains it, or while an owner (a job, an upload or a shard) holds it.
+After that it is buried: it gets a tombstone, its replicas are deleted, and it is never used again.
 """
 
 import secrets
@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from asyncmr.base.errors import Conflict
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.tasks import Block
+
+LASTING = "lasting/"  # Starts the name of an owner whose holds are released only by itself.
 
 
 def allocate(tx: Transaction, owner: str, replication: int) -> str:
@@ -58,10 +60,23 @@ def release_some(tx: Transaction, owner: str, blocks: list[str]) -> None:
     bury_unused(tx, blocks)
 
 
+def hold_only(tx: Transaction, owner: str, blocks: set[str]) -> None:
+    """Make an owner hold exactly these blocks."""
+    held = set(tx.column("SELECT block FROM holds WHERE owner = ?", owner))
+    for block in sorted(blocks - held):
+        if not tx.rows("SELECT 1 FROM blocks WHERE id = ?", block):
+            raise Conflict(f"block {block} has been deleted")
+    hold(tx, owner, sorted(blocks - held))
+    release_some(tx, owner, sorted(held - blocks))
+
+
 def release_abandoned(tx: Transaction) -> None:
-    """At startup, release the holds of uploads. Only unfinished jobs survive a restart."""
-    running = "SELECT id FROM jobs WHERE ended IS NULL"
-    for owner in tx.column(f"SELECT DISTINCT owner FROM holds WHERE owner NOT IN ({running})"):
+    """At startup, release the holds of uploads. Those of jobs and shards survive a restart."""
+    query = (
+        "SELECT DISTINCT owner FROM holds WHERE owner NOT LIKE ?"
+        " AND owner NOT IN (SELECT id FROM jobs WHERE ended IS NULL)"
+    )
+    for owner in tx.column(query, LASTING + "%"):
         release(tx, owner)
 
 

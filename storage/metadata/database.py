@@ -36,11 +36,12 @@ _BUSY_MS = 10_000  # SQLite locks readers out only for moments, such as while it
 
 @dataclass
 class Transaction:
-    """What a read or a write sees of the database, and the changes that it has made to blocks."""
+    """What a read or a write sees of the database, and its changes to what is kept in memory."""
 
     sql: apsw.Connection
     blocks: list[tuple[str, int | None, int]] = field(default_factory=list)
     buried: list[str] = field(default_factory=list)
+    shards: dict[str, bytes | None] = field(default_factory=dict)  # Records; None if deleted.
 
     def rows(self, query: str, *values: Any) -> list[Any]:
         return self.sql.execute(query, values).fetchall()

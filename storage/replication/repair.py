@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 from random import Random
 
 from asyncmr.base import limits
-from asyncmr.storage.blocks.block_file import DAMAGED, PARTIAL
+from asyncmr.storage.blocks.block_file import DAMAGED, OPEN, PARTIAL
 from asyncmr.storage.replication import placement
 from asyncmr.storage.replication.replica_map import BlockState, Node, Presence, ReplicaMap
 
@@ -52,7 +52,16 @@ class Remove:
     names: list[str]
 
 
-Action = Copy | Verify | Remove
+@dataclass(frozen=True)
+class Seal:
+    """Turn a worker's copy of a log segment into a replica."""
+
+    node: Node
+    block: str
+    size: int
+
+
+Action = Copy | Verify | Remove | Seal
 
 
 class Repair:
@@ -206,19 +215,28 @@ class Repair:
         return [action for node in nodes for action in self._remove(node, sorted(node.unknown))]
 
     def sweep(self, node: Node, leftovers: list[str]) -> list[Action]:
-        """Delete partial writes that nobody will finish, and damaged copies that were replaced."""
-        names = []
+        """Settle the files that only the metadata can judge.
+
+        Partial writes that nobody will finish are deleted, and so are damaged copies that were
+        replaced. A log segment that the metadata has sealed becomes a replica.
+        """
+        names: list[str] = []
+        seals: list[Action] = []
         for name in leftovers:
             block = name.partition(".")[0]
             state = self._map.blocks.get(block)
             if name.endswith(PARTIAL):
                 is_done = state is None or (state.size is not None and block not in self._busy)
+            elif name.endswith(OPEN):
+                is_done = self.may_delete and state is None
+                if self.may_delete and state and state.size:
+                    seals.append(Seal(node, block, state.size))
             else:
                 is_whole = state and len(self._map.live_holders(block)) >= self._map.wanted(state)
                 is_done = self.may_delete and bool(is_whole or block in self._map.tombstones)
-            if is_done and name.endswith((PARTIAL, DAMAGED)):
+            if is_done and name.endswith((PARTIAL, DAMAGED, OPEN)):
                 names.append(name)
-        return [Remove(node, names)] if names else []
+        return [*seals, Remove(node, names)] if names else seals
 
     def spent_tombstones(self, now: float) -> list[str]:
         """Forget the tombstones that no known worker can still need, and return them."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import get_args
 
@@ -21,13 +22,14 @@ async def cluster(call: Call) -> api.ClusterStatus:
 
 @routes.add("GET", "/v1/fsck")
 async def fsck(call: Call) -> api.Health:
-    """Check that every block has its replicas, and list the files that cannot be read."""
-    return await call.coordinator.blocks.health()
+    """Check that every block has its replicas, and list the files and tables that are damaged."""
+    return await call.coordinator.health()
 
 
 @routes.add("POST", "/v1/fsck/purge")
 async def purge(call: Call) -> api.Health:
     """Accept the metadata as it is, and delete the replicas of blocks that it does not know."""
+    call.coordinator.shards.accept_losses()
     await call.coordinator.blocks.purge()
     return await fsck(call)
 
@@ -49,7 +51,8 @@ async def forget(call: Call) -> api.ClusterStatus:
 
 @routes.add("POST", "/v1/rebalance")
 async def rebalance(call: Call) -> api.ClusterStatus:
-    """Start moving replicas from fuller workers to emptier ones."""
+    """Start moving replicas and regions from fuller workers to emptier ones."""
+    call.coordinator.shards.assignment.rebalancing = True
     call.coordinator.blocks.repair.rebalancing = True
     return call.coordinator.status()
 
@@ -74,6 +77,14 @@ async def show_metrics(call: Call) -> http.Response:
     page.gauge("missing_blocks", "Blocks with no live replica.", len(repair.missing))
     short = len(repair.under_replicated)
     page.gauge("under_replicated_blocks", "Blocks with too few replicas.", short)
+    shards = [s for s in coordinator.shards.assignment.shards.values() if s.record.is_active]
+    served = Counter(state.worker or "" for state in shards if state.is_serving)
+    page.gauge("shards", "Regions served.", {w.name: served[w.name] for w in workers}, "worker")
+    page.gauge("unserved_shards", "Regions that are not served.", len(shards) - served.total())
+    sizes: Counter[str] = Counter()
+    for state in shards:
+        sizes[state.record.name] += state.size
+    page.gauge("table_bytes", "Size of rows, before compression.", sizes, "table")
     return page.response()
 
 
@@ -82,7 +93,7 @@ async def backup(call: Call) -> http.StreamResponse:
     """Download a consistent copy of the metadata, as an SQLite file."""
     with tempfile.TemporaryDirectory(prefix="asyncmr-backup-") as folder:
         path = Path(folder, "backup")
-        await asyncio.to_thread(call.coordinator.database.back_up, path)
+        await call.coordinator.back_up(path)
         response = http.StreamResponse(headers={"Content-Type": BYTES})
         response.content_length = path.stat().st_size
         await web.start_stream(call.request, response)

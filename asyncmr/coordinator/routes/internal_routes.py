@@ -9,7 +9,8 @@ from asyncmr.coordinator import idempotency
 from asyncmr.coordinator.jobs import launches
 from asyncmr.coordinator.routes.routing import Call, Routes
 from asyncmr.scheduler.model import Attempt
-from asyncmr.wire import api
+from asyncmr.shards.messages import CALLS_ROUTE, HOSTS_ROUTE, Locations, ShardCall
+from asyncmr.wire import api, channel
 from asyncmr.wire.protocol import Allocate, Allocation, Located
 
 routes = Routes()
@@ -27,10 +28,26 @@ async def control(call: Call) -> http.WebSocketResponse:
     return await call.coordinator.members.serve(call.request, call.coordinator)
 
 
-@routes.add("POST", "/internal/submissions/{key}/withdraw")
+@routes.add("GET", HOSTS_ROUTE)
+async def shard_host(call: Call) -> http.WebSocketResponse:
+    return await call.coordinator.shards.serve_host(call.request)
+
+
+@routes.add("GET", CALLS_ROUTE)
+async def shard_calls(call: Call) -> http.WebSocketResponse:
+    return await channel.serve(call.request, ShardCall, call.coordinator.shards.pass_on)
+
+
+@routes.add("GET", "/internal/tables/{name}")
+async def locate_regions(call: Call) -> Locations:
+    call.check_protocol()
+    return await call.coordinator.tables.locate(call.request.match_info["name"])
+
+
+@routes.add("POST", "/internal/submissions/{id}/withdraw")
 async def withdraw(call: Call) -> api.JobStatus | None:
     """Cancel the job of an Idempotency-Key. If its request has not arrived, it will be refused."""
-    key, jobs = call.request.match_info["key"], call.coordinator.jobs
+    key, jobs = call.request.match_info["id"], call.coordinator.jobs
     job_id = await call.coordinator.database.write(idempotency.withdraw, key)
     return await jobs.cancel(job_id) if job_id else None
 

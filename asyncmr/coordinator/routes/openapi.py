@@ -1,7 +1,7 @@
 """Builds the OpenAPI document from the annotations and docstrings of the routes."""
 
 import re
-from typing import Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
@@ -14,7 +14,9 @@ _JSON = "application/json"
 
 def describe(routes: list[Route]) -> dict[str, Any]:
     kinds = {ErrorBody, JobStatus, Request}
-    kinds |= {kind for r in routes for kind in (r.query, r.body, _json_of(r.answer)) if kind}
+    kinds |= {
+        kind for r in routes for kind in (r.query, r.body, r.own_body, _json_of(r.answer)) if kind
+    }
     listed = sorted(kinds, key=str)
     found, components = msgspec.json.schema_components(
         listed, ref_template="#/components/schemas/{name}"
@@ -39,6 +41,8 @@ def describe(routes: list[Route]) -> dict[str, Any]:
 
 def _json_of(answer: Any) -> Any:
     """Return the JSON type in a route's return annotation, ignoring raw HTTP responses."""
+    if get_origin(answer) is Annotated:
+        return get_args(answer)[1]
     messages = [kind for kind in get_args(answer) or [answer] if issubclass(kind, msgspec.Struct)]
     return answer if len(messages) > 1 else next(iter(messages), None)
 
@@ -73,6 +77,6 @@ def _operation(route: Route, schemas: dict[Any, Any], query: dict[str, Any]) -> 
         "parameters": parameters,
         "responses": responses,
     }
-    if route.body or route.method == "PUT":
-        operation["requestBody"] = {"content": content(route.body)}
+    if (body := route.body or route.own_body) or route.method == "PUT":
+        operation["requestBody"] = {"content": content(body)}
     return operation

@@ -93,7 +93,7 @@ async def overview(call: Call, query: SignIn) -> api.Overview | http.Response:
     if "application/json" in call.request.headers.get("Accept", ""):
         jobs = await coordinator.jobs.page(None, _RECENT_JOBS)
         response = web.reply(
-            api.Overview(coordinator.status(), await coordinator.blocks.health(), jobs.jobs)
+            api.Overview(coordinator.status(), await coordinator.health(), jobs.jobs)
         )
         response.headers["Cache-Control"] = "no-store"
         return response

@@ -20,6 +20,7 @@ from asyncmr.wire.api import Request
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 # A path may hold any character, and `/v1/stat` is the same as `/v1/stat/`.
 ANY_PATH = r"{path:(?:/[\s\S]*)?}"
+_ANY_KEY = r"{key:[\s\S]+}"
 BYTES = "application/octet-stream"
 _KEY_CHARACTERS = 256
 
@@ -82,6 +83,7 @@ class Route:
     query: Any
     body: Any
     answer: Any
+    own_body: Any  # The type of a JSON body that the function reads by itself.
 
     def handler(self, coordinator: Coordinator) -> Handler:
         async def handle(request: http.Request) -> http.StreamResponse:
@@ -106,23 +108,24 @@ class Routes(list[Route]):
     """The routes of one module."""
 
     def add(
-        self, method: str, path: str, status: int = 200, raw: str | None = None
+        self, method: str, path: str, status: int = 200, raw: str | None = None, body: Any = None
     ) -> Callable[[Function], Function]:
         """Return a decorator that registers a route function.
 
         `raw` is the media type of a body that is not JSON: the request's for a PUT, and otherwise
-        the answer's.
+        the answer's. `body` describes a JSON body that the function reads by itself. A function
+        that writes its own JSON describes it by returning `Annotated[http.Response, TYPE]`.
         """
 
         def register(function: Function) -> Function:
-            hints = get_type_hints(function)
+            hints = get_type_hints(function, include_extras=True)
             kinds = hints.get("query"), hints.get("body"), hints["return"]
-            self.append(Route(method, path, function, status, raw, *kinds))
+            self.append(Route(method, path, function, status, raw, *kinds, body))
             return function
 
         return register
 
     def install(self, app: http.Application, coordinator: Coordinator) -> None:
         for route in self:
-            pattern = route.path.replace("/{path}", ANY_PATH)
+            pattern = route.path.replace("/{path}", ANY_PATH).replace("{key}", _ANY_KEY)
             app.add_routes([http.route(route.method, pattern, route.handler(coordinator))])

@@ -172,7 +172,7 @@ async def list_trash(call: Call) -> api.TrashList:
 @routes.add("DELETE", "/v1/trash")
 async def empty_trash(call: Call) -> api.TrashList:
     """Permanently delete everything in the trash."""
-    await call.change(lambda tx: str(trash.expire(tx, float("inf"))))
+    await call.change(lambda tx: str(call.coordinator.expire_trash(tx, float("inf"))))
     return await list_trash(call)
 
 

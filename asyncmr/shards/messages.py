@@ -1,0 +1,175 @@
+"""A shard's stored record, and the messages between the coordinator, shard hosts and clients."""
+
+from msgspec import Raw, Struct
+
+from asyncmr.storage.log.messages import Segment
+from asyncmr.wire.api import ErrorInfo
+from asyncmr.wire.protocol import Allocate
+from asyncmr.wire.tasks import Block, File
+
+HOSTS_ROUTE = "/internal/shard-hosts"  # On the coordinator, for hosts.
+CALLS_ROUTE = "/internal/shards"  # On a host, and on the coordinator, which passes calls on.
+
+
+class Owner(Struct, frozen=True):
+    """A shard host: the process on a worker that serves shards."""
+
+    worker: str
+    identity: str
+    url: str
+    lease_s: float = 0.0
+
+
+class Load(Struct):
+    """A file that a job has committed for a shard, with its range of keys and its data's size."""
+
+    file: File
+    first: bytes
+    last: bytes
+    size: int
+
+
+class Shard(Struct, kw_only=True):
+    """What the metadata stores of a shard. Its content is `files`, then `log`, then `loads`."""
+
+    id: str
+    kind: str  # Such as "table".
+    resource: str  # The id of what it is a part of.
+    name: str  # And its name.
+    settings: bytes  # Only the code of its kind reads them.
+    start: bytes = b""
+    stop: bytes | None = None
+    size: int = 0  # At its last checkpoint.
+    files: list[File] = []  # That checkpoint.
+    log: list[Segment] = []  # Only the last can be open.
+    loads: list[Load] = []
+    is_active: bool = True  # In the trash it is not, and gets no owner.
+    owner: Owner | None = None
+    epoch: int = 0  # Raised whenever the owner changes.
+    changes: int = 0  # Counts its owners' changes, which reveals metadata from a backup.
+
+    @property
+    def url(self) -> str:
+        return f"{self.kind}://{self.name}"
+
+    @property
+    def open_segment(self) -> Segment | None:
+        return self.log[-1] if self.log and self.log[-1].size is None else None
+
+    def sealed_segments(self) -> list[File]:
+        return [File(s.id, s.size, [Block(s.id, s.size)]) for s in self.log if s.size]
+
+    def block_ids(self) -> set[str]:
+        files = self.files + [load.file for load in self.loads]
+        return {block.id for file in files for block in file.blocks} | {s.id for s in self.log}
+
+
+class ShardReport(Struct, array_like=True):
+    epoch: int
+    changes: int
+    is_serving: bool
+    size: int
+
+
+class Released(Struct, array_like=True):
+    """A host's promise that it will never serve a shard in this epoch again."""
+
+    epoch: int
+    error: ErrorInfo | None = None
+
+
+class Renew(Struct, tag=True):
+    """Asks for `Leases`. The answer waits briefly for them to differ from version `seen`."""
+
+    host: Owner
+    seen: int
+    running: dict[str, ShardReport]
+    released: dict[str, Released]
+
+
+class Leases(Struct):
+    """The epochs of all the shards that a host may serve, for `lease_s` from when it asked."""
+
+    version: int
+    lease_s: float
+    stall_s: float
+    granted: dict[str, int]
+    revoked: dict[str, int]
+    workers: list[str]  # Those that can store data.
+    may_exit: bool
+
+
+class Describe(Struct, tag=True):
+    """Asks for a shard's `Description`."""
+
+
+class Description(Struct):
+    shard: Shard
+    siblings: int  # How many shards its resource has.
+
+
+class Locate(Struct, tag=True):
+    block: Block
+
+
+class AllocateSegment(Struct, tag=True):
+    exclude: list[str]
+
+
+class OpenSegment(Struct, tag=True):
+    segment: Segment
+
+
+class SealSegment(Struct, tag=True):
+    segment: str
+    size: int
+
+
+class Checkpoint(Struct, tag=True):
+    """Replaces a shard's files, and drops the segments that they contain."""
+
+    files: list[File]
+    size: int
+    segments: list[str]
+    has_loads: bool = False  # They contain its loads too.
+    split_at: list[bytes] = []  # The shard is replaced by one for each piece of its range.
+
+
+Request = Describe | Locate | Allocate | AllocateSegment | OpenSegment | SealSegment | Checkpoint
+
+
+class FromOwner(Struct, tag=True):
+    """A request that is refused unless the shard is still in this epoch."""
+
+    shard: str
+    epoch: int
+    changes: int
+    request: Request
+
+
+class Changed(Struct):
+    changes: int
+    sealed_size: int = 0
+
+
+class ShardCall(Struct, array_like=True):
+    """A client's call. Only the code of the shard's kind reads the message."""
+
+    shard: str
+    message: Raw
+
+
+class Location(Struct, array_like=True):
+    """Where a shard is served, or why it is not."""
+
+    shard: str
+    start: bytes
+    stop: bytes | None
+    owner: Owner | None
+    problem: ErrorInfo | None
+    is_hopeless: bool  # Waiting will not help.
+
+
+class Locations(Struct):
+    resource: str
+    shards: list[Location]  # In the order of their keys.

@@ -1,0 +1,159 @@
+"""Keeps shards in the metadata. Each holds the blocks of its files, its log and its loads."""
+
+import secrets
+from itertools import pairwise
+
+from msgspec.msgpack import Decoder, encode
+from msgspec.structs import replace
+
+from asyncmr.base.errors import NotOwner
+from asyncmr.shards.messages import Checkpoint, FromOwner, Load, Owner, Shard
+from asyncmr.storage.log.messages import Segment
+from asyncmr.storage.metadata import block_references
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire.tasks import Block
+
+DECODER = Decoder(Shard)
+_BACKUP = block_references.LASTING + "backup"
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def _holder(shard: str, purpose: str = "content") -> str:
+    return f"{block_references.LASTING}{shard}/{purpose}"
+
+
+def find(tx: Transaction, shard: str) -> Shard | None:
+    record = tx.value("SELECT record FROM shards WHERE id = ?", shard)
+    return DECODER.decode(record) if record else None
+
+
+def of_resource(tx: Transaction, resource: str) -> list[Shard]:
+    """In the order of their keys."""
+    records = tx.column("SELECT record FROM shards WHERE resource = ?", resource)
+    return sorted(map(DECODER.decode, records), key=lambda shard: shard.start)
+
+
+def load(tx: Transaction) -> None:
+    """Report every shard as a change, which fills the coordinator's memory."""
+    tx.shards |= dict(tx.rows("SELECT id, record FROM shards"))
+
+
+def save(tx: Transaction, shard: Shard) -> None:
+    tx.shards[shard.id] = record = encode(shard)
+    tx.rows("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", shard.id, shard.resource, record)
+    block_references.hold_only(tx, _holder(shard.id), shard.block_ids())
+
+
+def delete(tx: Transaction, shard: str) -> None:
+    tx.shards[shard] = None
+    tx.rows("DELETE FROM shards WHERE id = ?", shard)
+    block_references.release(tx, _holder(shard))
+    _release_drafts(tx, shard)
+
+
+def _release_drafts(tx: Transaction, shard: str) -> None:
+    for purpose in "files", "log":
+        block_references.release(tx, _holder(shard, purpose))
+
+
+def set_owner(tx: Transaction, shard_id: str, owner: Owner | None) -> None:
+    if (shard := find(tx, shard_id)) and (shard.is_active or not owner):
+        save(tx, replace(shard, owner=owner, epoch=shard.epoch + 1))
+        _release_drafts(tx, shard_id)
+
+
+def check_owner(shard: Shard | None, call: FromOwner) -> Shard:
+    if not (shard and shard.owner and shard.epoch == call.epoch and shard.changes >= call.changes):
+        raise NotOwner(f"shard {call.shard} is past its epoch {call.epoch}")
+    return shard
+
+
+def _owned(tx: Transaction, call: FromOwner) -> Shard:
+    return check_owner(find(tx, call.shard), call)
+
+
+def allocate(tx: Transaction, call: FromOwner, purpose: str, replication: int) -> str:
+    """Record a block that the owner is about to write, for its "files" or its "log"."""
+    holder = _holder(_owned(tx, call).id, purpose)
+    if purpose == "log":
+        block_references.release(tx, holder)  # An earlier segment that could not be opened.
+    return block_references.allocate(tx, holder, replication)
+
+
+def open_segment(tx: Transaction, call: FromOwner, segment: Segment) -> Shard:
+    shard = _owned(tx, call)
+    if all(segment.id != known.id for known in shard.log):
+        if shard.open_segment:
+            raise NotOwner(f"the log of shard {shard.id} has an open segment already")
+        save(tx, shard := replace(shard, log=[*shard.log, segment], changes=shard.changes + 1))
+        block_references.release(tx, _holder(shard.id, "log"))
+    return shard
+
+
+def seal_own_segment(tx: Transaction, call: FromOwner, segment: str, size: int) -> int:
+    return seal_segment(tx, _owned(tx, call).id, segment, size)
+
+
+def seal_segment(tx: Transaction, shard_id: str, segment: str, size: int) -> int:
+    """Seal a segment unless it has been sealed, and return its size. An empty one is dropped."""
+    if not (shard := find(tx, shard_id)):
+        return 0
+    if (last := shard.open_segment) and last.id == segment:
+        shard.log[-1:] = [replace(last, size=size)] if size else []
+        block_references.mark_written(tx, [Block(segment, size)] if size else [])
+        save(tx, shard)
+    return next((known.size or 0 for known in shard.log if known.id == segment), 0)
+
+
+def checkpoint(tx: Transaction, call: FromOwner, taken: Checkpoint) -> Shard:
+    shard = _owned(tx, call)
+    if shard.changes > call.changes and shard.files == taken.files and not taken.split_at:
+        return shard  # The answer to an earlier try was lost.
+    known = shard.block_ids()
+    blocks = [block for file in taken.files for block in file.blocks if block.id not in known]
+    block_references.mark_written(tx, blocks)
+    shard.files, shard.size, shard.changes = taken.files, taken.size, shard.changes + 1
+    shard.log = [segment for segment in shard.log if segment.id not in taken.segments]
+    shard.loads = [] if taken.has_loads else shard.loads
+    save(tx, shard)
+    block_references.release(tx, _holder(shard.id, "files"))
+    if taken.split_at:
+        _split(tx, shard, taken.split_at)
+    return shard
+
+
+def _split(tx: Transaction, shard: Shard, keys: list[bytes]) -> None:
+    """Each piece starts from the same files, and its owner drops what is outside its range."""
+    if shard.log:
+        raise NotOwner(f"shard {shard.id} cannot split, since its log is not empty")
+    for start, stop in pairwise([shard.start, *keys, shard.stop]):
+        piece = replace(shard, id=new_id(), start=start, stop=stop, owner=None)
+        piece.size, piece.loads = shard.size // (len(keys) + 1), loads_for(piece, shard.loads)
+        save(tx, piece)
+    delete(tx, shard.id)
+
+
+def loads_for(shard: Shard, loads: list[Load]) -> list[Load]:
+    return [
+        load
+        for load in loads
+        if load.last >= shard.start and (shard.stop is None or load.first < shard.stop)
+    ]
+
+
+def hold_for_backup(tx: Transaction, now: float) -> None:
+    """Keep every shard's present blocks, in place of those kept for an earlier backup.
+
+    Checkpoints replace blocks all the time, so a backup would otherwise soon refer to none.
+    """
+    shards = map(DECODER.decode, tx.column("SELECT record FROM shards"))
+    block_references.hold_only(tx, _BACKUP, {b for shard in shards for b in shard.block_ids()})
+    tx.rows("INSERT OR REPLACE INTO settings VALUES ('backed_up', ?)", now)
+
+
+def expire_backup(tx: Transaction, before: float) -> None:
+    if tx.rows("DELETE FROM settings WHERE name = 'backed_up' AND value <= ? RETURNING 1", before):
+        block_references.release(tx, _BACKUP)

@@ -1,0 +1,92 @@
+"""Sends a client's calls to the owners of shards, and follows them when they move."""
+
+import asyncio
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from msgspec.msgpack import Decoder
+
+from asyncmr.base import errors
+from asyncmr.shards.messages import CALLS_ROUTE, Location, Locations, Owner
+from asyncmr.wire.channel import Channels, Disconnected, Unreachable
+
+Answer = TypeVar("Answer")
+MAY_PASS = errors.NotOwner, Disconnected
+_DETOUR_S = 60.0  # After that, an owner that could not be reached is tried again.
+_MOST_PATIENCE_S = 500.0  # A retry must come while the owner still remembers the first try.
+
+
+class Router:
+    """Calls owners directly where it can reach them, and otherwise through the coordinator."""
+
+    def __init__(self, channels: Channels, coordinator: str | None, patience_s: float) -> None:
+        self.patience_s = min(patience_s, _MOST_PATIENCE_S)
+        self._channels = channels
+        self._coordinator = coordinator
+        self._detours: dict[Owner, float] = {}
+
+    async def call(self, location: Location, message: object, decoder: Decoder[Answer]) -> Answer:
+        """Make one try. After one of `MAY_PASS`, locate the shard again and make another."""
+        if not (owner := location.owner):
+            raise errors.NotOwner("it has no owner")
+        call = location.shard, message
+        if self._coordinator and self._detours.get(owner, 0) > time.monotonic():
+            return await self._channels.to(self._coordinator, CALLS_ROUTE).call(call, decoder)
+        channel = self._channels.to(owner.url, CALLS_ROUTE, owner.identity)
+        try:
+            return await channel.call(call, decoder)
+        except Unreachable:
+            now = time.monotonic()
+            self._detours = {known: end for known, end in self._detours.items() if end > now}
+            self._detours[owner] = now + _DETOUR_S
+            raise
+
+
+class ShardMap:
+    """The last known locations of one resource's shards."""
+
+    def __init__(self, url: str, router: Router, fetch: Callable[[], Awaitable[Locations]]) -> None:
+        self.router = router
+        self.resource = ""  # Its id, which changes if its name is given to another.
+        self._url = url
+        self._fetch = fetch
+        self._shards: list[Location] = []
+        self._starts: list[bytes] = []
+        self._fetched_at = 0.0
+        self._fetching = asyncio.Lock()
+
+    def holding(self, key: bytes) -> Location:
+        return self._shards[bisect_right(self._starts, key) - 1]
+
+    def before(self, key: bytes) -> Location:
+        """Return the shard that holds the keys just below `key`."""
+        return self._shards[bisect_left(self._starts, key) - 1]
+
+    async def load(self) -> None:
+        if not self._shards:
+            await self._refresh()
+
+    async def _refresh(self) -> None:
+        """Callers that ask at the same time share one request."""
+        asked_at = time.monotonic()
+        async with self._fetching:
+            if self._fetched_at <= asked_at:
+                started_at, found = time.monotonic(), await self._fetch()
+                self.resource, self._shards = found.resource, found.shards
+                self._starts, self._fetched_at = [s.start for s in found.shards], started_at
+
+    async def recover(self, failed: Location, error: errors.Error, since: float | None) -> float:
+        """Get ready for another try, or give up. `since` is what the previous call returned."""
+        now = time.monotonic()
+        if since is not None:
+            await asyncio.sleep(min(0.2, 0.01 + (now - since) / 10))
+        await self._refresh()
+        current = self.holding(failed.start)
+        is_late = since is not None and now - since >= self.router.patience_s
+        if is_late or (current.is_hopeless and current.shard == failed.shard and since):
+            problem = current.problem
+            code, reason = (problem.code, problem.message) if problem else ("unavailable", error)
+            raise errors.from_code(code, f"a part of {self._url} is not served: {reason}") from None
+        return now if since is None else since

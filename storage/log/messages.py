@@ -1,0 +1,67 @@
+"""The calls that a worker answers for the log segments that it holds."""
+
+import asyncio
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.msgpack import Decoder
+from yarl import URL
+
+from asyncmr.wire.channel import Channels
+from asyncmr.wire.protocol import Peer
+
+Answer = TypeVar("Answer")
+
+
+class Segment(Struct):
+    """A segment as the metadata stores it. Its id is that of its block."""
+
+    id: str
+    members: list[str]  # The workers on which it was created.
+    quorum: int  # How many of them must sync an entry before it is acknowledged.
+    size: int | None = None  # Set when it is sealed.
+
+
+class Create(Struct, tag=True, array_like=True):
+    segment: str
+
+
+class Append(Struct, tag=True, array_like=True):
+    """Write and sync entries. Only recovery may do so on a fenced segment."""
+
+    segment: str
+    offset: int
+    data: bytes
+    is_recovery: bool = False
+
+
+class Fence(Struct, tag=True, array_like=True):
+    """Refuse the segment's writer from now on, and answer with an `Extent`."""
+
+    segment: str
+
+
+class Read(Struct, tag=True, array_like=True):
+    segment: str
+    start: int
+    end: int
+
+
+class Extent(Struct):
+    """How much of a segment a worker holds."""
+
+    size: int
+    is_intact: bool  # If not, the worker may have lost entries that it had acknowledged.
+    is_sealed: bool = False
+
+
+Call = Create | Append | Fence | Read
+NOTHING, BYTES, EXTENT = Decoder(None), Decoder(bytes), Decoder(Extent)
+ROUTE = "/internal/log"
+
+
+def ask(
+    channels: Channels, peer: Peer, call: Call, decoder: Decoder[Answer]
+) -> asyncio.Future[Answer]:
+    # The name is checked, since another worker may have taken over the address.
+    return channels.to(peer.url, str(URL(ROUTE).with_query(name=peer.name))).call(call, decoder)

@@ -1,0 +1,159 @@
+"""Appends entries to a replicated log.
+
+A segment has one writer, which sends each entry to all of the segment's members. An entry is
+acknowledged once a quorum of them has synced it. When a member fails, the writer seals the segment
+and opens another.
+
+Recovery may seal a segment too, and the first seal in the metadata wins. So after a failure, the
+sealed size tells the writer whether its last entry is in the log or must be written again.
+"""
+
+import asyncio
+import time
+from functools import partial
+from typing import Protocol
+
+from asyncmr.base.background import Signal
+from asyncmr.base.errors import Error, NoSpace, Unavailable
+from asyncmr.storage.log import entries, messages
+from asyncmr.storage.log.messages import Append, Call, Create, Segment
+from asyncmr.wire.channel import Channels
+from asyncmr.wire.protocol import Allocation, Peer
+
+_TRIES = 6
+_SYNC_S = 30.0  # A worker that takes longer may be alive, but its disk has hung.
+_STRAGGLER_S = 0.5  # How long a new segment waits for the members beyond its quorum.
+_SUSPECT_S = 5.0
+
+
+class LogMetadata(Protocol):
+    """Where a log's list of segments is kept."""
+
+    async def allocate_segment(self, exclude: list[str]) -> Allocation: ...
+
+    async def open_segment(self, segment: Segment) -> None: ...
+
+    async def seal_segment(self, segment: str, size: int) -> int:
+        """Seal a segment unless it has been sealed. Return its size."""
+
+
+class _OpenSegment:
+    """A segment that is being written, and the members that still take its entries."""
+
+    def __init__(self, allocation: Allocation, channels: Channels) -> None:
+        self.id = allocation.block
+        self.quorum = allocation.least_copies
+        self.members = list(allocation.peers)
+        self.size = 0  # Acknowledged.
+        self.failures: dict[str, Error] = {}
+        self.opened_at = time.monotonic()
+        self._channels = channels
+        self._answered = Signal()
+
+    async def create(self) -> bool:
+        done = await self._ask_quorum(Create(self.id))
+        await self._answered.until(lambda: len(done) >= len(self.members), _STRAGGLER_S)
+        self.members = [peer for peer in self.members if peer in done]
+        return len(self.members) >= self.quorum
+
+    async def append(self, payload: bytes) -> bool:
+        entry = entries.entry(self.id, self.size, payload)
+        if len(await self._ask_quorum(Append(self.id, self.size, entry))) < self.quorum:
+            return False
+        self.size += len(entry)
+        return True
+
+    async def _ask_quorum(self, call: Call) -> list[Peer]:
+        """Return the members that have succeeded, in a list that grows as the others do."""
+        done: list[Peer] = []
+        for peer in self.members:
+            answer = messages.ask(self._channels, peer, call, messages.NOTHING)
+            answer.add_done_callback(partial(self._note, peer, done))
+        if not await self._answered.until(
+            lambda: len(done) >= self.quorum or len(self.members) < self.quorum, _SYNC_S
+        ):
+            for peer in [peer for peer in self.members if peer not in done]:
+                self._drop(peer, Unavailable(f"it has not synced for {_SYNC_S:g} s"))
+        return done
+
+    def _note(self, peer: Peer, done: list[Peer], answer: asyncio.Future[None]) -> None:
+        if isinstance(error := answer.exception(), Error):
+            self._drop(peer, error)
+        else:
+            done.append(peer)
+        self._answered.notify()
+
+    def _drop(self, peer: Peer, error: Error) -> None:
+        if peer in self.members:
+            self.members.remove(peer)
+            self.failures[peer.name] = error
+
+
+class LogWriter:
+    """Writes one log. Its caller makes one call at a time."""
+
+    def __init__(self, channels: Channels, metadata: LogMetadata) -> None:
+        self._channels = channels
+        self._metadata = metadata
+        self._segment: _OpenSegment | None = None
+        self._suspects: dict[str, float] = {}  # Workers that could not be reached, and when.
+
+    @property
+    def open_for_s(self) -> float | None:
+        """The age of the open segment, which counts as infinite once it has lost a member."""
+        if not self._segment:
+            return None
+        age_s = time.monotonic() - self._segment.opened_at
+        return float("inf") if self._segment.failures else age_s
+
+    async def append(self, payload: bytes) -> None:
+        """Return once the entry is durable. An entry that fails is not in the log.
+
+        The exception is a failure to open or seal a segment in the metadata. The outcome is then
+        unknown, and the writer must not be used again.
+        """
+        failures: dict[str, Error] = {}
+        for _ in range(_TRIES):
+            if self._segment and self._segment.failures:
+                await self.seal()
+            if not (segment := self._segment or await self._open(failures)):
+                continue
+            start = segment.size
+            if await segment.append(payload) or await self.seal() > start:
+                return
+            failures |= segment.failures
+        reasons = "; ".join(f"{name}: {error}" for name, error in failures.items())
+        kind = NoSpace if any(isinstance(e, NoSpace) for e in failures.values()) else Unavailable
+        raise kind(f"too few workers could store the write ({reasons})")
+
+    async def _open(self, failures: dict[str, Error]) -> _OpenSegment | None:
+        recently = time.monotonic() - _SUSPECT_S
+        avoided = [name for name, at in self._suspects.items() if at > recently]
+        allocation = await self._metadata.allocate_segment(avoided)
+        if len(allocation.peers) < allocation.least_copies:
+            allocation = await self._metadata.allocate_segment([])
+        segment = _OpenSegment(allocation, self._channels)
+        is_created = await segment.create()
+        self._suspect(segment)
+        failures |= segment.failures
+        if not is_created:
+            return None
+        # The metadata lists only members that have the file, so a missing file means a loss.
+        names = [peer.name for peer in segment.members]
+        await self._metadata.open_segment(Segment(segment.id, names, segment.quorum))
+        self._segment, segment.failures = segment, {}
+        return segment
+
+    def _suspect(self, segment: _OpenSegment) -> None:
+        for name, error in segment.failures.items():
+            if isinstance(error, Unavailable | NoSpace):  # Any other has only fenced the segment.
+                self._suspects[name] = time.monotonic()
+
+    async def seal(self) -> int:
+        """Seal the open segment, if there is one, and return its size."""
+        if not (segment := self._segment):
+            return 0
+        self._suspect(segment)
+        size = await self._metadata.seal_segment(segment.id, segment.size)
+        self._segment = None
+        return size
