@@ -9,7 +9,7 @@ SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testin
 	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py
 
 .PHONY: install demo test slow twin faults heavy deployment spark simulate chaos floors short lint \
-	types asan bench overhead scale clean
+	types asan bench bench-tables overhead scale clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -106,6 +106,12 @@ asan: install
 bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-tables)
+
+# Needs MongoDB's `mongod` on the PATH, and 40 GB of disk.
+bench-tables: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/python benchmarks/tables.py $(ARGS)
 
 # Beside the last release, which is taken from git. `puts` needs SeaweedFS's `weed` on the PATH.
 overhead: install

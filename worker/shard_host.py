@@ -78,7 +78,10 @@ def _exit_with_worker() -> None:
 
 def _main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C stops the worker, which stops the host.
-    config, level = pickle.load(sys.stdin.buffer)
+    try:
+        config, level = pickle.load(sys.stdin.buffer)
+    except EOFError:
+        return  # The worker has died already.
     threading.Thread(target=_exit_with_worker, daemon=True).start()
     logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
     with suppress(OSError, ValueError):  # Each region keeps its files open.
