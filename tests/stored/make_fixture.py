@@ -56,16 +56,17 @@ def fill(cluster):
 
 
 def anonymous(member):
-    return (
-        None
-        if member.name.endswith(("lock", "-shm"))
-        else member.replace(uname="", gname="", deep=False)
-    )
+    is_stored = not member.name.endswith(("lock", "-shm", "/shards"))
+    return member.replace(uname="", gname="", deep=False) if is_stored else None
+
+
+def archive(cluster, file_name):
+    with tarfile.open(Path(__file__).with_name(file_name), "x:gz") as tar:
+        for name in "coordinator", "w1":
+            tar.add(cluster.folder / name, name, filter=anonymous)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         fill(cluster)
-        with tarfile.open(Path(__file__).with_name(sys.argv[1]), "x:gz") as archive:
-            for name in "coordinator", "w1":
-                archive.add(Path(folder, name), name, filter=anonymous)
+        archive(cluster, sys.argv[1])
