@@ -31,6 +31,7 @@ logging.getLogger("aiohttp.server").addFilter(
 Message = TypeVar("Message")
 
 NETWORK_ERRORS = (aiohttp.ClientError, ConnectionError, TimeoutError)
+_URL_BYTES = 16 * limits.ROW_KEY_BYTES  # A scan's URL may hold four keys, each percent-encoded.
 _STREAMING = web.RequestKey("streaming", bool)
 # With these, the system ends a quiet connection within 25 s of losing its other end.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -218,7 +219,12 @@ async def serving(
 ) -> AsyncIterator[None]:
     # Bodies are stored as they are sent, whatever their Content-Encoding.
     runner = web.AppRunner(
-        app, access_log=None, auto_decompress=False, read_bufsize=1 << 19, shutdown_timeout=0.1
+        app,
+        access_log=None,
+        auto_decompress=False,
+        read_bufsize=1 << 19,
+        shutdown_timeout=0.1,
+        max_line_size=_URL_BYTES,
     )
     await runner.setup()
     try:
