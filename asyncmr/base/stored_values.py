@@ -10,6 +10,7 @@ JSON spells what it lacks as an object with one member, such as {"$date": "2024-
 import base64
 import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
@@ -20,7 +21,7 @@ from uuid import UUID
 import msgpack
 
 from asyncmr.base import python_values
-from asyncmr.base.errors import InvalidRequest
+from asyncmr.base.errors import InvalidRequest, TooLarge
 
 _TUPLE, _INTEGER, _DECIMAL, _DATE, _DATETIME, _UUID = range(1, 7)
 _FROM_TEXT: dict[int, Callable[[str], Any]] = {
@@ -30,7 +31,10 @@ _FROM_TEXT: dict[int, Callable[[str], Any]] = {
     _DATETIME: datetime.fromisoformat,
     _UUID: UUID,
 }
-_TOO_DEEP = "a value contains itself, or is nested too deeply"
+DEPTH = 100  # Unpacking much deeper tuples would overflow the C stack.
+INTEGER_BITS = 14_000  # Python refuses to print an integer of more than 4,300 digits.
+_TOO_DEEP = f"a value contains itself, or is nested more than {DEPTH} deep"
+_FLAT = frozenset({type(None), bool, int, float, str, bytes, Decimal, date, datetime, UUID})
 
 
 def _extension(code: int, text: str) -> Any:
@@ -46,6 +50,8 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, tuple):
         return msgpack.ExtType(_TUPLE, _pack(list(value)))
     if isinstance(value, int):
+        if value.bit_length() > INTEGER_BITS:
+            raise TooLarge(f"an integer is past the limit of {INTEGER_BITS:,} bits")
         return int(value) if -(1 << 63) <= value < 1 << 64 else _extension(_INTEGER, f"{value:x}")
     if isinstance(value, datetime) or python_values.numpy_kind(value) == "M":
         if python_values.with_nanoseconds(value)[1]:
@@ -77,9 +83,23 @@ def _pack(value: Any) -> bytes:
     return packed
 
 
+def _check_depth(value: Any, left: int) -> None:
+    if type(value) is not dict and not isinstance(value, list | tuple | Mapping):
+        if type(value) in _FLAT or (value := python_values.contents_of(value)) is None:
+            return
+    if not left:
+        raise InvalidRequest(_TOO_DEEP)
+    for items in (value,) if isinstance(value, list | tuple) else (value, value.values()):
+        if not _FLAT.issuperset(map(type, items)):
+            for item in items:
+                _check_depth(item, left - 1)
+
+
 def pack(value: Any) -> bytes:
     try:
-        return _pack(value)
+        if len(packed := _pack(value)) > DEPTH:  # Each level takes at least a byte.
+            _check_depth(value, DEPTH)
+        return packed
     except InvalidRequest:
         raise
     except (RecursionError, ValueError) as error:
@@ -97,15 +117,30 @@ unpack: Callable[[Any], Any] = partial(
 
 def as_key(value: Any) -> Any:
     """JSON has no tuples, so an array that is given as a key stands for one."""
-    return tuple(map(as_key, value)) if isinstance(value, list) else value
+    try:
+        return tuple(map(as_key, value)) if isinstance(value, list) else value
+    except RecursionError:
+        raise InvalidRequest(_TOO_DEEP) from None
+
+
+def _datetime(text: str) -> datetime:
+    if re.search(r"[.,][0-9]{6}0*[1-9]", text):
+        raise ValueError("Python would drop the nanoseconds")
+    return datetime.fromisoformat(text)
+
+
+def _dict(pairs: Any) -> dict[Any, Any]:
+    if not (isinstance(pairs, list) and all(isinstance(pair, list) for pair in pairs)):
+        raise ValueError("it takes a list of pairs")
+    return {as_key(key): value for key, value in pairs}
 
 
 _SPELLINGS: dict[str, Callable[[Any], Any]] = {
     "$bytes": partial(base64.b64decode, validate=True),
     "$date": date.fromisoformat,
-    "$datetime": datetime.fromisoformat,
+    "$datetime": _datetime,
     "$decimal": lambda text: Decimal(str.strip(text)),
-    "$dict": lambda pairs: {as_key(key): value for key, value in pairs},
+    "$dict": _dict,
     "$float": {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}.__getitem__,
     "$uuid": UUID,
 }
@@ -159,6 +194,10 @@ def from_json(text: str | bytes, what: str = "the body") -> Any:
         raise
     except (ValueError, RecursionError) as error:
         raise InvalidRequest(f"{what} is not valid JSON: {error}") from None
+
+
+def key_from_json(text: str) -> Any:
+    return as_key(from_json(text, f"the key {text!r:.80}"))
 
 
 def to_json(value: Any) -> bytes:

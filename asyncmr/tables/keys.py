@@ -20,6 +20,8 @@ def encode(key: Any) -> bytes:
         raise InvalidRequest(str(error)) from None
     if len(encoded) > limits.ROW_KEY_BYTES:
         raise TooLarge(f"a row's key is past the limit of {limits.ROW_KEY_BYTES:,} bytes")
+    if len(encoded) > stored_values.INTEGER_BITS // 8:
+        stored_values.pack(key)  # Refuses an integer that could not be printed.
     return encoded
 
 
@@ -46,7 +48,9 @@ def boundary(encoded: bytes | None) -> Any:
     for end in len(encoded), *cuts:
         for depth in range(MAX_DEPTH + 1):
             with suppress(ValueError):
-                return kernel.decode_key(encoded[:end] + bytes([END]) * depth)
+                key = kernel.decode_key(encoded[:end] + bytes([END]) * depth)
+                stored_values.pack(key)  # A huge Decimal decodes to an integer past the limit.
+                return key
     return encoded
 
 
