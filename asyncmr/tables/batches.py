@@ -11,7 +11,7 @@ from asyncmr.tables.access import TableAccess
 from asyncmr.tables.api import Operation
 from asyncmr.tables.messages import Change, Outcome, Selection
 
-_READ_ROWS = 100  # At a time, so that an answer which is too large is refused early.
+_READ_ROWS = 16  # At a time. Each may be 16 MiB, and all are held before their size is known.
 
 
 def _encoded(operation: Operation) -> Change | tuple[bytes, Selection]:

@@ -18,6 +18,8 @@ CHECKS = [not_a_server_error, content_type_conformance, response_schema_conforma
 def test_every_answer_is_as_described_and_none_is_a_5xx(own, mode, submits):
     """Random jobs go to a cluster without workers, so that none of their commands is ever run."""
     own.start(workers=0 if submits else 1)
+    if not submits:
+        own.client.create_table("existing").put("0", {"a": b"bytes"})
     schema = schemathesis.openapi.from_url(f"{own.url}/openapi.json", headers=HEADERS)
     operations = [found.ok() for found in schema.get_all_operations()]
     chosen = [each for each in operations if (each.label == "POST /v1/jobs") == submits]
@@ -25,6 +27,8 @@ def test_every_answer_is_as_described_and_none_is_a_5xx(own, mode, submits):
     def check(case):
         if "wait" in (case.query or {}):
             case.query["timeout"] = 0
+        if case.path.startswith("/v1/tables/{name}/"):  # A random name would only give 404s.
+            case.path_parameters["name"] = "existing"
         case.call_and_validate(headers=HEADERS, checks=CHECKS)
 
     assert len(operations) > 20 and chosen

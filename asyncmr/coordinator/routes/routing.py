@@ -20,7 +20,7 @@ from asyncmr.wire.api import Request
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 # A path may hold any character, and `/v1/stat` is the same as `/v1/stat/`.
 ANY_PATH = r"{path:(?:/[\s\S]*)?}"
-_ANY_KEY = r"{key:[\s\S]+}"
+_ANY_KEY = r"{key:[\s\S]*}"
 BYTES = "application/octet-stream"
 _KEY_CHARACTERS = 256
 

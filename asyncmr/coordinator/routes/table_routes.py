@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote
 
 import msgspec
 from aiohttp import web as http
@@ -26,26 +27,32 @@ _PAGE_BYTES = 4 * limits.MIB
 _ROW = "/v1/tables/{name}/rows/{key}"
 
 
-class ListQuery(Request):
+class TableListQuery(Request):
     after: str = ""
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
 
 
 class KeyQuery(Request):
-    keys: Literal["text", "json"] = "text"
+    keys: Annotated[
+        Literal["text", "json"], Meta(description="How the URL's keys are written.")
+    ] = "text"
 
     def key(self, text: str | None) -> Any:
         if text is None or self.keys == "text":
             return text
-        return stored_values.as_key(stored_values.from_json(text, f"the key {text!r:.80}"))
+        return stored_values.key_from_json(text)
 
 
 class RowQuery(KeyQuery):
-    columns: str | None = None  # Names, with commas between them.
+    columns: Annotated[str, Meta(description="Cells' names, with commas between.")] | None = None
 
     @property
     def names(self) -> list[str] | None:
-        return None if self.columns is None else self.columns.split(",")
+        if self.columns is None:
+            return None
+        if "" in (names := self.columns.split(",")):
+            raise errors.InvalidRequest("`columns` has an empty name")
+        return names
 
 
 class ScanQuery(RowQuery):
@@ -61,8 +68,45 @@ def _name(call: Call) -> str:
     return api.checked_name(call.request.match_info["name"])
 
 
+def _unquoted(text: str) -> str:
+    """aiohttp would turn bytes that are not UTF-8 into other text, and so into another key."""
+    try:
+        return unquote(text.encode(), errors="strict")
+    except UnicodeError:
+        raise errors.InvalidRequest(
+            'the URL is not UTF-8; write a key of bytes as {"$bytes": BASE64}, with ?keys=json'
+        ) from None
+
+
+def _check_query(call: Call) -> None:
+    _unquoted(call.request.rel_url.raw_query_string)
+    query = call.request.query
+    if repeated := next((name for name in query if len(query.getall(name)) > 1), None):
+        raise errors.InvalidRequest(f"bad query: {repeated!r:.80} is given more than once")
+
+
+def _row_key(call: Call, query: KeyQuery) -> Any:
+    _check_query(call)
+    if not (text := _unquoted(call.request.rel_url.raw_path.split("/", 5)[5])):
+        raise errors.InvalidRequest('the URL has no key; write an empty one as ""?keys=json')
+    return query.key(text)
+
+
+def _refuse_conditions(call: Call) -> None:
+    for header in call.request.headers:
+        if header.lower().startswith("if-"):
+            raise errors.InvalidRequest(
+                f"tables take no {header!r:.80} header; for a row, send `expect` in a batch"
+            )
+
+
 def _table(call: Call) -> TableAccess:
     return call.coordinator.tables.access(_name(call))
+
+
+async def _check_exists(call: Call) -> None:
+    """For a request that asks no region, and so would not learn that its table was dropped."""
+    await call.coordinator.tables.locate(_name(call))
 
 
 def _reply(fields: dict[str, Any]) -> http.Response:
@@ -77,13 +121,14 @@ async def _read_values(call: Call) -> Any:
 
 
 async def _write(call: Call, wanted: list[Change]) -> dict[int, Outcome]:
+    _refuse_conditions(call)
     once = call.once
     request = hashlib.sha256(once.key.encode()).digest()[:16] if once.key else None
     return await _table(call).write(wanted, request, bytes.fromhex(once.fingerprint)[:8])
 
 
 @routes.add("GET", "/v1/tables")
-async def list_tables(call: Call, query: ListQuery) -> api.TableList:
+async def list_tables(call: Call, query: TableListQuery) -> api.TableList:
     """List one page of the tables, by name."""
     return await call.coordinator.tables.page(query.after, query.limit)
 
@@ -92,7 +137,9 @@ async def list_tables(call: Call, query: ListQuery) -> api.TableList:
 async def create_table(call: Call, body: api.CreateTable) -> api.TableInfo:
     """Create a table."""
     name, tables = _name(call), call.coordinator.tables
-    splits = list(map(keys.encode, stored_values.as_key(stored_values.unspelled(body.splits))))
+    _refuse_conditions(call)
+    given = stored_values.from_json(call.body)["splits"] if body.splits else []
+    splits = list(map(keys.encode, stored_values.as_key(given)))
     settings = api.TableSettings(
         **{f: getattr(body, f) for f in api.TableSettings.__struct_fields__}
     )
@@ -108,6 +155,7 @@ async def describe_table(call: Call) -> api.TableInfo:
 
 
 async def _change_paused(call: Call, change: Callable[[Transaction, str], None]) -> None:
+    _refuse_conditions(call)
     name, once = _name(call), call.once
 
     def named_change(tx: Transaction) -> str:
@@ -135,7 +183,7 @@ async def restore_table(call: Call) -> api.TableInfo:
 @routes.add("GET", _ROW)
 async def get_row(call: Call, query: RowQuery) -> Annotated[http.Response, dict[str, Any]]:
     """Get a row's cells."""
-    key = query.key(call.request.match_info["key"])
+    key = _row_key(call, query)
     [row] = await _table(call).get([keys.encode(key)], Selection(query.names))
     if not row:
         what = "row" if query.names is None else "such cells in the row"
@@ -146,22 +194,23 @@ async def get_row(call: Call, query: RowQuery) -> Annotated[http.Response, dict[
 @routes.add("PUT", _ROW, body=dict[str, Any])
 async def put_row(call: Call, query: KeyQuery) -> Annotated[http.Response, api.RowChanged]:
     """Set some cells of a row, and keep its others."""
-    key = query.key(call.request.match_info["key"])
+    key = _row_key(call, query)
     return await _change_row(call, key, changes.put(key, await _read_values(call)))
 
 
 @routes.add("DELETE", _ROW)
 async def delete_row(call: Call, query: RowQuery) -> Annotated[http.Response, api.RowChanged]:
     """Delete a row, or some of its cells."""
-    key = query.key(call.request.match_info["key"])
+    key = _row_key(call, query)
+    # Ignoring either of these would delete more than was meant.
+    if call.request.query.get("columns") == "":
+        raise errors.InvalidRequest("`columns` is empty; leave it out to delete the whole row")
+    if await web.read_body(call.request):
+        raise errors.InvalidRequest("this route takes no body; send `expect` in a batch")
     return await _change_row(call, key, changes.delete(key, query.names))
 
 
 async def _change_row(call: Call, key: Any, change: Change) -> http.Response:
-    if header := next(
-        (name for name in call.request.headers if name.lower().startswith("if-")), ""
-    ):
-        raise errors.InvalidRequest(f"rows take no {header} header; send `expect` in a batch")
     changes.result_of((await _write(call, [change])).get(0), change)
     return _reply({"key": key})
 
@@ -169,11 +218,14 @@ async def _change_row(call: Call, key: Any, change: Change) -> http.Response:
 @routes.add("GET", "/v1/tables/{name}/rows")
 async def scan_rows(call: Call, query: ScanQuery) -> Annotated[http.Response, api.RowPage]:
     """Get one page of the rows from `start` up to `stop`, in the order of their keys."""
+    _check_query(call)
     start, stop = keys.span(*map(query.key, (query.start, query.stop, query.prefix)))
     if query.after and query.reverse:
         stop = min(stop, _from_cursor(query.after))
     elif query.after:
         start = max(start, _from_cursor(query.after) + b"\0")
+    if start >= stop:
+        await _check_exists(call)
     found: list[tuple[bytes, bytes]] = []
     size, selection = 0, Selection(query.names)
     async with aclosing(
@@ -211,10 +263,12 @@ async def run_batch(call: Call) -> Annotated[http.Response, api.BatchResults]:
     """
     try:
         operations = msgspec.convert(await _read_values(call), api.Batch).operations
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise errors.InvalidRequest(f"bad JSON body: {error}") from None
     if len(operations) > limits.BATCH_ROWS:
         raise errors.TooLarge(f"a batch is past the limit of {limits.BATCH_ROWS:,} operations")
+    if not operations:
+        await _check_exists(call)
     results = await batches.run(_table(call), operations, partial(_write, call))
     failure = next((result["error"] for result in results if "error" in result), None)
     response = _reply({"results": results} | ({"error": failure} if failure else {}))
