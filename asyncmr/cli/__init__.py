@@ -23,6 +23,7 @@ _COMMANDS = {
     "exec": ("execute", "execute"),
     "fs": ("fs", "app"),
     "job": ("job", "app"),
+    "table": ("table", "app"),
     "admin": ("admin", "app"),
     "cluster": ("servers", "cluster"),
     "coordinator": ("servers", "coordinator"),
