@@ -2,6 +2,7 @@
 
 import gzip
 import http.server
+import json
 import shutil
 import threading
 
@@ -93,6 +94,55 @@ def test_files_are_browsed_and_previewed_but_never_rendered(page, cluster, clien
     assert download.value.path().read_text() == MARKUP
     page.goto(f"{cluster.url}/#/files{home}/b.gz")
     expect(page.locator("pre")).to_contain_text("unpacked")
+
+
+def test_a_table_shows_its_regions_and_pages_of_rows(page, new_table):
+    table = new_table(splits=[(1 << 60) + 1], versions=3)
+    table.put_many((n, {"n": n}) for n in range(60))
+    page.get_by_role("link", name="Tables").click()
+    page.get_by_role("link", name=table.name).click()
+
+    worker = table.info().regions[1].worker
+    expect(page.get_by_role("row", name=f"{(1 << 60) + 1} last {worker}")).to_be_visible()
+    page.get_by_role("link", name="Next page").click()
+    expect(page.get_by_role("row", name='{"n": 59}')).to_be_visible()
+    expect(page.get_by_role("link", name="Next page")).to_have_count(0)
+    page.get_by_label("Keys are").select_option("json")
+    page.get_by_label("Start").fill("7")
+    page.get_by_label("Stop").fill("9")
+    page.get_by_role("button", name="Scan").click()
+    expect(page.locator("#rows tbody tr")).to_have_text(['7{"n": 7}', '8{"n": 8}'])
+
+
+def test_a_row_is_shown_exactly_and_as_text(page, cluster, table):
+    cells = {MARKUP: MARKUP, "2": (1 << 64) + 1, "1": 1.0, 'a\\":,}': [b"\0", {"__proto__": []}]}
+    table.put_many({MARKUP: cells, "..": {"dots": 1}, (1 << 70) + 1: {"big": 1}})
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{cluster.url}/#/tables/{table.name}")
+
+    def look_up(key):
+        page.get_by_label("Key", exact=True).fill(key)
+        page.get_by_label("Key", exact=True).press("Enter")
+
+    found = page.locator("#rows td")
+    expect(found).to_have_count(6)
+    look_up(MARKUP)
+    values = (
+        json.dumps(MARKUP),
+        str((1 << 64) + 1),
+        "1.0",
+        '[{"$bytes": "AA=="}, {"__proto__": []}]',
+    )
+    expect(found).to_have_text([text for pair in zip(cells, values, strict=True) for text in pair])
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    look_up("..")
+    expect(found).to_have_text(["dots", "1"])
+    look_up("nobody")
+    expect(page.get_by_text("has no row 'nobody'")).to_be_visible()
+    page.get_by_role("button", name="Scan").click()
+    page.get_by_role("link", name=str((1 << 70) + 1)).click()
+    expect(found).to_have_text(["big", "1"])
 
 
 def test_another_origin_on_the_same_host_cannot_use_the_cookie(page, cluster, client, home, gate):

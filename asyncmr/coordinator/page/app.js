@@ -6,6 +6,7 @@ import { el } from "./dom.js";
 import { filesView } from "./files.js";
 import { jobView } from "./job.js";
 import { jobsView } from "./jobs.js";
+import { tablesView, tableView } from "./tables.js";
 
 const REFRESH_MS = 1000;
 const trouble = document.getElementById("trouble");
@@ -13,6 +14,7 @@ const trouble = document.getElementById("trouble");
 function viewFor(hash) {
   const [, name, rest] = hash.match(/^#?\/?([^/?]*)(.*)/s);
   if (name === "files") return [filesView, rest, "#/files/"];
+  if (name === "tables") return /^\/[^?]/.test(rest) ? [tableView, rest.slice(1), "#/tables"] : [tablesView, rest.replace(/^\//, ""), "#/tables"];
   if (name !== "jobs") return [clusterView, "", "#/"];
   return rest.startsWith("/") ? [jobView, rest.slice(1), "#/jobs"] : [jobsView, rest, "#/jobs"];
 }
