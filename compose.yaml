@@ -23,6 +23,7 @@ x-worker: &worker
   environment:
     <<: *environment
     ASYNCMR_COORDINATOR: http://coordinator:8470
+    ASYNCMR_SHARD_PORT: 8472
   depends_on:
     coordinator:
       condition: service_healthy

@@ -90,6 +90,14 @@ Queues = Annotated[
     list[str] | None,
     _server_option("queue", "Define a queue and its weight. Repeatable.", metavar="NAME=WEIGHT"),
 ]
+ShardMemory = Annotated[
+    str,
+    _server_option(
+        "shard-memory",
+        "How much memory a worker's tables may use for caches and buffers.",
+        metavar="SIZE",
+    ),
+]
 TlsCert = Annotated[
     Path | None, _server_option("tls-cert", "Serve HTTPS with this PEM certificate.")
 ]
@@ -105,6 +113,7 @@ LogLevel = Annotated[
 ]
 
 _DEFAULT_LISTEN = f"127.0.0.1:{tokens.DEFAULT_PORT}"
+_DEFAULT_SHARD_MEMORY = "512MiB"
 
 
 def _parse_address(text: str) -> tuple[str, int]:
@@ -112,6 +121,12 @@ def _parse_address(text: str) -> tuple[str, int]:
     if not match or int(match[2]) > 65535:
         raise typer.BadParameter(f"write --listen HOST:PORT, not {text!r}")
     return match[1] or "0.0.0.0", int(match[2])
+
+
+def _parse_shard_memory(text: str) -> int:
+    if (size := parse_size(text)) < 16 * limits.MIB:
+        raise typer.BadParameter(f"--shard-memory must be at least 16MiB, not {text!r}")
+    return size
 
 
 def _tls(context: typer.Context) -> Tls:
@@ -239,6 +254,7 @@ def cluster(
         ),
     ] = None,
     slots: Slots = None,
+    shard_memory: ShardMemory = _DEFAULT_SHARD_MEMORY,
     listen: Listen = _DEFAULT_LISTEN,
     data_dir: DataDir = None,
     worker_timeout: WorkerTimeout = CoordinatorConfig.worker_timeout_s,
@@ -262,9 +278,12 @@ def cluster(
     folder = data_dir or tokens.home() / "cluster"
     config, note = _config(context, folder / "coordinator")
     count = workers or len(list(folder.glob("worker-*"))) or 3
+    memory_bytes = _parse_shard_memory(shard_memory)
 
     async def main() -> None:
-        async with local_cluster.running(config, folder, count, slots) as running:
+        async with local_cluster.running(
+            config, folder, count, slots, shard_memory_bytes=memory_bytes
+        ) as running:
             await _announce_and_wait(running, folder, note)
 
     _serve(main, log_level)
@@ -322,12 +341,7 @@ def worker(
             max=65535,
         ),
     ] = 0,
-    shard_memory: Annotated[
-        str,
-        _server_option(
-            "shard-memory", "How much memory tables may use for caches and buffers.", metavar="SIZE"
-        ),
-    ] = "512MiB",
+    shard_memory: ShardMemory = _DEFAULT_SHARD_MEMORY,
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
     tls_ca: TlsCa = None,
@@ -355,8 +369,10 @@ def worker(
         tls=_tls(context),
         scan_bytes_per_s=max(1, parse_size(scan_rate)),
         shard_port=shard_port,
-        shard_memory_bytes=max(16 * limits.MIB, parse_size(shard_memory)),
+        shard_memory_bytes=_parse_shard_memory(shard_memory),
     )
+    if shard_port and config.listen and shard_port == config.listen[1]:
+        raise typer.BadParameter("--shard-port must differ from the port of --listen")
     config.slots = slots or config.slots
     config.memory_bytes = parse_size(offer_memory or config.memory_bytes)
 

@@ -17,14 +17,19 @@ from asyncmr.coordinator import server
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.wire import tokens, web
-from asyncmr.worker.config import machine_cpus, machine_memory_bytes
+from asyncmr.worker.config import WorkerConfig, machine_cpus, machine_memory_bytes
 
 _STOP_S = 10
 
 
 @asynccontextmanager
 async def running(
-    config: CoordinatorConfig, folder: Path, workers: int, slots: int | None, quiet: bool = False
+    config: CoordinatorConfig,
+    folder: Path,
+    workers: int,
+    slots: int | None,
+    quiet: bool = False,
+    shard_memory_bytes: int = WorkerConfig.shard_memory_bytes,
 ) -> AsyncIterator[Coordinator]:
     """Yield the coordinator once every worker has joined.
 
@@ -48,6 +53,7 @@ async def running(
                     *("--name", name, "--data-dir", str(folder / name)),
                     *("--slots", str(slots or -(-machine_cpus() // workers))),
                     *("--offer-memory", str(machine_memory_bytes() // workers)),
+                    *("--shard-memory", str(shard_memory_bytes)),
                     *("--log-level", "error" if quiet else "warning"),
                 ],
                 stdin=subprocess.PIPE,

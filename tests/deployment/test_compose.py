@@ -11,7 +11,7 @@ import pytest
 
 import asyncmr
 from support import commands
-from support.cluster import TOKEN
+from support.cluster import TOKEN, request
 from support.relays import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -21,11 +21,12 @@ needs_compose = pytest.mark.skipif(not shutil.which(CONFIG[0]), reason="it needs
 
 def start(cluster, services):
     """Each service's own command and environment, with its port and volume on this machine."""
-    ports = {name: free_port() for name in services}
+    ports, shard_ports = ({name: free_port() for name in services} for _ in range(2))
 
     def moved(name, text):
         text = text.replace("//coordinator:8470", f"//127.0.0.1:{ports['coordinator']}")
         text = re.sub(r"(0\.0\.0\.0|127\.0\.0\.1):847[01]", f"127.0.0.1:{ports[name]}", text)
+        text = text.replace("SHARD_PORT=8472", f"SHARD_PORT={shard_ports[name]}")
         return re.sub("=(/data|/var/lib/.*)$", f"={name}", text)
 
     for name, (command, variables) in services.items():
@@ -35,6 +36,10 @@ def start(cluster, services):
     cluster.client.write("/in", "a b a")
 
     assert dict(cluster.client.run("wordcount", "/in")) == {"a": 2, "b": 1}
+    table = cluster.client.create_table("counts")
+    assert table.increment("a", "n") == 1
+    owner = table.info().regions[0].worker
+    assert request(f"http://127.0.0.1:{shard_ports[owner]}", "GET", "/healthz").status == 200
     return moved
 
 

@@ -69,6 +69,32 @@ def test_blocks_pass_through_the_coordinator_only_if_they_must(hosts, tmp_path, 
     assert round(hosts.network.received_bytes("head") / len(DATA)) == (0 if reaches_workers else 2)
 
 
+@pytest.mark.parametrize("reaches_workers", [True, False])
+def test_rows_pass_through_the_coordinator_only_if_they_must(hosts, reaches_workers):
+    if not reaches_workers:
+        hosts.network.cut("client", *WORKERS)
+    rows = [{"key": f"{n:03}", "cells": {"text": DATA[n :: 1 << 10].hex()}} for n in range(250)]
+    lines = "".join(json.dumps(row) + "\n" for row in rows)
+    hosts.cli("table", "create", "rows", "--split", "080", "--split", "160")
+    hosts.cli("table", "put", "rows", "-", input=lines)
+
+    assert hosts.cli("table", "scan", "rows") == lines
+    assert round(hosts.network.received_bytes("head") / len(lines)) == (0 if reaches_workers else 2)
+
+
+def test_a_region_leaves_a_worker_that_is_cut_off(hosts):
+    def owner():
+        return json.loads(hosts.cli("table", "info", "rows", "--json"))["regions"][0]["worker"]
+
+    hosts.cli("table", "create", "rows")
+    hosts.cli("table", "increment", "rows", "k", "n")
+    victim = owner()
+    hosts.network.cut(victim, "head", "client", *(name for name in WORKERS if name != victim))
+
+    assert hosts.cli("table", "increment", "rows", "k", "n") == "2\n"
+    assert owner() not in (victim, None)
+
+
 @pytest.mark.parametrize("broken", ["partition", "one link"])
 def test_the_network_breaks_as_the_shuffle_begins(hosts, tmp_path, broken):
     (tmp_path / "held.py").write_text(HELD)
