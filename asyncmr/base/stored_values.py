@@ -84,9 +84,11 @@ def _pack(value: Any) -> bytes:
 
 
 def _check_depth(value: Any, left: int) -> None:
-    if type(value) is not dict and not isinstance(value, list | tuple | Mapping):
-        if type(value) in _FLAT or (value := python_values.contents_of(value)) is None:
-            return
+    if type(value) in _FLAT:
+        return
+    is_container = type(value) is dict or isinstance(value, list | tuple | Mapping)
+    if not is_container and (value := python_values.contents_of(value)) is None:
+        return
     if not left:
         raise InvalidRequest(_TOO_DEEP)
     for items in (value,) if isinstance(value, list | tuple) else (value, value.values()):
