@@ -29,7 +29,7 @@ _REFUSED = {
         "input_format encoding delimiter record_delimiter skip_rows"
     ),
     "the pairs are returned, not written": (
-        "output output_format compression escape_formulas overwrite replication"
+        "output output_format compression escape_formulas overwrite replication cell"
     ),
     "each task runs once, in this process": (
         "max_attempts task_timeout task_memory task_cpus speculative queue"

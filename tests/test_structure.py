@@ -8,7 +8,7 @@ from pathlib import Path
 
 import asyncmr
 from asyncmr import old_names
-from asyncmr.wire.options import OPTION_NAMES
+from asyncmr.wire.options import KEYWORD_OPTIONS, OPTION_NAMES
 from support import commands
 
 ROOT = Path(__file__).parent.parent
@@ -122,4 +122,4 @@ def test_no_further_attribute_of_a_job_is_taken_for_an_option():
         secondary_sort params files overwrite replication max_attempts task_timeout task_memory
         task_cpus speculative queue"""
 
-    assert sorted(OPTION_NAMES) == sorted(taken.split())
+    assert sorted({*OPTION_NAMES} - {*KEYWORD_OPTIONS}) == sorted(taken.split())

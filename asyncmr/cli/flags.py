@@ -16,7 +16,9 @@ Job = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option("-i", "--input", metavar="PATH", help="An input file, directory or glob. Repeatable."),
+    Option(
+        "-i", "--input", metavar="PATH", help="A file, directory, glob or table://NAME. Repeatable."
+    ),
 ]
 NamedInputs = Annotated[
     list[str] | None,

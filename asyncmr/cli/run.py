@@ -17,7 +17,10 @@ def run(
     output: Annotated[
         str | None,
         Option(
-            "-o", "--output", metavar="PATH", help="The output directory. The default is stdout."
+            "-o",
+            "--output",
+            metavar="PATH",
+            help="A directory or table://NAME. The default is stdout.",
         ),
     ] = None,
     reducers: Annotated[
@@ -48,6 +51,10 @@ def run(
             "--escape-formulas/--no-escape-formulas",
             help="Escape CSV cells that a spreadsheet would take for formulas.",
         ),
+    ] = None,
+    cell: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The cell of an output table for values that are not dicts."),
     ] = None,
     ordered: Annotated[
         bool | None, Option("--ordered/--no-ordered", help="Sort keys across the part files.")

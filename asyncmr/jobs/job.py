@@ -7,8 +7,10 @@ from typing import Any
 
 from asyncmr.base import limits
 from asyncmr.wire.api import Counters
+from asyncmr.wire.options import KEYWORD_OPTIONS
 
 Pairs = Iterable[tuple[Any, Any]]
+KEYWORDS = "__asyncmr_options__"  # The attribute that holds a class's keyword options.
 
 
 @dataclass
@@ -63,9 +65,15 @@ class Context:
 class Runnable:
     """The base of everything that can be submitted: jobs, streaming jobs and pipelines."""
 
+    def __init_subclass__(cls, /, **keywords: Any) -> None:
+        own = {name: keywords.pop(name) for name in KEYWORD_OPTIONS if name in keywords}
+        if own:
+            setattr(cls, KEYWORDS, own)
+        super().__init_subclass__(**keywords)
+
 
 class Job(Runnable):
-    """A MapReduce job. Define `map`, and usually `reduce`; any option may be a class attribute.
+    """A MapReduce job. Define `map`, and usually `reduce`; options may be set on the class.
 
     class WordCount(asyncmr.Job):
         def map(self, offset, line):
@@ -101,6 +109,12 @@ class Job(Runnable):
 
 def class_of(job: Any) -> type:
     return job if isinstance(job, type) else type(job)
+
+
+def keyword_options(job: Any) -> dict[str, Any]:
+    """The options that a job has as class keywords. They are inherited as attributes would be."""
+    owners = [*reversed(class_of(job).__mro__), job]
+    return {k: value for owner in owners for k, value in vars(owner).get(KEYWORDS, {}).items()}
 
 
 def name_of(job: Any) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 from asyncmr.base import limits
 from asyncmr.base.errors import InvalidRequest
-from asyncmr.jobs.job import Runnable, is_job
-from asyncmr.wire.options import check_names, checked
+from asyncmr.jobs.job import Runnable, is_job, keyword_options
+from asyncmr.wire.options import KEYWORD_OPTIONS, check_names, checked
 from asyncmr.wire.tasks import Carry, Condition, LoopPlan
 
 
@@ -21,7 +21,7 @@ class Pipeline(Runnable):
             raise InvalidRequest("a pipeline takes one or more jobs: Pipeline(First, Second)")
         check_names(options)
         self.steps = steps
-        self.options = options
+        self.options = keyword_options(self) | options
 
 
 class Loop(Pipeline):
@@ -59,4 +59,8 @@ def parts_of(job: Any) -> Iterator[Any]:
 
 def declared(job: Any, option: str) -> Any:
     """Returns the value that a job or a pipeline sets for an option, or None."""
-    return job.options.get(option) if isinstance(job, Pipeline) else getattr(job, option, None)
+    if isinstance(job, Pipeline):
+        return job.options.get(option)
+    if option in KEYWORD_OPTIONS:
+        return keyword_options(job).get(option)
+    return getattr(job, option, None)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from asyncmr import kernel
 from asyncmr.formats import Source, lines
-from asyncmr.jobs.job import Context, Runnable
-from asyncmr.wire.options import check_names
+from asyncmr.jobs.job import KEYWORDS, Context, Runnable
+from asyncmr.wire.options import KEYWORD_OPTIONS, check_names
 from asyncmr.wire.tasks import File, Slice
 
 
@@ -56,7 +56,10 @@ class StreamingJob(Runnable):
     ) -> None:
         check_names(options)
         own = {"mapper": mapper, "combiner": combiner, "reducer": reducer, "key_fields": key_fields}
-        vars(self).update({k: value for k, value in (own | options).items() if value is not None})
+        given = {name: value for name, value in (own | options).items() if value is not None}
+        if keywords := {name: given.pop(name) for name in KEYWORD_OPTIONS if name in given}:
+            given[KEYWORDS] = keywords
+        vars(self).update(given)
 
     def _dialect(self) -> "Dialect":
         return Dialect(self)

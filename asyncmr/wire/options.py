@@ -1,4 +1,7 @@
-"""A job's options. Each has one name: as a class attribute, SDK keyword, REST field and flag."""
+"""A job's options. Each has one name: as a class attribute, SDK keyword, REST field and flag.
+
+A released job may own any attribute, so later options are class keywords instead of attributes.
+"""
 
 import codecs
 from typing import Annotated, Any, Literal, TypeVar
@@ -55,6 +58,7 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     task_cpus: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     speculative: bool | None = None
     queue: Name | None = None
+    cell: Name | None = None
 
     def __post_init__(self) -> None:
         for name, (least, most) in _SIZE_RANGES.items():
@@ -77,6 +81,7 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
 
 
 OPTION_NAMES: tuple[str, ...] = Options.__struct_fields__
+KEYWORD_OPTIONS = OPTION_NAMES[OPTION_NAMES.index("cell") :]  # So add new options at the end.
 
 
 def check_names(options: dict[str, Any]) -> None:
@@ -106,6 +111,7 @@ class Settings(Struct, kw_only=True, omit_defaults=True):
     task_cpus: int = 1
     speculative: bool = True
     queue: str = DEFAULT_QUEUE
+    cell: str = "value"
 
     @classmethod
     def of(cls, options: Options) -> "Settings":

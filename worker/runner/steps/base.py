@@ -10,6 +10,7 @@ from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Format, Parquet, registry
 from asyncmr.formats.base import splitting_of
+from asyncmr.jobs import pipeline
 from asyncmr.jobs.job import name_of
 from asyncmr.wire.options import OPTION_NAMES, Options, Settings, checked
 from asyncmr.wire.tasks import File, LoopPlan, Slice, StepPlan
@@ -24,7 +25,7 @@ class Step(ABC):
 
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         self.job = job
-        declared = {name: getattr(job, name, None) for name in OPTION_NAMES}
+        declared = {name: pipeline.declared(job, name) for name in OPTION_NAMES}
         for name in filter(lambda name: inspect.isroutine(declared[name]), declared):
             raise InvalidRequest(f"{name} is one of a job's options, so rename that method")
         self.params = _params(declared.pop("params") or {}, overrides.get("params") or {})
