@@ -66,6 +66,7 @@ def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
 
 
 def _check_options(options: dict[str, Any]) -> None:
+    paths.refuse_resource(options.get("output"), "testing.run")
     for reason, names in _REFUSED.items():
         for name in names.split():
             is_what_happens = (name, options.get(name)) in [("max_attempts", 1), (name, None)]
@@ -76,6 +77,7 @@ def _check_options(options: dict[str, Any]) -> None:
 
 def _input_of(name: str, given: Any) -> Input:
     what = f"values[{name!r}]" if name else "values"
+    paths.refuse_resource(given, "testing.run")
     if hasattr(given, "columns"):  # Iterating a table gives its columns, or only their names.
         raise InvalidRequest(f"{what} is a table; give its rows, as in frame.to_dict('records')")
     if isinstance(given, str | bytes | bytearray | Mapping) or not isinstance(given, Iterable):

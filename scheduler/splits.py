@@ -24,7 +24,7 @@ def _ceiling(dividend: int, divisor: int) -> int:
 
 
 def _splitting(file: File, step: StepPlan) -> Splitting:
-    if codec_of(file.path) or file.is_sequential:
+    if codec_of(file.path) or file.is_sequential or file.layout:
         return "never"
     return step.named_splitting.get(file.input, step.splitting)
 
@@ -95,7 +95,7 @@ def make_splits(
         if _splitting(file, step) == "anywhere":
             slices = [file.slice(*ends) for ends in pairwise(_edges(file, cut_bytes))]
         cost = file.size + _FILE_COST_BYTES
-        if len(slices) > 1:
+        if len(slices) > 1 or file.layout:  # A shard has a task of its own.
             splits += [[piece] for piece in slices]
             room = 0
         elif cost <= 2 * room:

@@ -15,6 +15,8 @@ SYSTEM = "/.asyncmr"
 STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
 SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 
+# What a cluster stores beside files, and a job can name as KIND://NAME.
+_RESOURCE = re.compile(r"(table)://(.*)", re.DOTALL)
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _PASSWORD = re.compile(r"(?<=://)([^/:\s]*):[^/\s]*@")
@@ -39,9 +41,28 @@ class Tree(Protocol):
         """A directory's entries, in name order."""
 
 
+class Resource(NamedTuple):
+    """Something in a cluster that is not a file, such as `table://users`."""
+
+    kind: str
+    name: str
+
+
+def resource_of(path: str) -> Resource | None:
+    return Resource(*found.groups()) if (found := _RESOURCE.match(path)) else None
+
+
+def refuse_resource(path: object, what: str = "a local run") -> None:
+    if isinstance(path, str) and resource_of(path):
+        raise InvalidRequest(
+            f"{what} cannot use {path}, which needs a job on a cluster: start one with "
+            "`asyncmr cluster` or asyncmr.LocalCluster(), and use `asyncmr run --url` or a client"
+        )
+
+
 def is_external(path: str) -> bool:
     """Whether a path is outside the cluster's storage: a `file:` path or a URL."""
-    return bool(_EXTERNAL.match(path))
+    return bool(_EXTERNAL.match(path)) and not resource_of(path)
 
 
 def is_web_address(path: str) -> bool:
@@ -57,6 +78,7 @@ def as_local(path: str | os.PathLike[str]) -> str:
     """The `file:` path for a path on this machine. A URL stays as it is."""
     if not (path := os.fspath(path)):
         raise InvalidRequest("a path cannot be empty")
+    refuse_resource(path)
     path = local_path(path) or path
     return path if is_external(path) else "file:" + os.path.abspath(os.path.expanduser(path))
 
@@ -79,6 +101,8 @@ def mapped(change: Callable[[Any], str], inputs: Any) -> Any:
 
 def display(path: str) -> str:
     """Returns a path as messages show it: without `file:`, and with any password hidden."""
+    if resource_of(path):
+        return path.partition("#")[0]  # The rest numbers one of its shards.
     return local_path(path) or without_passwords(path)
 
 

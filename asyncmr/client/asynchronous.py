@@ -330,11 +330,12 @@ class AsyncClient:
         except asyncio.CancelledError:
             await _undo(handle.cancel())
             raise
+        has_directory = output is not None and not paths.resource_of(result.status.output)
+        if not has_directory and result.counters["job"].get("bad_records"):
+            rejects = await self.read(join(paths.RESULTS, handle.id, paths.REJECTS))
+            result.rejects = list(map(json.loads, rejects.splitlines()))
         if output is None:
             await self.download(result.status.output, result._make_spool())
-            if result.counters["job"].get("bad_records"):
-                rejects = await self.read(join(result.status.output, paths.REJECTS))
-                result.rejects = list(map(json.loads, rejects.splitlines()))
             await self.delete(result.status.output, recursive=True)
         return result
 

@@ -26,7 +26,7 @@ class Result:
         is_file = isinstance(job, str | os.PathLike) and ".py" in os.fspath(job)
         self._code_folder = Path(job).resolve().parent if is_file else None
         self.logs = ""  # What an embedded run's tasks printed; a cluster keeps its own.
-        self.rejects: list[dict[str, Any]] = []  # Without an output to hold `_rejects`.
+        self.rejects: list[dict[str, Any]] = []  # Without an output directory to hold `_rejects`.
         self._spool: Path | None = None
         self._classes: object = None  # Keeps alive the classes that the spool refers to.
 

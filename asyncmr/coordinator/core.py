@@ -16,6 +16,7 @@ from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.manager import JobManager
+from asyncmr.coordinator.jobs.table_jobs import TableJobs
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.coordinator.table_manager import TableManager
@@ -45,7 +46,8 @@ class Coordinator:
         self.blocks = BlockManager(config, self.database, self.members, self._replicas, peers)
         self.shards = ShardManager(config, self.database, self.members, self.blocks, session)
         self.tables = TableManager(self.database, self.shards)
-        self.jobs = JobManager(config, self.database, self.members, self.blocks)
+        kinds = {catalogue.KIND: TableJobs(self.database, self.shards, self.tables)}
+        self.jobs = JobManager(config, self.database, self.members, self.blocks, kinds)
         self._background = Background()
 
     async def start(self) -> None:

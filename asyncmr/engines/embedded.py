@@ -73,9 +73,10 @@ def run(job: Any, input: Any, output: Any = None, **options: Any) -> "Result":
 
     Without `output`, the result can be iterated for its (key, value) pairs.
     """
+    input, output = localized(input), output and paths.as_local(output)
     with cluster(fork_server.start()) as client:
         try:
-            result = client.run(job, localized(input), output and paths.as_local(output), **options)
+            result = client.run(job, input, output, **options)
         finally:
             logs = "".join(client.job(status.id).logs() for status in client.jobs())
             print(logs, end="", file=sys.stderr)

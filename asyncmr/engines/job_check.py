@@ -31,6 +31,8 @@ def passes(
 ) -> bool:
     """False if a combiner changes the answer. A job that fails raises its error."""
     named = inputs if isinstance(inputs, dict) else {"": inputs}
+    for path in (path for patterns in named.values() for path in paths.listed(patterns)):
+        paths.refuse_resource(path, "check")
     named = named if client else paths.mapped(paths.as_local, named)
     report = _Report()
 

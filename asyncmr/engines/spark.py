@@ -51,15 +51,14 @@ _attempts: dict[str, Attempts] = {}  # An executor's Python process loads each j
 def run(
     job: Any, inputs: Any, output: str | None, options: dict[str, Any], master: str | None
 ) -> JobStatus:
+    inputs, output = paths.mapped(_reachable, inputs), output and _reachable(output)
     try:
         import pyspark
     except ImportError:
         raise errors.InvalidRequest("--engine spark needs `pip install asyncmr[spark]`") from None
     if not output:
         raise errors.InvalidRequest("--engine spark needs an --output that all executors can reach")
-    with _staged(
-        job, paths.mapped(paths.as_local, inputs), paths.as_local(output), options
-    ) as spec:
+    with _staged(job, inputs, output, options) as spec:
         conf = pyspark.SparkConf().setAppName(f"asyncmr {spec.id}")
         conf.set("spark.speculation", "false")  # A job may have opted out, and is not yet loaded.
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -69,6 +68,11 @@ def run(
     if ended.error:
         raise JobFailed(ended)
     return ended
+
+
+def _reachable(path: Any) -> str:
+    paths.refuse_resource(path, "Spark")
+    return paths.as_local(path)
 
 
 @contextmanager

@@ -41,11 +41,11 @@ class Batches(Format):
     """
 
     def read(self, source: Source) -> Iterator[Pair]:
-        def batches() -> Iterator[list[Pair]]:
-            while head := source.file.read(5):
-                yield kernel.unpack_value(source.file.read(int.from_bytes(head[1:])))
+        return chain.from_iterable(map(kernel.unpack_value, self.packed(source)))
 
-        return chain.from_iterable(batches())
+    def packed(self, source: Source) -> Iterator[bytes]:
+        while head := source.file.read(5):
+            yield source.file.read(int.from_bytes(head[1:]))
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         pack, packed = kernel.pack_value, bytearray()

@@ -272,6 +272,28 @@ def _get(snapshot: Any, key: bytes) -> bytes | None:
     return value
 
 
+class LoadFile:
+    """A file of rows that a store can take in whole. Add its keys in order."""
+
+    @_guarded
+    def __init__(self, path: Path, memory: Memory) -> None:
+        self._writer: Any = rocksdict.SstFileWriter(memory.options())
+        self._writer.open(str(path))
+
+    @_guarded
+    def add(self, changes: Changes) -> None:
+        writer = self._writer
+        for key, row in changes:
+            if row is None:
+                del writer[key]
+            else:
+                writer[key] = row
+
+    @_guarded
+    def finish(self) -> None:
+        self._writer.finish()
+
+
 def is_immutable(name: str) -> bool:
     """Whether RocksDB leaves a file of this name as it is."""
     return name.endswith(".sst")

@@ -41,9 +41,12 @@ class File(Struct, omit_defaults=True):
     block_size: int = 0  # Of a full block. Each append leaves a shorter one.
     header: Header | None = None
     is_sequential: bool = False  # Its server can send it only from its start.
+    # For a shard of a resource, such as a table's region: how to read the blocks as its records.
+    layout: bytes = b""
 
     def slice(self, start: int = 0, end: int | None = None) -> "Slice":
-        return Slice(self.path, self.size, start, self.size if end is None else end, self.input)
+        end = self.size if end is None else end
+        return Slice(self.path, self.size, start, end, self.input, self.layout)
 
 
 class Slice(Struct, array_like=True):
@@ -54,6 +57,7 @@ class Slice(Struct, array_like=True):
     start: int
     end: int
     input: str = ""
+    layout: bytes = b""
 
     @property
     def size(self) -> int:
@@ -90,6 +94,7 @@ class JobSpec(Struct):
     # The request's `params` as JSON, which has no limit on integers. msgpack stops at 64 bits.
     params: bytes = b"null"
     hidden: Hidden = field(default_factory=Hidden)  # Of the inputs in the cluster.
+    output_layout: bytes = b""  # What tasks need to know of an output that is a resource.
 
     @property
     def has_external_output(self) -> bool:
@@ -139,6 +144,7 @@ class Written(Struct, omit_defaults=True):
     staged: str = ""
     header: Header | None = None
     schema: bytes = b""  # Of a table whose columns came from its rows. Only its format reads it.
+    summary: bytes = b""  # What a resource needs to know of a file to take it in.
 
 
 class PlanWork(Struct, tag="plan"):

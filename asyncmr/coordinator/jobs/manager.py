@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 from random import Random
 
-from asyncmr.base import clock, errors
+from asyncmr.base import clock, errors, paths
 from asyncmr.base.background import Background, Signal
 from asyncmr.base.units import format_size
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.idempotency import Once
-from asyncmr.coordinator.jobs import job_store, launches, submission
+from asyncmr.coordinator.jobs import job_store, launches, resources, submission
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.scheduler import planning, status
 from asyncmr.scheduler.actions import Enqueue, Finish, Start, Stop, Store, StoreCommit, StoreStage
@@ -40,6 +40,7 @@ class JobManager:
         database: Database,
         members: Membership,
         blocks: BlockManager,
+        kinds: resources.Kinds,
     ) -> None:
         self.scheduler = Scheduler(blocks.holder_names, Random(), config.queues)
         self.active: dict[str, Job] = {}  # Until their end is durable.
@@ -48,6 +49,7 @@ class JobManager:
         self._database = database
         self._members = members
         self._blocks = blocks
+        self._kinds = kinds
         self._changed = Signal()
         self._unstored_ends: dict[str, str] = {}  # Jobs whose end cannot be stored yet, and why.
         self._stages_stored = self._all_stored = database.flush()
@@ -77,10 +79,12 @@ class JobManager:
 
     async def submit(self, request: JobRequest, once: Once) -> str:
         def store(tx: Transaction) -> tuple[str, list[job_store.StoredJob]]:
-            job_id = once.apply(tx, lambda tx: submission.submit(tx, request))
+            job_id = once.apply(tx, lambda tx: submission.submit(tx, request, self._kinds))
             return job_id, job_store.unfinished(tx, job_id)
 
         self._check_resources(Settings.of(request))
+        for resource in filter(None, map(paths.resource_of, dict.fromkeys(request.inputs()))):
+            await self._kinds[resource.kind].prepare_snapshot(resource.name)
         job_id, found = await self._database.write(store)
         for stored in found:
             log.info("job %s submitted", job_id)
@@ -284,7 +288,7 @@ class JobManager:
     async def _finish(self, job: Job) -> None:
         while job.id in self.active:
             try:
-                await self._database.write(self._store_end, job)
+                await self._end(job)
                 del self.active[job.id]
             except Exception as error:
                 # An output that is refused fails the job. A bad disk only delays its end.
@@ -301,12 +305,21 @@ class JobManager:
         for member in self._members.by_name.values():
             member.send(protocol.EndJob(job.id))
 
+    async def _end(self, job: Job) -> None:
+        if not job.error and (output := paths.resource_of(job.spec.output)):
+            await self._kinds[output.kind].change(output.name, partial(self._store_end, job=job))
+        else:
+            await self._database.write(self._store_end, job)
+
     def _store_end(self, tx: Transaction, job: Job) -> None:
         """The scheduler has let go of the job, so it is safe to read on the database's thread."""
         if not job.error and not job.spec.has_external_output:
-            submission.check_output(tx, job.spec, job.inputs, job.stages[-1].settings.overwrite)
-            files = planning.output_files(job)
-            job_store.publish(tx, job.spec.output, files, self.replication_of(job))
+            files, overwrite = planning.output_files(job), job.stages[-1].settings.overwrite
+            if paths.resource_of(job.spec.output):
+                resources.publish(tx, self._kinds, job, files, self.replication_of(job))
+            else:
+                submission.check_output(tx, job.spec, job.inputs, overwrite)
+                job_store.publish(tx, job.spec.output, files, self.replication_of(job))
         job_store.end(tx, status.job_status(job, ()), status.task_list(job))
 
     async def close(self) -> None:

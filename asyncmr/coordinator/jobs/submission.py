@@ -12,7 +12,8 @@ import msgspec
 from asyncmr.base import clock, globs, limits, paths
 from asyncmr.base.errors import InvalidRequest, NotFound, TooLarge
 from asyncmr.coordinator.jobs import job_store
-from asyncmr.jobs import bundle
+from asyncmr.coordinator.jobs.resources import Kinds
+from asyncmr.jobs import bundle, resource_options
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
 from asyncmr.storage.metadata import block_references, trash
 from asyncmr.storage.metadata.database import Transaction
@@ -22,22 +23,25 @@ from asyncmr.wire.tasks import File, Hidden, JobSpec, Plan, Shipped
 
 
 def _normalize(path: str) -> str:
-    return path if paths.is_external(path) else paths.normalize(path)
+    return path if paths.is_external(path) or paths.resource_of(path) else paths.normalize(path)
 
 
 def new_job_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
-def submit(tx: Transaction, request: JobRequest) -> str:
+def submit(tx: Transaction, request: JobRequest, kinds: Kinds) -> str:
+    resource_options.check(request, request.given())
     job_id = new_job_id()
     tree = Tree(tx)
     hidden: list[str] = []
-    inputs = {
-        pattern: list(map(tree.snapshot, globs.input_files(tree, _normalize(pattern), hidden)))
-        for pattern in request.inputs()
-        if not paths.is_external(pattern)
-    }
+
+    def snapshot(pattern: str) -> list[File]:
+        if resource := paths.resource_of(pattern):
+            return kinds[resource.kind].snapshot(tx, resource.name)
+        return list(map(tree.snapshot, globs.input_files(tree, _normalize(pattern), hidden)))
+
+    inputs = {given: snapshot(given) for given in request.inputs() if not paths.is_external(given)}
     spec = JobSpec(
         id=job_id,
         request=msgspec.structs.replace(request, params=None),
@@ -50,6 +54,8 @@ def submit(tx: Transaction, request: JobRequest) -> str:
     )
     if spec.output in ("/", paths.SYSTEM):
         raise InvalidRequest(f"the output cannot be {spec.output}")
+    if output := paths.resource_of(spec.output):
+        spec.output_layout = kinds[output.kind].output_layout(tx, output.name)
     # If only the job's class could allow it, an existing output is judged once that is loaded.
     if request.overwrite is not None or not spec.code:
         check_output(tx, spec, inputs, bool(request.overwrite))
@@ -84,7 +90,7 @@ def complete_plan(
 def check_output(
     tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], overwrite: bool
 ) -> None:
-    if not spec.has_external_output:
+    if not (spec.has_external_output or paths.resource_of(spec.output)):
         read = [file.path for files in inputs.values() for file in files]
         read += [*map(_normalize, inputs), *(item.file.path for item in spec.side_files)]
         paths.check_output(Tree(tx), spec.output, overwrite, read)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from asyncmr.jobs import bundle
+from asyncmr.jobs import bundle, resource_options
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
 from asyncmr.jobs.job import Job
 from asyncmr.jobs.job_files import job_in_file
@@ -13,6 +13,7 @@ from asyncmr.jobs.pipeline import Pipeline
 from asyncmr.jobs.streaming import StreamingJob
 from asyncmr.wire.tasks import PlanWork
 from asyncmr.worker.runner.code import shipped, unpickling
+from asyncmr.worker.runner.steps import resource_steps
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.flattening import steps_of
 from asyncmr.worker.runner.steps.program_step import ProgramStep
@@ -28,7 +29,9 @@ def load(task: Task) -> tuple[str, list[Step]]:
         steps: list[Step] = [ProgramStep(request)]
         return steps[0].settings.name, steps
     job, overrides = _find(task)
-    return name_and_steps(job, request.given() | overrides)
+    resource_options.check(request, overrides)
+    name, steps = name_and_steps(job, request.given() | overrides)
+    return name, resource_steps.adapted(steps, request)
 
 
 def name_and_steps(job: Any, options: dict[str, Any]) -> tuple[str, list[Step]]:

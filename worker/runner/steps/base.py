@@ -37,6 +37,7 @@ class Step(ABC):
         self.settings = Settings.of(options)
         self.loop: LoopPlan | None = None
         self.keeps_keys = False  # Its parts must line up with those of another step.
+        self.formatless: set[str] = set()  # The names of inputs that have no files.
         self.archives: dict[str, str] = {}
         self.links: dict[str, str] = {}
 
@@ -68,7 +69,7 @@ class Step(ABC):
 
     def check(self, input_names: list[str]) -> None:
         """Raise, while the job is being planned, the errors that every task would raise later."""
-        for name in input_names:
+        for name in (name for name in input_names if name not in self.formatless):
             if type(found := self.format_of(name)).read is Format.read:
                 raise InvalidRequest(f"{name_of(found)} is not an input format")
         if type(self.output_format).write is Format.write:

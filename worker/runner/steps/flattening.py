@@ -17,7 +17,7 @@ from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 
 _READING = "input_format", "encoding", "delimiter", "record_delimiter", "skip_rows", "split_size"
-_WRITING = "output_format", "compression", "escape_formulas", "overwrite", "replication"
+_WRITING = "output_format", "compression", "escape_formulas", "overwrite", "replication", "cell"
 
 
 @dataclass

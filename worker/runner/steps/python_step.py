@@ -14,7 +14,7 @@ from asyncmr.base.random_generators import deep_copy
 from asyncmr.formats.msgpack_files import Batches
 from asyncmr.jobs.job import Context, Job
 from asyncmr.wire.tasks import Slice
-from asyncmr.worker.runner.files import task_files
+from asyncmr.worker.runner.files import shard_inputs, task_files
 from asyncmr.worker.runner.sorting.sorter import Sorter
 from asyncmr.worker.runner.steps import combiner_check, parts
 from asyncmr.worker.runner.steps.base import Step
@@ -151,6 +151,10 @@ class PythonStep(Step):
         def sources(pieces: Iterable[Slice]) -> Iterator[Records]:
             for piece in pieces:
                 task_files.begin_reading(task, piece)
+                if piece.layout:
+                    with shard_inputs.opened(task, piece) as rows:
+                        yield rows
+                    continue
                 with task_files.open_source(task, piece) as source:
                     source._set_aside = rejects.add if rejects else None
                     records = self.format_of(piece.input).read(source)

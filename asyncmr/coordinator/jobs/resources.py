@@ -1,0 +1,41 @@
+"""Where a kind of resource, such as tables, plugs in to be the input and the output of jobs."""
+
+from collections.abc import Callable, Mapping
+from posixpath import join
+from typing import Protocol
+
+from asyncmr.base import paths
+from asyncmr.coordinator.jobs import job_store
+from asyncmr.scheduler.model import Job
+from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire.tasks import File, Written
+
+
+class Kind(Protocol):
+    async def prepare_snapshot(self, name: str) -> None:
+        """Put into blocks whatever has been acknowledged."""
+
+    def snapshot(self, tx: Transaction, name: str) -> list[File]:
+        """Return a file with a `layout` for each map task."""
+
+    def output_layout(self, tx: Transaction, name: str) -> bytes:
+        """Check an output, and return what the tasks that write it need to know."""
+
+    async def change(self, name: str, change: Callable[[Transaction], None]) -> None:
+        """Run a transaction that may call `commit`."""
+
+    def commit(self, tx: Transaction, name: str, files: list[Written], overwrite: bool) -> None: ...
+
+
+Kinds = Mapping[str, Kind]
+
+
+def publish(tx: Transaction, kinds: Kinds, job: Job, files: list[Written], copies: int) -> None:
+    """Commit a job's files to its resource. Its bad records go where a job without output's do."""
+    output = paths.resource_of(job.spec.output)
+    assert output, "a directory is published by the job store"
+    own = [file for file in files if file.name != paths.REJECTS]
+    kinds[output.kind].commit(tx, output.name, own, job.stages[-1].settings.overwrite)
+    if rejects := [file for file in files if file.name == paths.REJECTS]:
+        job_store.publish(tx, folder := join(paths.RESULTS, job.id), rejects, copies)
+        job.warnings[f"the bad records are kept for a day in {folder}/{paths.REJECTS}"] = None

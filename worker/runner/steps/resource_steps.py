@@ -1,0 +1,21 @@
+"""Fits a job's steps to inputs and an output that are resources, such as tables."""
+
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.jobs import resource_options
+from asyncmr.wire.api import JobRequest
+from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.python_step import PythonStep
+from asyncmr.worker.runner.tables import load_steps
+
+_ENDINGS = {"table": load_steps.ending}
+
+
+def adapted(steps: list[Step], request: JobRequest) -> list[Step]:
+    first, read = steps[0], next(filter(paths.resource_of, request.inputs()), None)
+    if read and not isinstance(first, PythonStep):
+        raise InvalidRequest(f"{first.settings.name} reads lines, so {read} needs a Python job")
+    first.formatless = resource_options.formatless_inputs(request)
+    if output := paths.resource_of(request.output or ""):
+        return steps[:-1] + _ENDINGS[output.kind](steps[-1])
+    return steps

@@ -1,0 +1,1 @@
+"""The runner's side of tables: reads regions, and writes the files of a bulk load."""
