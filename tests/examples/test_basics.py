@@ -1,3 +1,4 @@
+import ast
 import gzip
 import re
 import sys
@@ -16,6 +17,16 @@ def test_the_demo_runs_on_three_workers():
 
     assert set(re.findall(r"worker-\d", shown)) <= {"worker-1", "worker-2", "worker-3"}
     assert re.search(r"\d+ def\n", shown)
+
+
+@pytest.mark.slow
+def test_profiles_are_built_by_a_job_and_then_served():
+    shown = commands.run([sys.executable, EXAMPLES / "profiles.py"]).stdout
+
+    built, updated, users = (ast.literal_eval(s.partition(": ")[2]) for s in shown.splitlines())
+    assert built["visits"] == 10_000 // 500
+    assert updated == {"visits": 21, "favourite": "/help"}
+    assert (users["/help"], sum(users.values())) == (1, 500)
 
 
 def test_temperatures_leave_out_missing_and_doubtful_readings(client, home):
