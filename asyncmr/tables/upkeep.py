@@ -150,6 +150,7 @@ class Upkeep:
             for key, row in piece:
                 survey.add(key, row)
         state.size, state.is_estimate = state.size + survey.size - size_before, False
+        state.garbage += max(0, size_before - survey.size)  # What loads deleted or replaced.
         keys = survey.split_keys(limits.REGIONS - (await self._tenure.describe()).siblings)
         is_stuck = not keys and survey.size > self._region_bytes  # As with one large row.
         self._split_above = survey.size * 5 // 4 if is_stuck else self._region_bytes
