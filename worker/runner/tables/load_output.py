@@ -4,6 +4,7 @@ import shutil
 import time
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.msgpack import decode, encode
 
@@ -32,24 +33,23 @@ class _Cutter:
         self._most_bytes = min(target.region_bytes // 4, _FILE_BYTES)
 
     def take_file(self, first: Change) -> Iterator[Change]:
-        last, row = first
-        stop, most = self._cuts[bisect_right(self._cuts, last)], self._most_bytes
-        size, count, deletes = len(last) + len(row or b""), 1, int(row is None)
-        self.next = None
-        yield first
-        for change in self._changes:
+        last, most, self.next = first[0], self._most_bytes, None
+        stop = self._cuts[bisect_right(self._cuts, last)]
+        size = deleted_bytes = 0
+        for change in chain([first], self._changes):
             key, row = change
             grown = size + len(key) + (len(row) if row else 0)
-            if grown > most or key >= stop:
+            if (grown > most and size) or key >= stop:
                 self.next = change
                 break
             last, size = key, grown
-            count += 1
-            deletes += row is None
+            if row:
+                self.rows += 1
+            else:
+                self.deletes += 1
+                deleted_bytes += len(key)
             yield change
-        self.summary = Summary(first[0], last, size)
-        self.rows += count - deletes
-        self.deletes += deletes
+        self.summary = Summary(first[0], last, size - deleted_bytes)
 
 
 def write(task: Task, merger: kernel.Merger) -> None:
