@@ -10,6 +10,7 @@ from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Format, Parquet, registry
 from asyncmr.formats.base import splitting_of
+from asyncmr.jobs import pipeline
 from asyncmr.jobs.job import name_of
 from asyncmr.wire.options import OPTION_NAMES, Options, Settings, checked
 from asyncmr.wire.tasks import File, LoopPlan, Slice, StepPlan
@@ -24,7 +25,7 @@ class Step(ABC):
 
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         self.job = job
-        declared = {name: getattr(job, name, None) for name in OPTION_NAMES}
+        declared = {name: pipeline.declared(job, name) for name in OPTION_NAMES}
         for name in filter(lambda name: inspect.isroutine(declared[name]), declared):
             raise InvalidRequest(f"{name} is one of a job's options, so rename that method")
         self.params = _params(declared.pop("params") or {}, overrides.get("params") or {})
@@ -36,6 +37,7 @@ class Step(ABC):
         self.settings = Settings.of(options)
         self.loop: LoopPlan | None = None
         self.keeps_keys = False  # Its parts must line up with those of another step.
+        self.formatless: set[str] = set()  # The names of inputs that have no files.
         self.archives: dict[str, str] = {}
         self.links: dict[str, str] = {}
 
@@ -67,7 +69,7 @@ class Step(ABC):
 
     def check(self, input_names: list[str]) -> None:
         """Raise, while the job is being planned, the errors that every task would raise later."""
-        for name in input_names:
+        for name in (name for name in input_names if name not in self.formatless):
             if type(found := self.format_of(name)).read is Format.read:
                 raise InvalidRequest(f"{name_of(found)} is not an input format")
         if type(self.output_format).write is Format.write:
