@@ -65,17 +65,32 @@ class WorkerMachine(Server):
         super().__init__(name, world)
         self.rack, self.slots = rack, self.random.randint(1, 2)
         self.spoiled = set()  # Blocks of which a fault has ruined a replica here.
+        self.spoiled_at = -1.0
+        self.shard_host = None  # The latest process.
         self.config = WorkerConfig(
             coordinator_url,
             TOKEN,
             [self.data],
             name,
             listen=(self.address, self.random.choice([0, PORT])),
+            shard_port=self.random.choice([0, PORT + 1]),
             rack=rack,
             slots=self.slots,
             memory_bytes=1 << 30,
             scan_bytes_per_s=self.random.choice([8 << 10, 64 << 10]),
         )
+
+    @property
+    def has_shard_host(self):
+        return self.shard_host in self.living()
+
+    def spoil(self, blocks):
+        self.spoiled.update(blocks)
+        self.spoiled_at = self.clock.now
+
+    def segments(self):
+        """The log segments of which it has a copy that is not yet a replica."""
+        return {path.stem for path in self.data.glob("segments/*")}
 
     def replicas(self):
         return set(self.service.hello().replicas) if self.service else set()

@@ -66,9 +66,38 @@ def crash_just_before_a_sync(world):
 
 @fault
 def freeze(world):
+    """A worker's shard host may freeze with it, or go on."""
     machine = world.random.choice(world.cluster.servers)
-    machine.process.is_frozen = True
-    _outage(world, [machine], machine.process.thaw)
+    _freeze(world, machine, world.random.choice([[machine.process], machine.living()]))
+
+
+def _freeze(world, machine, processes):
+    def thaw():
+        for process in processes:
+            process.thaw()
+
+    for process in processes:
+        process.is_frozen = True
+    _outage(world, [machine], thaw)
+
+
+def _any_shard_host(world):
+    hosts = [worker.shard_host for worker in world.cluster.workers if worker.has_shard_host]
+    return world.random.choice(hosts) if hosts else None
+
+
+@fault
+def freeze_a_shard_host(world):
+    if host := _any_shard_host(world):
+        _freeze(world, host.machine, [host])
+
+
+@fault
+def kill_a_shard_host(world):
+    """It is no outage: the regions must be served again before a client gives up."""
+    if host := _any_shard_host(world):
+        world.note("  on", host.machine.name)
+        host.kill()
 
 
 @fault
@@ -134,16 +163,31 @@ def damage_replicas(world):
         path = Path(block_file.path_in(machine.data, block))
         if path.exists() and _has_good_copy_elsewhere(world, block, machine):
             world.note("  on", machine.name, block)
-            machine.spoiled.add(block)
+            machine.spoil([block])
             machine.disk.damage(path)
+
+
+def _may_lose(world, block, machine):
+    """An open segment is promised to survive the loss of one copy, if its writes need two."""
+    if not world.cluster.coordinator.is_serving:
+        return False
+    coordinator = world.cluster.coordinator.service
+    for state in coordinator.shards.assignment.shards.values():
+        if (segment := state.record.open_segment) and segment.id == block:
+            is_whole = not any(block in worker.spoiled for worker in world.cluster.workers)
+            return is_whole and segment.quorum > 1
+    is_unwanted = (
+        block in coordinator.blocks.map.tombstones and block not in coordinator.blocks.map.pins
+    )
+    return is_unwanted or _has_good_copy_elsewhere(world, block, machine)
 
 
 @fault
 def replace_a_disk(world):
     machine = world.random.choice(world.cluster.workers)
-    replicas = machine.replicas()
-    if machine.is_serving and all(_has_good_copy_elsewhere(world, b, machine) for b in replicas):
-        machine.spoiled |= replicas
+    blocks = machine.replicas() | machine.segments()
+    if machine.is_serving and all(_may_lose(world, block, machine) for block in blocks):
+        machine.spoil(blocks)
         _crash(world, machine, loses_power=True)
         world.clock.after(0, machine.disk.erase)
 

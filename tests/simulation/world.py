@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from simulation import invariants, runner
+from simulation import invariants, runner, shard_hosts
 from simulation.cluster import WORKER_TIMEOUT_S, Cluster
 from simulation.machinery import seams
 from simulation.machinery.clock import Clock
@@ -148,6 +148,7 @@ class World:
         ):
             self.home = Path(home).resolve()
             patches.replace(runner_pool, "RunnerPool", runner.RunnerPool)
+            shard_hosts.install(self, patches)
             for name, value in SHRUNK.items():
                 patches.set_constant(name, value)
             for logger in map(logging.getLogger, ["asyncmr", "aiohttp.server"]):

@@ -6,12 +6,18 @@ It is made with the world, and has any of these methods:
     attempt_started(attempt)
     attempt_ended(attempt, outcome)
     upload_acknowledged(status, started, held)   `held` has each worker's blocks at that moment
+    region_opening(tenant)
+    region_called(call)
+    region_answered(tenant, call, arrived)       only if the call succeeded
     async at_rest(client)                        at the end, in the order of the list
 """
 
 from simulation.invariants.attempts import Attempts
 from simulation.invariants.copies import Copies
 from simulation.invariants.leaks import Leaks
+from simulation.invariants.owners import Owners
 from simulation.invariants.scheduling import Scheduling
+from simulation.invariants.synced_writes import SyncedWrites
 
-ALL = [Scheduling, Attempts, Copies, Leaks]  # Leaks is last, since it deletes every file.
+# Leaks is last, since it deletes every file and table.
+ALL = [Scheduling, Attempts, Owners, SyncedWrites, Copies, Leaks]

@@ -1,6 +1,11 @@
-"""Once every file has been deleted, nothing is left: no block, no scratch file and no attempt."""
+"""Once every file and table is gone, so is every block, segment, hold, scratch file and attempt."""
 
+from contextlib import closing
+
+import apsw
 from simulation.invariants.waiting import until_settled
+
+from asyncmr.storage.metadata import database
 
 
 class Leaks:
@@ -16,12 +21,24 @@ class Leaks:
     async def _complaint(self, client):
         for entry in await client.ls("/"):
             await client.delete(f"/{entry.name}", recursive=True, skip_trash=True)
+        for table in await client.tables():
+            await client.drop_table(table.name)
         await client.empty_trash()
         for worker in self._world.cluster.workers:
             state = worker.service.hello()
-            files = [*worker.data.glob("blocks/*/*"), *worker.data.glob("jobs/*")]
-            names = [path.name for path in files]
+            places = ["blocks/*/*", "jobs/*", "segments/*"]
+            if worker.has_shard_host:  # What a killed one left is cleared when the next starts.
+                places += ["shards/*/*-*", "shards/*/cache/*"]
+            names = [path.name for place in places for path in worker.data.glob(place)]
             if left := [*state.replicas, *state.attempts, *state.map_outputs, *names]:
                 return f"{worker.name} still has {min(left)}"
+        for name in "tables", "shards", "holds":
+            if rows := self._stored_rows(name):
+                return f"the metadata still has {name}: {rows}"
         blocks = (await client.fsck()).blocks
         return f"the coordinator still has {blocks} blocks" if blocks else None
+
+    def _stored_rows(self, name):
+        path = self._world.cluster.coordinator.data / database.FILE_NAME
+        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY)) as connection:
+            return connection.execute(f"SELECT * FROM {name}").fetchall()

@@ -61,6 +61,16 @@ class Disk:
             self.before_sync()
         self._synced_names[path] = self._names(path)
 
+    def has_synced(self, content, folder=None):
+        """Whether a file that is not deleted has these bytes, and no power cut could take them."""
+        folder = folder or str(self.path)
+        return any(
+            content in file.synced and os.stat(file.link).st_nlink > 1
+            if file
+            else self.has_synced(content, f"{folder}/{name}")
+            for name, file in self._synced_names.get(folder, {}).items()
+        )
+
     def damage(self, path):
         """Change one byte, as a failing medium would."""
         content = bytearray(_read(path) or b"\0")  # A power cut may have emptied it.

@@ -1,0 +1,39 @@
+"""A write to a table is acknowledged only once two workers would keep it through a power cut.
+
+This looks at the disks, not at the log's own counts. A request's id is stored with its changes, in
+the log and then in checkpoints, so it shows where the write is.
+"""
+
+from simulation.cluster import WORKER_TIMEOUT_S
+
+from asyncmr.tables.messages import Write
+
+
+class SyncedWrites:
+    def __init__(self, world):
+        self._world = world
+        self._alone_at = -100.0  # When all workers but one were last dead or draining.
+        self._sent_at = {}  # By request.
+
+    def after_step(self, coordinator):
+        members = coordinator.members.by_name.values()
+        if sum(not (member.is_dead or member.draining) for member in members) < 2:
+            self._alone_at = self._world.clock.now
+
+    def region_called(self, call):
+        if isinstance(call, Write):
+            self._sent_at.setdefault(call.request, self._world.clock.now)
+
+    def region_answered(self, tenant, call, arrived):
+        if not isinstance(call, Write):
+            return
+        sent_at = self._sent_at[call.request]
+        # An owner may not hear that other workers are back until its lease is nearly over.
+        promised = 1 if self._alone_at >= sent_at - WORKER_TIMEOUT_S else 2
+        copies = sum(
+            worker.spoiled_at >= sent_at or worker.disk.has_synced(call.request)
+            for worker in self._world.cluster.workers
+        )
+        assert copies >= promised, (
+            f"{tenant.process.name} acknowledged a write that {copies} of {promised} have synced"
+        )
