@@ -183,6 +183,10 @@ def _seal(path: Path, size: int, target: Path) -> bool:
     os.truncate(path, size)
     _write(path, size, block_file.footer(checksums, size))
     durable.make_directories(target.parent)
-    durable.rename(path, target)
-    durable.sync(target.parent.parent)
+    # A power cut could keep only one half of a rename between two folders.
+    target.unlink(missing_ok=True)
+    os.link(path, target)
+    for changed in target, target.parent, target.parent.parent:
+        durable.sync(changed)
+    path.unlink()
     return True
