@@ -26,7 +26,7 @@ from asyncmr.shards.router import Router
 from asyncmr.storage.log import recovery
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire import channel, protocol, web
-from asyncmr.wire.protocol import Allocate, Allocation
+from asyncmr.wire.protocol import Allocate, Allocation, Peer
 
 log = logging.getLogger("asyncmr")
 
@@ -125,9 +125,18 @@ class ShardManager:
             return
         names = dict.fromkeys(segment.members + self._blocks.holder_names(segment.id))
         peers = [member.peer for member in map(self._members.by_name.get, names) if member]
-        size = await recovery.recover(self.channels, segment, peers, segment.id in self._may_lose)
+        size, holders = await recovery.recover(
+            self.channels, segment, peers, self._spares(), segment.id in self._may_lose
+        )
         size = await self._database.write(records.seal_segment, shard.id, segment.id, size)
-        await self._make_block(segment.id, size, names)
+        await self._make_block(segment.id, size, names | dict.fromkeys(holders))
+
+    def _spares(self) -> list[Peer]:
+        """The workers that are or may soon be able to store data, most lately heard first."""
+        members = sorted(
+            self._members.by_name.values(), key=lambda m: (not m.connection, -m.heard_at)
+        )
+        return [m.peer for m in members if m.url and not (m.is_dead or m.draining)]
 
     def _make_block(self, segment: str, size: int, workers: Iterable[str]) -> asyncio.Future[None]:
         """Turn a sealed segment's copies into replicas. Heartbeats catch those that this misses."""

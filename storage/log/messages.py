@@ -27,7 +27,7 @@ class Create(Struct, tag=True, array_like=True):
 
 
 class Append(Struct, tag=True, array_like=True):
-    """Write and sync entries. Only recovery may do so on a fenced segment."""
+    """Write and sync entries. Only recovery may do so on a fenced or missing segment."""
 
     segment: str
     offset: int

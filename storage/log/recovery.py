@@ -6,29 +6,39 @@ A member that has lost its copy, or a part of it, does not count toward the grou
 """
 
 import asyncio
-from contextlib import suppress
+from typing import NamedTuple
 
 from asyncmr.base.background import cancel
 from asyncmr.base.errors import DataLost, Error, Unavailable
 from asyncmr.storage.log import messages
 from asyncmr.storage.log.messages import Append, Extent, Fence, Read, Segment
-from asyncmr.wire.channel import Channels
+from asyncmr.wire.channel import Channels, Disconnected
 from asyncmr.wire.protocol import Peer
 
 _STRAGGLER_S = 0.1
 
 
-async def recover(
-    channels: Channels, segment: Segment, peers: list[Peer], accepts_loss: bool = False
-) -> int:
-    """Fence a segment, and return the size at which to seal it.
+class Recovered(NamedTuple):
+    size: int
+    holders: list[str]
 
-    `peers` are the members that the cluster still knows. With `accepts_loss`, any answers will do.
+
+async def recover(
+    channels: Channels,
+    segment: Segment,
+    peers: list[Peer],
+    spares: list[Peer],
+    accepts_loss: bool = False,
+) -> Recovered:
+    """Fence a segment, and find the size at which to seal it.
+
+    `peers` are the members that the cluster still knows, and `spares` the workers that may be given
+    a copy, best first. With `accepts_loss`, any answers will do.
     """
     needed = len(segment.members) - segment.quorum + 1
     extents = await _fence(channels, segment.id, peers, needed)
     if sealed := [extent.size for extent in extents.values() if extent.is_sealed]:
-        return sealed[0]
+        return Recovered(sealed[0], [])
     if _count_intact(extents) < needed and not accepts_loss:
         silent = [peer.name for peer in peers if peer not in extents]
         if _count_intact(extents) + len(silent) >= needed:
@@ -37,20 +47,38 @@ async def recover(
             "too many copies of the end of its log are lost, so its latest writes may be too; "
             "`asyncmr fs fsck --purge` goes on with what is left"
         )
-    if not extents:
-        return 0
-    longest = max(extents, key=lambda peer: extents[peer].size)
-    size = extents[longest].size
-    # An entry that was never acknowledged is about to count, so it gets its copies first.
-    for peer, extent in extents.items():
-        if extent.size < size and (extent.size or extent.is_intact):
-            rest = await messages.ask(
-                channels, longest, Read(segment.id, extent.size, size), messages.BYTES
-            )
-            with suppress(Error):  # Repair will copy the block instead.
-                append = Append(segment.id, extent.size, rest, is_recovery=True)
-                await messages.ask(channels, peer, append, messages.NOTHING)
-    return size
+    if not (size := max((extent.size for extent in extents.values()), default=0)):
+        return Recovered(0, [])
+    return Recovered(size, await _spread(channels, segment, size, extents, spares))
+
+
+async def _spread(
+    channels: Channels, segment: Segment, size: int, extents: dict[Peer, Extent], spares: list[Peer]
+) -> list[str]:
+    """Bring a quorum of copies up to `size`, and return the workers that have one.
+
+    The last entry may be on one worker only. The seal makes it count, and has shorter copies
+    deleted, though they may be the second copy of every acknowledged entry.
+    """
+    whole = [peer for peer, extent in extents.items() if extent.size == size]
+    behind = {peer: extent.size for peer, extent in extents.items() if extent.size < size}
+    silent = []
+    for peer in [*behind, *(spare for spare in spares if spare not in extents)]:
+        if peer not in behind and len(whole) >= segment.quorum:
+            break
+        start = behind.get(peer, 0)
+        rest = await messages.ask(channels, whole[0], Read(segment.id, start, size), messages.BYTES)
+        try:
+            append = Append(segment.id, start, rest, is_recovery=True)
+            await messages.ask(channels, peer, append, messages.NOTHING)
+            whole.append(peer)
+        except Error as error:
+            # As for a write, only a worker that is away is waited for. A full disk stops no read.
+            if isinstance(error, Disconnected) and peer in spares:
+                silent.append(peer.name)
+    if silent and len(whole) < segment.quorum:
+        raise Unavailable(f"its log has one copy until {' or '.join(silent)} answers")
+    return [peer.name for peer in whole]
 
 
 def _count_intact(extents: dict[Peer, Extent]) -> int:

@@ -16,7 +16,7 @@ from asyncmr.base import durable
 from asyncmr.base.background import Background
 from asyncmr.base.errors import Conflict, DataLost, Error, InvalidRequest, NotFound
 from asyncmr.storage.blocks import block_file
-from asyncmr.storage.blocks.block_file import CHUNK_BYTES, OPEN
+from asyncmr.storage.blocks.block_file import CHUNK_BYTES, OPEN, PARTIAL
 from asyncmr.storage.blocks.block_store import BlockStore, Disk
 from asyncmr.storage.log import entries
 from asyncmr.storage.log.messages import Append, Call, Create, Extent, Fence, Read
@@ -50,6 +50,8 @@ class SegmentStore:
             durable.make_directories(folder := disk.directory.path / "segments")
             for path in sorted(folder.glob("*" + OPEN)):
                 self._copies[path.stem] = _Copy(disk, path, is_fenced=True)
+            for path in folder.glob("*" + PARTIAL):
+                path.unlink()
 
     async def answer(self, call: Call) -> object:
         if not block_file.is_block_id(call.segment):
@@ -62,8 +64,7 @@ class SegmentStore:
             case Append(segment, offset, data, False):
                 await self._append(segment, offset, data)
             case Append(segment, offset, data, True):
-                async with self._locked(segment) as copy:
-                    await asyncio.to_thread(_write, copy.path, offset, data)
+                await self._fill(segment, offset, data)
             case Create(segment):
                 await self._create(segment)
             case Fence(segment):
@@ -88,14 +89,27 @@ class SegmentStore:
                         raise self._blocks.blame(copy.disk, error) from None
         raise NotFound(f"no copy of the log segment {segment} is here")
 
-    async def _create(self, segment: str) -> None:
+    def _add(self, segment: str, is_fenced: bool) -> None:
         if segment in self._copies or segment in self._blocks.replicas:
             raise Conflict(f"the log segment {segment} exists")
         disk = self._blocks.next_disk(CHUNK_BYTES)
         path = disk.directory.path / "segments" / (segment + OPEN)
-        self._copies[segment] = _Copy(disk, path, is_fenced=False)
-        async with self._locked(segment):
-            await asyncio.to_thread(_create, path)
+        self._copies[segment] = _Copy(disk, path, is_fenced)
+
+    async def _create(self, segment: str) -> None:
+        self._add(segment, is_fenced=False)
+        async with self._locked(segment) as copy:
+            await asyncio.to_thread(_create, copy.path)
+
+    async def _fill(self, segment: str, offset: int, data: bytes) -> None:
+        if not offset and segment not in self._copies:
+            self._add(segment, is_fenced=True)
+        async with self._locked(segment) as copy:
+            copy.is_fenced = True
+            if offset:
+                await asyncio.to_thread(_write, copy.path, offset, data)
+            else:  # All or nothing, since a later recovery would take a part for an intact copy.
+                await asyncio.to_thread(_replace, copy.path, data)
 
     async def _append(self, segment: str, offset: int, data: bytes) -> None:
         if (copy := self._copies.get(segment)) and offset == copy.end and not copy.is_fenced:
@@ -164,6 +178,16 @@ def _write(path: Path, offset: int, data: bytes) -> None:
         file.write(data)
         file.flush()
         durable.sync_descriptor(file.fileno())
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_suffix(PARTIAL)
+    try:
+        draft.touch(0o600)
+        _write(draft, 0, data)
+        durable.rename(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _measure(path: Path) -> Extent:
