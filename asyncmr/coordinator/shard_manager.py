@@ -63,7 +63,8 @@ class ShardManager:
         self._lease_s = min(_MOST_LEASE_S, _LEASE_SHARE * config.worker_timeout_s)
         self._started_at = self._ticked_at = time.monotonic()
         self._connections: Counter[str] = Counter()  # By the identity of the host.
-        self._unreachable: dict[str, str] = {}  # Workers whose host we cannot reach, and why.
+        # Workers whose host we could not reach, with why and when.
+        self._unreachable: dict[str, tuple[str, float]] = {}
         self._may_lose: set[str] = set()  # Segments whose loss an operator has accepted.
         self._sealing: set[asyncio.Future[None]] = set()
         self._backups = 0
@@ -228,9 +229,11 @@ class ShardManager:
         )
 
     def warnings(self) -> list[str]:
-        failed = self.assignment.failed_to_start(time.monotonic())
-        unknown = "its log has the reason"
-        reasons = dict.fromkeys(failed, unknown) | self._unreachable
+        now = time.monotonic()
+        reasons = dict.fromkeys(self.assignment.failed_to_start(now), "its log has the reason")
+        # A host that is still running keeps trying, so an old failure is that of one which has gone.
+        lately = now - 3 * _REACH_S
+        reasons |= {name: why for name, (why, at) in self._unreachable.items() if at > lately}
         found = [f"worker {name} cannot serve tables: {why}" for name, why in reasons.items()]
         problems = self.troubled().items()
         return found + [f"a part of {url} is not served: {why}" for url, why in problems]
@@ -285,10 +288,11 @@ class ShardManager:
         try:
             await web.is_at(self._session, host.url, host.identity, _REACH_S)
         except web.NETWORK_ERRORS as error:
-            self._unreachable[host.worker] = reason = (
+            reason = (
                 f"the coordinator cannot reach {host.url} ({errors.describe(error)}); "
                 "give the worker an open port with --shard-port"
             )
+            self._unreachable[host.worker] = reason, time.monotonic()
             raise errors.Unavailable(reason) from None
         self._unreachable.pop(host.worker, None)
 
