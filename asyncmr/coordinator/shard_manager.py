@@ -34,6 +34,7 @@ _LOG_COPIES = 3
 _LEASE_SHARE = 0.8  # Of the worker timeout, so that a dead worker's leases have ended.
 _MOST_LEASE_S = 20.0
 _REJOIN_S = 2.0  # After a start, how long shards wait for workers, so that the first gets not all.
+_SECOND_LOOK_S = 5.0  # After a worker joins, since it may have brought what a shard was missing.
 _STALL_S = 0.5
 _REACH_S = 5.0
 _PAUSING_S = 60.0
@@ -61,7 +62,8 @@ class ShardManager:
         self._blocks = blocks
         self._session = session
         self._lease_s = min(_MOST_LEASE_S, _LEASE_SHARE * config.worker_timeout_s)
-        self._started_at = self._ticked_at = time.monotonic()
+        self._started_at = self._ticked_at = self._joined_at = time.monotonic()
+        self._connected: set[str] = set()  # Workers.
         self._connections: Counter[str] = Counter()  # By the identity of the host.
         # Workers whose host we could not reach, with why and when.
         self._unreachable: dict[str, tuple[str, float]] = {}
@@ -91,7 +93,11 @@ class ShardManager:
 
     def act(self) -> None:
         assignment, now, members = self.assignment, time.monotonic(), self._members.by_name
-        assignment.accepting = {n for n, m in members.items() if m.connection and not m.draining}
+        connected = {name for name, member in members.items() if member.connection}
+        if connected - self._connected:
+            self._joined_at = now
+        self._connected = connected
+        assignment.accepting = {name for name in connected if not members[name].draining}
         assignment.leaving = {n for n, m in members.items() if m.is_dead or m.draining}
         assignment.may_assign = self._members.has_settled() or now > self._started_at + _REJOIN_S
         for action in assignment.decide(now):
@@ -214,6 +220,8 @@ class ShardManager:
 
     def locate(self, resource: str) -> Locations:
         found = list(map(self.assignment.location, self.of_resource(resource)))
+        for location in found if time.monotonic() < self._joined_at + _SECOND_LOOK_S else []:
+            location.is_hopeless = False
         members = self._members.by_name.values()
         for location in found if all(member.is_dead for member in members) else []:
             refusal = errors.Unavailable("no worker is live; start one with `asyncmr worker`")
