@@ -62,6 +62,10 @@ class _Outbox:
         self._items.append(item)
         self._is_due.set()
 
+    def flush(self) -> None:
+        """Send a frame even if it is empty."""
+        self._is_due.set()
+
     async def drain(self, socket: aiohttp.ClientWebSocketResponse | http.WebSocketResponse) -> None:
         try:
             while await self._is_due.wait():
@@ -161,6 +165,8 @@ class Channel:
             probes = probes + 1 if was_waiting and frames == self._frames else 0
             try:
                 if probes:
+                    # A machine that has rebooted passes the probe, but resets this connection.
+                    self._outbox.flush()
                     await self._probe()
             except web.NETWORK_ERRORS:
                 if frames == self._frames:
