@@ -112,8 +112,8 @@ class Upkeep:
     async def _seal_if_due(self) -> None:
         """The next segment gets new members, which makes up for lost or draining workers."""
         workers, age_s = self._facilities.workers, self._copy.log.open_for_s
-        if age_s is not None and (age_s > _SEGMENT_S or workers is not self._workers):
-            async with self._copy.writing:
+        if (age_s or 0) > _SEGMENT_S or workers is not self._workers:
+            async with self._copy.writing:  # This also waits for a segment that is being opened.
                 await self._copy.log.seal()
         self._workers = workers
 
