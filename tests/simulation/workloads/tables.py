@@ -1,7 +1,7 @@
 """Several clients read and change a few rows, while their table splits, moves and is dropped."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from math import inf
 
 from simulation.workloads.base import Workload
@@ -11,6 +11,7 @@ from asyncmr.base import errors
 from support.row_clients import RowHistories
 
 _KEYS = "abcdef"
+_SLOWEST_S = 10  # Slow disks and killed hosts excuse no more.
 
 
 class Tables(Workload):
@@ -56,7 +57,8 @@ class Tables(Workload):
 
     async def _operate(self, operation, table):
         started = self.clock.now
-        with self.may_fail(f"{operation.__name__} on {self._name}"):
+        what = f"{operation.__name__} on {self._name}"
+        with self._in_time(what), self.may_fail(what):
             try:
                 await operation(table)
             except errors.NotFound:
@@ -66,6 +68,14 @@ class Tables(Workload):
                 self.world.done["row operations"] += 1
                 return
         await asyncio.sleep(0.5)  # Each failure doubles the orders that the check may have to try.
+
+    @contextmanager
+    def _in_time(self, what):
+        started = self.clock.now
+        yield
+        long_ago = self.clock.now - _SLOWEST_S
+        is_explained = started > long_ago or self.world.was_troubled(long_ago)
+        assert is_explained, f"{what} hung from {started:.3f}, with no fault to explain it"
 
     async def _drop_and_restore(self, client):
         await self.pause(self.world.scenario.storm_s)
