@@ -239,7 +239,7 @@ class ShardManager:
     def warnings(self) -> list[str]:
         now = time.monotonic()
         reasons = dict.fromkeys(self.assignment.failed_to_start(now), "its log has the reason")
-        # A host that is still running keeps trying, so an old failure is that of one which has gone.
+        # A running host keeps trying, so an old failure is that of one which has gone.
         lately = now - 3 * _REACH_S
         reasons |= {name: why for name, (why, at) in self._unreachable.items() if at > lately}
         found = [f"worker {name} cannot serve tables: {why}" for name, why in reasons.items()]

@@ -102,14 +102,14 @@ class SegmentStore:
             await asyncio.to_thread(_create, copy.path)
 
     async def _fill(self, segment: str, offset: int, data: bytes) -> None:
-        if not offset and segment not in self._copies:
+        if is_new := not offset and segment not in self._copies:
             self._add(segment, is_fenced=True)
         async with self._locked(segment) as copy:
             copy.is_fenced = True
-            if offset:
+            if is_new:  # All or nothing, or a later recovery would take a part for an intact copy.
+                await asyncio.to_thread(_create_whole, copy.path, data)
+            else:
                 await asyncio.to_thread(_write, copy.path, offset, data)
-            else:  # All or nothing, since a later recovery would take a part for an intact copy.
-                await asyncio.to_thread(_replace, copy.path, data)
 
     async def _append(self, segment: str, offset: int, data: bytes) -> None:
         if (copy := self._copies.get(segment)) and offset == copy.end and not copy.is_fenced:
@@ -180,7 +180,7 @@ def _write(path: Path, offset: int, data: bytes) -> None:
         durable.sync_descriptor(file.fileno())
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _create_whole(path: Path, data: bytes) -> None:
     draft = path.with_suffix(PARTIAL)
     try:
         draft.touch(0o600)
