@@ -4,6 +4,7 @@ It follows every order that is still possible, and places an operation only when
 just-in-time linearization). So the cost grows with how many overlap, not with how many there are.
 """
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from math import inf
@@ -44,7 +45,8 @@ class Operation:
         words = [self.kind, self.cells, self.expect and f"if {self.expect}"]
         outcome = "may have happened" if self.ended == inf else f"gave {self.result}"
         call = " ".join(map(str, filter(None, words)))
-        return f"{self.started:.3f} to {self.ended:.3f}: {call} {outcome}"
+        line = f"{self.started:.3f} to {self.ended:.3f}: {call} {outcome}"
+        return re.sub(r"\.{4,}", "", line)  # Without the padding of texts.
 
 
 def check(name, operations):
