@@ -1,5 +1,6 @@
-"""Uploads and jobs go on while processes are killed and replicas damaged at random."""
+"""Uploads, jobs and row operations go on while processes are killed and replicas damaged."""
 
+import asyncio
 import os
 import random
 import threading
@@ -12,11 +13,14 @@ from itertools import count
 import psutil
 
 import asyncmr
+from support.cluster import TOKEN
 from support.jobs import WordCount, assert_counted, prose
+from support.row_clients import RowHistories
 from support.waiting import until
 
 FAULTS = int(os.environ.get("FAULTS") or 200)
 WORKERS = "w1", "w2", "w3", "w4"
+TABLE_CLIENTS = 4
 
 
 class Scatter(asyncmr.Job):
@@ -35,6 +39,7 @@ class Load:
         self.is_over = threading.Event()
         self.acknowledged = {}  # Each file's seed and size.
         self.tally = Counter()
+        self.rows = RowHistories("abcdefghijkl", random.Random(0), time.monotonic, text_size=2000)
 
     def check_file(self, path):
         seed, size = self.acknowledged[path]
@@ -69,6 +74,25 @@ class Load:
                 assert sorted(map(int, self.client.read(output).split())) == offsets
             self.tally["jobs"] += 1
 
+    async def use_rows(self):
+        async with asyncmr.AsyncClient(self.client.url, TOKEN) as client:
+            while not self.is_over.is_set():
+                try:
+                    await self.rows.choose()(client.table("rows"))
+                    self.tally["row operations"] += 1
+                except asyncmr.Unavailable:
+                    self.tally["failed row operations"] += 1
+                    await asyncio.sleep(0.5)
+                await asyncio.sleep(0.02)
+
+    async def use_table(self):
+        await asyncio.gather(*(self.use_rows() for _ in range(TABLE_CLIENTS)))
+
+    async def check_table(self):
+        async with asyncmr.AsyncClient(self.client.url, TOKEN) as client:
+            await self.rows.read_range(client.table("rows"))
+        self.rows.check("the table")
+
 
 class Faults:
     def __init__(self, cluster, chosen):
@@ -95,6 +119,25 @@ class Faults:
             self.chosen.choice(worker.children()[0].children()).kill()
             return True
 
+    def _shard_host(self):
+        workers = [psutil.Process(self.cluster.processes[name].pid) for name in WORKERS]
+        children = [child for worker in workers for child in worker.children()]
+        return self.chosen.choice([c for c in children if "shard_host" in " ".join(c.cmdline())])
+
+    def kill_shard_host(self):
+        with suppress(psutil.Error, IndexError):
+            self._shard_host().kill()
+            return True
+
+    def freeze_shard_host(self):
+        with suppress(psutil.Error, IndexError):
+            (host := self._shard_host()).suspend()
+            try:
+                time.sleep(self.chosen.uniform(0.2, 3))  # On either side of its lease's end.
+            finally:
+                host.resume()
+            return True
+
     def damage_replica(self):
         """Each block at most once, since the promise needs a good replica to remain."""
         replicas = self.cluster.replicas()
@@ -112,12 +155,17 @@ class Faults:
 def test_nothing_is_lost(own):
     own.start("--worker-timeout", 2, "--repair-delay", 1, workers=len(WORKERS))
     own.client.write("/text", text := prose(60_000), block_size="200KiB")
+    own.client.create_table("rows", region_size="8KiB")
     load, chosen, done = Load(own.client), random.Random(0), Counter()
     faults = Faults(own, chosen)
     kinds = [name for name in vars(Faults) if not name.startswith("_")]
 
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(load.upload), pool.submit(load.compute, text)
+        running = [
+            pool.submit(load.upload),
+            pool.submit(load.compute, text),
+            pool.submit(asyncio.run, load.use_table()),
+        ]
         try:
             while done.total() < FAULTS and not any(work.done() for work in running):
                 time.sleep(chosen.uniform(0, 0.8))
@@ -131,5 +179,8 @@ def test_nothing_is_lost(own):
     until(lambda: own.client.fsck().healthy, 120)
     for path in load.acknowledged:
         load.check_file(path)
+    asyncio.run(load.check_table())
+    load.tally["regions"] = own.client.table("rows").info().region_count
     print(f"faults: {dict(done)}\nverified: {dict(load.tally)}")
-    assert load.tally["files"] and load.tally["jobs"]
+    assert load.tally["files"] and load.tally["jobs"] and load.tally["row operations"]
+    assert load.tally["regions"] > 1

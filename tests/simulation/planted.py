@@ -6,14 +6,17 @@ Several are bugs that asyncmr once had.
 import os
 import re
 import stat
+import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from msgspec.structs import replace
 from simulation import faults
 from simulation.machinery.seams import path_of
-from simulation.workloads import Files, Jobs, Upkeep
+from simulation.workloads import Files, Jobs, Tables, Upkeep
 
 from asyncmr.base import clock, durable
+from asyncmr.base.errors import NotOwner
 from asyncmr.client.sources import UploadSource
 from asyncmr.coordinator import block_manager
 from asyncmr.coordinator.idempotency import Once
@@ -22,11 +25,16 @@ from asyncmr.coordinator.routes.files import downloads
 from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
+from asyncmr.shards import assignment, records
+from asyncmr.shards.tenure import Lease
 from asyncmr.storage.blocks import checksums
 from asyncmr.storage.blocks.peers import Peers
+from asyncmr.storage.log import recovery, segment_store, writer
 from asyncmr.storage.metadata.database import Database
 from asyncmr.storage.replication.repair import Repair
 from asyncmr.storage.replication.replica_map import ReplicaMap
+from asyncmr.tables import requests
+from asyncmr.tables.region import Region
 from asyncmr.wire.protocol import Stored
 from asyncmr.wire.tasks import TaskResult, add_counters
 
@@ -191,3 +199,125 @@ def a_read_keeps_its_blocks_for_ever(patch):
 @bug("overbooked", [Jobs], [], workers=2)
 def slots_are_ignored(patch):
     patch.setattr(Worker, "has_room_for", lambda *_: True)
+
+
+_NOT_LINEARIZABLE = "not linearizable"
+_UNSYNCED = "of 2 have synced"
+
+
+@bug(
+    "answers for keys that|not linearizable",
+    [Tables],
+    [faults.freeze_a_shard_host, faults.partition],
+    is_slow=True,
+    strikes=10,
+)
+def a_read_does_not_check_the_lease(patch):
+    """Only the answers show this one, since the lease itself ends when it should."""
+
+    def check_only_splits(self):
+        if self._is_stopped:
+            raise NotOwner("it is being moved or split")
+
+    patch.setattr(Region, "_check", check_only_splits)
+
+
+@bug("both have a lease", [Tables], [faults.freeze_a_shard_host])
+def a_shard_is_reassigned_before_its_lease_ends(patch):
+    patch.setattr(assignment, "_DRIFT", 0.5)
+
+
+@bug("both have a lease", [Tables], [faults.freeze_a_shard_host], is_slow=True)
+def a_lease_counts_from_its_answer(patch):
+    extend = Lease.extend
+    patch.setattr(Lease, "extend", lambda self, _, seconds: extend(self, time.monotonic(), seconds))
+
+
+@bug(_UNSYNCED, [Tables], [], storm_s=2)
+def a_write_is_acknowledged_with_one_copy(patch):
+    create = writer._OpenSegment.create
+
+    async def create_then_relax(self):
+        is_created, self.quorum = await create(self), 1
+        return is_created
+
+    patch.setattr(writer._OpenSegment, "create", create_then_relax)
+
+
+@bug(_UNSYNCED, [Tables], [], storm_s=2)
+def a_write_is_acknowledged_before_its_sync(patch):
+    def write_without_sync(path, offset, data):
+        with open(path, "r+b") as file:
+            os.pwrite(file.fileno(), data, offset)
+
+    patch.setattr(segment_store, "_write", write_without_sync)
+
+
+@bug(
+    _NOT_LINEARIZABLE,
+    [Tables],
+    [faults.slow_down, faults.partition, faults.cut_the_power_of_all],
+    is_slow=True,
+    strikes=10,
+)
+def recovery_fences_too_few(patch):
+    recover = recovery.recover
+
+    def as_if_all_had_synced(channels, segment, *others):
+        return recover(channels, replace(segment, quorum=len(segment.members)), *others)
+
+    patch.setattr(recovery, "recover", as_if_all_had_synced)
+
+
+@bug(
+    _NOT_LINEARIZABLE,
+    [Tables],
+    [faults.replace_a_disk, faults.kill_a_worker],
+    is_slow=True,
+    workers=2,
+    min_copies=2,
+)
+def a_wiped_disk_counts_as_a_witness(patch):
+    patch.setattr(recovery, "_count_intact", len)
+
+
+@bug(
+    _UNSYNCED,
+    [Tables],
+    [faults.crash_just_before_a_sync, faults.kill_a_worker],
+    is_slow=True,
+    workers=2,
+    strikes=12,
+)
+def a_recovered_entry_keeps_its_one_copy(patch):
+    async def spread_nothing(*_):
+        return []
+
+    patch.setattr(recovery, "_spread", spread_nothing)
+
+
+@bug(_NOT_LINEARIZABLE, [Tables], [faults.lose_answers])
+def a_retried_write_is_made_again(patch):
+    get = requests.Draft._get
+
+    def get_only_rows(self, key):
+        return None if key.startswith(requests._PREFIX) else get(self, key)
+
+    patch.setattr(requests.Draft, "_get", get_only_rows)
+
+
+@bug(_NOT_LINEARIZABLE, [Tables], [faults.kill_a_shard_host], is_slow=True, strikes=12)
+def a_checkpoint_drops_a_segment_that_it_does_not_contain(patch):
+    checkpoint = records.checkpoint
+
+    def drop_all(tx, call, taken):
+        shard = records.find(tx, call.shard)
+        later = [segment.id for segment in shard.log] if shard else []
+        return checkpoint(tx, call, replace(taken, segments=later))
+
+    patch.setattr(records, "checkpoint", drop_all)
+
+
+@bug("still has", [Tables], [], is_slow=True, storm_s=2)
+def the_blocks_that_a_checkpoint_replaces_are_kept(patch):
+    patch.setattr(records.block_references, "release_some", lambda *_: None)
