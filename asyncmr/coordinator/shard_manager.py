@@ -26,7 +26,7 @@ from asyncmr.shards.router import Router
 from asyncmr.storage.log import recovery
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire import channel, protocol, web
-from asyncmr.wire.protocol import Allocate, Allocation
+from asyncmr.wire.protocol import Allocate, Allocation, Peer
 
 log = logging.getLogger("asyncmr")
 
@@ -34,6 +34,7 @@ _LOG_COPIES = 3
 _LEASE_SHARE = 0.8  # Of the worker timeout, so that a dead worker's leases have ended.
 _MOST_LEASE_S = 20.0
 _REJOIN_S = 2.0  # After a start, how long shards wait for workers, so that the first gets not all.
+_SECOND_LOOK_S = 5.0  # After a worker joins, since it may have brought what a shard was missing.
 _STALL_S = 0.5
 _REACH_S = 5.0
 _PAUSING_S = 60.0
@@ -61,9 +62,11 @@ class ShardManager:
         self._blocks = blocks
         self._session = session
         self._lease_s = min(_MOST_LEASE_S, _LEASE_SHARE * config.worker_timeout_s)
-        self._started_at = self._ticked_at = time.monotonic()
+        self._started_at = self._ticked_at = self._joined_at = time.monotonic()
+        self._connected: set[str] = set()  # Workers.
         self._connections: Counter[str] = Counter()  # By the identity of the host.
-        self._unreachable: dict[str, str] = {}  # Workers whose host we cannot reach, and why.
+        # Workers whose host we could not reach, with why and when.
+        self._unreachable: dict[str, tuple[str, float]] = {}
         self._may_lose: set[str] = set()  # Segments whose loss an operator has accepted.
         self._sealing: set[asyncio.Future[None]] = set()
         self._backups = 0
@@ -90,7 +93,11 @@ class ShardManager:
 
     def act(self) -> None:
         assignment, now, members = self.assignment, time.monotonic(), self._members.by_name
-        assignment.accepting = {n for n, m in members.items() if m.connection and not m.draining}
+        connected = {name for name, member in members.items() if member.connection}
+        if connected - self._connected:
+            self._joined_at = now
+        self._connected = connected
+        assignment.accepting = {name for name in connected if not members[name].draining}
         assignment.leaving = {n for n, m in members.items() if m.is_dead or m.draining}
         assignment.may_assign = self._members.has_settled() or now > self._started_at + _REJOIN_S
         for action in assignment.decide(now):
@@ -125,9 +132,18 @@ class ShardManager:
             return
         names = dict.fromkeys(segment.members + self._blocks.holder_names(segment.id))
         peers = [member.peer for member in map(self._members.by_name.get, names) if member]
-        size = await recovery.recover(self.channels, segment, peers, segment.id in self._may_lose)
+        size, holders = await recovery.recover(
+            self.channels, segment, peers, self._spares(), segment.id in self._may_lose
+        )
         size = await self._database.write(records.seal_segment, shard.id, segment.id, size)
-        await self._make_block(segment.id, size, names)
+        await self._make_block(segment.id, size, names | dict.fromkeys(holders))
+
+    def _spares(self) -> list[Peer]:
+        """The workers that are or may soon be able to store data, most lately heard first."""
+        members = sorted(
+            self._members.by_name.values(), key=lambda m: (not m.connection, -m.heard_at)
+        )
+        return [m.peer for m in members if m.url and not (m.is_dead or m.draining)]
 
     def _make_block(self, segment: str, size: int, workers: Iterable[str]) -> asyncio.Future[None]:
         """Turn a sealed segment's copies into replicas. Heartbeats catch those that this misses."""
@@ -204,6 +220,8 @@ class ShardManager:
 
     def locate(self, resource: str) -> Locations:
         found = list(map(self.assignment.location, self.of_resource(resource)))
+        for location in found if time.monotonic() < self._joined_at + _SECOND_LOOK_S else []:
+            location.is_hopeless = False
         members = self._members.by_name.values()
         for location in found if all(member.is_dead for member in members) else []:
             refusal = errors.Unavailable("no worker is live; start one with `asyncmr worker`")
@@ -219,9 +237,11 @@ class ShardManager:
         )
 
     def warnings(self) -> list[str]:
-        failed = self.assignment.failed_to_start(time.monotonic())
-        unknown = "its log has the reason"
-        reasons = dict.fromkeys(failed, unknown) | self._unreachable
+        now = time.monotonic()
+        reasons = dict.fromkeys(self.assignment.failed_to_start(now), "its log has the reason")
+        # A running host keeps trying, so an old failure is that of one which has gone.
+        lately = now - 3 * _REACH_S
+        reasons |= {name: why for name, (why, at) in self._unreachable.items() if at > lately}
         found = [f"worker {name} cannot serve tables: {why}" for name, why in reasons.items()]
         problems = self.troubled().items()
         return found + [f"a part of {url} is not served: {why}" for url, why in problems]
@@ -276,10 +296,11 @@ class ShardManager:
         try:
             await web.is_at(self._session, host.url, host.identity, _REACH_S)
         except web.NETWORK_ERRORS as error:
-            self._unreachable[host.worker] = reason = (
+            reason = (
                 f"the coordinator cannot reach {host.url} ({errors.describe(error)}); "
                 "give the worker an open port with --shard-port"
             )
+            self._unreachable[host.worker] = reason, time.monotonic()
             raise errors.Unavailable(reason) from None
         self._unreachable.pop(host.worker, None)
 
