@@ -18,6 +18,7 @@ class Delete(Struct, tag=2, array_like=True):
     columns: list[str] | None = None
     expect: bytes | None = None
     time: int | None = None  # If given, later versions stay.
+    families: list[str] = []  # Besides `columns`, the cells named FAMILY or FAMILY:QUALIFIER.
 
 
 class Increment(Struct, tag=3, array_like=True):

@@ -162,7 +162,10 @@ class Retention:
         if not isinstance(change, Increment) and change.expect:
             _check_expected(cells, change.expect)
         if isinstance(change, Delete):
-            for name in cells.keys() & (cells if change.columns is None else change.columns):
+            names = cells.keys() & (cells if change.columns is None else change.columns)
+            if change.families:
+                names |= {name for name in cells if name.partition(":")[0] in change.families}
+            for name in names:
                 after = change.time
                 cells[name] = [v for v in cells[name] if after is not None and v[0] > after]
         else:
