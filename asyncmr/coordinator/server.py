@@ -15,6 +15,7 @@ from asyncmr.coordinator.routes import (
     job_routes,
     openapi,
     page_routes,
+    table_property_routes,
     table_routes,
 )
 from asyncmr.coordinator.routes.files import batch_routes, direct_routes, file_routes, webhdfs
@@ -23,7 +24,7 @@ from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
 from asyncmr.wire import tokens, web
 
-_PUBLIC = file_routes, job_routes, table_routes, cluster_routes
+_PUBLIC = file_routes, job_routes, table_routes, table_property_routes, cluster_routes
 
 
 def application(coordinator: Coordinator) -> http.Application:

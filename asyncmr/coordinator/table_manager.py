@@ -88,6 +88,7 @@ class TableManager:
             region_size=settings.region_bytes,
             families=settings.families,
             regions=regions,
+            properties=settings.properties,
         )
 
     async def until_served(self, name: str, timeout_s: float) -> None:

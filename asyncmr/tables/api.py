@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from asyncmr.base import limits
-from asyncmr.base.errors import InvalidRequest
+from asyncmr.base.errors import InvalidRequest, TooLarge
 from asyncmr.base.units import format_size, parse_size
 from asyncmr.wire.api import ErrorInfo, Request
 from asyncmr.wire.options import Size
@@ -17,6 +17,8 @@ from asyncmr.wire.options import Size
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 Versions = Annotated[int, Meta(ge=1, le=limits.CELL_VERSIONS)]
 Seconds = Annotated[float, Meta(gt=0, le=1e10)]
+PropertyName = Annotated[str, Meta(min_length=1, max_length=200)]
+_PROPERTIES_CHARACTERS = 65_536
 
 
 def checked_name(name: object) -> str:
@@ -26,6 +28,13 @@ def checked_name(name: object) -> str:
             "and start with neither . nor -"
         )
     return name
+
+
+def check_properties(properties: dict[str, str]) -> None:
+    if sum(len(name) + len(value) for name, value in properties.items()) > _PROPERTIES_CHARACTERS:
+        raise TooLarge(
+            f"a table's properties are past the limit of {_PROPERTIES_CHARACTERS:,} characters"
+        )
 
 
 class Family(Request):
@@ -40,8 +49,10 @@ class TableSettings(Request):
     ttl: Seconds | None = None
     region_size: Size = limits.DEFAULT_REGION_BYTES
     families: dict[str, Family] = {}
+    properties: dict[PropertyName, str] = {}  # Notes that tools keep. They affect no row.
 
     def __post_init__(self) -> None:
+        check_properties(self.properties)
         self.region_size = parse_size(self.region_size)
         least, most = limits.MIN_REGION_BYTES, limits.REGION_BYTES
         if not least <= self.region_size <= most:
@@ -58,6 +69,12 @@ class CreateTable(TableSettings):
     """`splits` are the keys at which the first regions start."""
 
     splits: Annotated[list[Any], Meta(max_length=limits.REGIONS - 1)] = []
+
+
+class ChangeProperties(Request):
+    """Null removes a property. Those that are not named stay."""
+
+    properties: dict[PropertyName, str | None]
 
 
 class RegionInfo(Struct):
@@ -82,6 +99,7 @@ class TableInfo(TableSummary):
     region_size: int
     families: dict[str, Family]
     regions: list[RegionInfo]
+    properties: dict[str, str] = {}
 
 
 class TableList(Struct):

@@ -11,7 +11,7 @@ from asyncmr.base.errors import AlreadyExists, NotFound
 from asyncmr.shards import records
 from asyncmr.shards.messages import Shard
 from asyncmr.storage.metadata.database import Transaction
-from asyncmr.tables.api import TableSettings
+from asyncmr.tables.api import TableSettings, check_properties
 
 KIND = "table"
 _SELECT = "SELECT id, name, settings, created FROM tables"
@@ -49,13 +49,24 @@ def page(tx: Transaction, after: str, limit: int) -> list[Table]:
 def create(tx: Transaction, name: str, settings: TableSettings, splits: list[bytes]) -> Table:
     if find(tx, name):
         raise AlreadyExists(f"the table {name} exists already")
-    table, packed = Table(records.new_id(), name, settings, time.time()), encode(settings)
+    table = Table(records.new_id(), name, settings, time.time())
     query = "INSERT INTO tables (id, name, settings, created) VALUES (?, ?, ?, ?)"
-    tx.rows(query, table.id, name, packed, table.created)
+    tx.rows(query, table.id, name, encode(settings), table.created)
+    packed = encode(replace(settings, properties={}))  # A region's copy would go stale.
     whole = Shard(id="", kind=KIND, resource=table.id, name=name, settings=packed)
     for start, stop in pairwise([b"", *sorted(set(splits)), None]):
         records.save(tx, replace(whole, id=records.new_id(), start=start, stop=stop))
     return table
+
+
+def change_properties(tx: Transaction, name: str, changes: dict[str, str | None]) -> str:
+    table = get(tx, name)
+    merged = table.settings.properties | changes
+    kept = {key: value for key, value in merged.items() if value is not None}
+    check_properties(kept)
+    packed = encode(replace(table.settings, properties=kept))
+    tx.rows("UPDATE tables SET settings = ? WHERE id = ?", packed, table.id)
+    return table.id
 
 
 def _set_active(tx: Transaction, table_id: str, is_active: bool) -> None:
