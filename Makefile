@@ -8,8 +8,8 @@ RELEASE := 8f0816d
 SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testing.py \
 	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py
 
-.PHONY: install demo test slow twin faults heavy deployment spark simulate chaos floors short lint \
-	types asan bench overhead scale clean
+.PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
+	short lint types asan bench overhead scale clean
 
 # An editable install is not byte-compiled, and the tests start hundreds of processes.
 install: $(VENV)/installed
@@ -54,6 +54,14 @@ deployment: install
 spark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/pytest --quiet --timeout 900 tests/engines/spark
+
+# happybase's own tests, from the source of the release that is installed, against the gateway.
+happybase: install
+	rm -rf build/happybase
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary happybase --dest build/happybase \
+		$$(grep -o 'happybase==[0-9.]*' pyproject.toml)
+	tar -xf build/happybase/*.tar.gz -C build/happybase --strip-components 1 --wildcards '*/tests'
+	$(BIN)/pytest --quiet --timeout 300 -rP tests/gateways/happybase_suite.py
 
 # For example SEEDS=17, which tells that seed's story if it fails, or SEEDS=1000-9999.
 simulate: install

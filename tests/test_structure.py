@@ -20,7 +20,7 @@ LAYERS = [
     "jobs shards",
     "tables",
     "hadoop client",
-    "worker coordinator",
+    "worker coordinator gateways",
     "engines",
     "cli testing",
     "__main__",

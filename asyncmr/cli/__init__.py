@@ -27,6 +27,7 @@ _COMMANDS = {
     "cluster": ("servers", "cluster"),
     "coordinator": ("servers", "coordinator"),
     "worker": ("servers", "worker"),
+    "gateway": ("gateway", "app"),
 }
 # These commands take arguments that typer must pass through unparsed.
 _PARSING = {"exec": {"allow_interspersed_args": False}, "streaming": {"allow_extra_args": True}}

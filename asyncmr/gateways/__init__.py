@@ -1,0 +1,1 @@
+"""Stateless clients of a cluster that serve it in the protocols of other systems."""
