@@ -6,7 +6,8 @@ KERNEL := $(wildcard asyncmr/kernel/compiled/*.pyx asyncmr/kernel/compiled/*.pxi
 RELEASE := 8f0816d
 # A short suite that touches each dependency, for other versions of them and of Python.
 SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testing.py \
-	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py
+	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py \
+	tests/tables/test_rows.py tests/tables/test_jobs.py tests/gateways
 
 .PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
 	short lint types asan bench bench-tables overhead scale clean
@@ -84,7 +85,7 @@ short: install
 	rm -rf build/short && $(PYTHON) -m venv build/short
 	$(BIN)/python tests/support/floors.py --tools-only > build/short/requirements.txt
 	build/short/bin/python -m pip install --quiet --requirement build/short/requirements.txt \
-		'.[parquet]'
+		'.[hbase,parquet]'
 	build/short/bin/pytest --numprocesses 3 --quiet $(SHORT)
 
 lint: install types
@@ -114,6 +115,7 @@ asan: install
 bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,$(BIN)/python benchmarks/tables.py)
 	$(if $(ARGS),,$(MAKE) bench-tables)
 
 # Needs MongoDB's `mongod` on the PATH, and 40 GB of disk.

@@ -17,7 +17,7 @@ import asyncmr
 
 ASYNCMR = [sys.executable, "-P", "-m", "asyncmr"]
 AWK = Path(__file__).parents[1] / "examples/streaming"
-TOKEN = os.urandom(16).hex()
+TOKEN = os.environ.setdefault("BENCHMARK_TOKEN", os.urandom(16).hex())  # Child processes share it.
 
 
 def timed(command, **options):

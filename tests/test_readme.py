@@ -33,4 +33,5 @@ def test_every_block_runs(own, tmp_path):
     licence = (ROOT / "LICENSE").read_text().split()
     words, books = licence.count("Software"), licence + readme.split()
     assert f"Software\t{words}\n" in printed[0] and printed[0] in printed[2]
-    assert list(map(int, printed[1::2])) == [words, books.count("asyncmr")]
+    mentions = books.count("asyncmr")
+    assert printed[1::2] == [f"{words}\n", f"{mentions}\n{mentions + 1}\n"]

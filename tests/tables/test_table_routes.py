@@ -345,6 +345,7 @@ def test_openapi_describes_the_routes(cluster):
     assert {path[10:]: sorted(paths[path]) for path in paths if path.startswith("/v1/tables")} == {
         "": ["get"],
         "/{name}": ["delete", "get", "put"],
+        "/{name}/properties": ["patch"],
         "/{name}/restore": ["post"],
         "/{name}/rows": ["get"],
         "/{name}/rows/{key}": ["delete", "get", "put"],

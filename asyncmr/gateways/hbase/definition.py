@@ -42,7 +42,7 @@ def bound(kind: Any, fields: dict[int, Any]) -> Any:
 
 
 def _checked(value: Any, code: int, inner: Any, name: str) -> Any:
-    if type(value) is not _PYTHON_TYPES[code]:
+    if _PYTHON_TYPES[code] is not type(value):
         raise InvalidRequest(f"`{name}` has the wrong Thrift type")
     if code == TType.STRUCT:
         return bound(inner, value)

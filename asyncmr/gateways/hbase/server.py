@@ -91,8 +91,8 @@ def _failure(header: wire.Header, kind: int, message: str) -> bytes:
 async def _answer(service: Service, header: wire.Header, fields: dict[int, Any]) -> bytes:
     name = header.name
     if not service.has(name):
-        message = f"the call {name} is not supported"
-        return _failure(header, TApplicationException.UNKNOWN_METHOD, message)
+        reason = f"the call {name} is not supported"
+        return _failure(header, TApplicationException.UNKNOWN_METHOD, reason)
     result = getattr(thrift.Hbase, f"{name}_result")()
     try:
         arguments = bound(getattr(thrift.Hbase, f"{name}_args"), fields)
