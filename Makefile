@@ -12,7 +12,9 @@ SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testin
 .PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
 	short lint types asan bench bench-tables overhead scale clean
 
-# An editable install is not byte-compiled, and the tests start hundreds of processes.
+# The tests start hundreds of processes, which must not each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
+
 install: $(VENV)/installed
 	@$(BIN)/python -m compileall -q asyncmr storage scheduler worker
 

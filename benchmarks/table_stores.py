@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import psutil
 import pymongo
 from contenders import TOKEN, cluster
 
@@ -14,6 +15,7 @@ import asyncmr
 
 FIELDS = [f"field{number}" for number in range(10)]
 _POOL_BYTES = 1 << 24
+_CACHE_GB = max(1, psutil.virtual_memory().total // 5 >> 30)  # Three members share the machine.
 
 
 @cache
@@ -91,7 +93,7 @@ def _mongod(folder):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = ["--replSet", "set", "--dbpath", folder, "--port", str(port), "--bind_ip", "127.0.0.1"]
-    flags += ["--wiredTigerCacheSizeGB", "2", "--nounixsocket", "--quiet"]
+    flags += ["--wiredTigerCacheSizeGB", str(_CACHE_GB), "--nounixsocket", "--quiet"]
     flags += ["--setParameter", "diagnosticDataCollectionEnabled=false"]
     with subprocess.Popen(["mongod", *flags], stdout=subprocess.DEVNULL) as process:
         try:

@@ -34,7 +34,7 @@ _FROM_TEXT: dict[int, Callable[[str], Any]] = {
 DEPTH = 100  # Unpacking much deeper tuples would overflow the C stack.
 INTEGER_BITS = 14_000  # Python refuses to print an integer of more than 4,300 digits.
 _TOO_DEEP = f"a value contains itself, or is nested more than {DEPTH} deep"
-_FLAT = frozenset({type(None), bool, int, float, str, bytes, Decimal, date, datetime, UUID})
+FLAT_TYPES = frozenset({type(None), bool, int, float, str, bytes, Decimal, date, datetime, UUID})
 
 
 def _extension(code: int, text: str) -> Any:
@@ -83,8 +83,8 @@ def _pack(value: Any) -> bytes:
     return packed
 
 
-def _check_depth(value: Any, left: int) -> None:
-    if type(value) in _FLAT:
+def check_depth(value: Any, left: int = DEPTH) -> None:
+    if type(value) in FLAT_TYPES:
         return
     is_container = type(value) is dict or isinstance(value, list | tuple | Mapping)
     if not is_container and (value := python_values.contents_of(value)) is None:
@@ -92,15 +92,15 @@ def _check_depth(value: Any, left: int) -> None:
     if not left:
         raise InvalidRequest(_TOO_DEEP)
     for items in (value,) if isinstance(value, list | tuple) else (value, value.values()):
-        if not _FLAT.issuperset(map(type, items)):
+        if not FLAT_TYPES.issuperset(map(type, items)):
             for item in items:
-                _check_depth(item, left - 1)
+                check_depth(item, left - 1)
 
 
 def pack(value: Any) -> bytes:
     try:
         if len(packed := _pack(value)) > DEPTH:  # Each level takes at least a byte.
-            _check_depth(value, DEPTH)
+            check_depth(value)
         return packed
     except InvalidRequest:
         raise

@@ -366,13 +366,7 @@ class AsyncClient:
         return self._table(table_api.checked_name(name))
 
     async def tables(self) -> list[table_api.TableSummary]:
-        found: list[table_api.TableSummary] = []
-        after = None
-        while True:
-            page = await self._call("GET", "/v1/tables", table_api.TableList, after=after)
-            found += page.tables
-            if (after := page.next) is None:
-                return found
+        return await tables.summaries(self._connection)
 
     async def drop_table(self, name: str) -> None:
         """Move a table to the trash."""

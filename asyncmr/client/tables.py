@@ -1,6 +1,6 @@
 """The SDK's handles for tables."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from itertools import islice
 from typing import Any
@@ -33,6 +33,16 @@ async def create(
     plain = stored_values.unpack(stored_values.pack(settings | {"splits": list(splits)}))
     plain["splits"] = stored_values.spelled(plain["splits"])
     await connection.call("PUT", route(name), api.TableInfo, checked(plain, api.CreateTable))
+
+
+async def summaries(connection: Connection) -> list[api.TableSummary]:
+    found: list[api.TableSummary] = []
+    after = None
+    while True:
+        page = await connection.call("GET", "/v1/tables", api.TableList, after=after)
+        found += page.tables
+        if (after := page.next) is None:
+            return found
 
 
 def access(connection: Connection, name: str) -> TableAccess:
@@ -90,11 +100,7 @@ class AsyncTable:
     async def put_many(self, pairs: Pairs) -> None:
         """Put (key, cells) pairs in order. Each row is atomic, but the whole is not."""
         for batch in changes.batches_of_puts(pairs):
-            await self._put_batch(batch)
-
-    async def _put_batch(self, batch: Sequence[Change]) -> None:
-        for position, outcome in sorted((await self._rows.write(batch)).items()):
-            changes.result_of(outcome, batch[position])
+            await self._rows.write_all(batch)
 
     async def get(self, key: Any, *, columns: Iterable[str] | None = None) -> Cells | None:
         """A row's cells, or None if it has none of those that are asked for."""
@@ -175,7 +181,7 @@ class Table:
 
     def put_many(self, pairs: Pairs) -> None:
         """Put (key, cells) pairs in order. Each row is atomic, but the whole is not."""
-        self._loop.run_each(map(self._inner._put_batch, changes.batches_of_puts(pairs)))
+        self._loop.run_each(map(self._inner._rows.write_all, changes.batches_of_puts(pairs)))
 
     def get_many(
         self, keys: Iterable[Any], *, columns: Iterable[str] | None = None

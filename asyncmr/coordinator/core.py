@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from posixpath import join
 
@@ -87,7 +88,7 @@ class Coordinator:
     def _expire(self, tx: Transaction) -> None:
         now = time.time()
         self.expire_trash(tx, now - self.config.trash_s)
-        records.expire_backup(tx, now - self.config.trash_s)
+        records.expire_backups(tx, now - self.config.trash_s)
         job_store.expire(tx, now - self.config.history_s)
         idempotency.expire(tx, now - DAY_S)
         for folder in paths.STAGING, paths.RESULTS:  # What a client that died left behind.
@@ -127,14 +128,21 @@ class Coordinator:
     def lost(self, member: Member) -> None:
         self.jobs.lost(member)
 
-    async def back_up(self, target: Path) -> None:
-        """Copy the metadata, and keep the blocks that its shards refer to for the trash's time."""
+    @asynccontextmanager
+    async def backed_up(self, target: Path) -> AsyncIterator[None]:
+        """Copy the metadata, and keep its shards' blocks unless the caller fails to deliver it."""
         with suppress(errors.Error):  # A shard that is in trouble must not prevent a backup.
             await self.shards.seal_logs()
-        # A checkpoint between the hold and the copy would refer to blocks that are not held.
-        async with self.shards.checkpoints_held_back():
-            await self.database.write(records.hold_for_backup, time.time())
-            await asyncio.to_thread(self.database.back_up, target)
+        now = time.time()
+        try:
+            # A checkpoint between the hold and the copy would refer to blocks that are not held.
+            async with self.shards.checkpoints_held_back():
+                await self.database.write(records.hold_for_backup, now)
+                await asyncio.to_thread(self.database.back_up, target)
+            yield
+        except BaseException:
+            await self.database.write(records.abandon_backup, now)
+            raise
 
     async def drain(self, name: str, draining: bool) -> WorkerStatus:
         member = self.members.get(name)

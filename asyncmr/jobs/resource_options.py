@@ -6,8 +6,8 @@ from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
 from asyncmr.wire.api import JobRequest
+from asyncmr.wire.options import READING_OPTIONS
 
-_READING = "input_format", "encoding", "delimiter", "record_delimiter", "skip_rows", "split_size"
 _WRITING = "output_format", "compression", "escape_formulas", "replication"
 
 
@@ -26,7 +26,7 @@ def check(request: JobRequest, given: dict[str, Any]) -> None:
     if read and request.job in BUILTIN_JOBS:
         raise InvalidRequest(f"{request.job} reads lines, so its input cannot be {read[0]}")
     if read and read == inputs:
-        _refuse(given, _READING, read[0])
+        _refuse(given, READING_OPTIONS, read[0])
     if isinstance(formats := given.get("input_format"), dict):
         for name in sorted(formats.keys() & formatless_inputs(request)):
             raise InvalidRequest(f"the input {name} has no files, so it takes no input_format")

@@ -14,7 +14,7 @@ from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.tasks import Block
 
 DECODER = Decoder(Shard)
-_BACKUP = block_references.LASTING + "backup"
+_BACKUP = block_references.LASTING + "backup/"  # Then its time, so that the names sort by age.
 
 
 def new_id() -> str:
@@ -144,16 +144,30 @@ def loads_for(shard: Shard, loads: list[Load]) -> list[Load]:
     ]
 
 
+def _backup_owner(time: float) -> str:
+    return f"{_BACKUP}{time:020.6f}"
+
+
+def _backup_owners(tx: Transaction, before: float) -> list[str]:
+    query = "SELECT DISTINCT owner FROM holds WHERE owner BETWEEN ? AND ? ORDER BY owner"
+    return tx.column(query, _BACKUP, _backup_owner(max(0, before)))
+
+
 def hold_for_backup(tx: Transaction, now: float) -> None:
-    """Keep every shard's present blocks, in place of those kept for an earlier backup.
+    """Keep every shard's present blocks, and those of the previous backup, in case this one fails.
 
     Checkpoints replace blocks all the time, so a backup would otherwise soon refer to none.
     """
-    shards = map(DECODER.decode, tx.column("SELECT record FROM shards"))
-    block_references.hold_only(tx, _BACKUP, {b for shard in shards for b in shard.block_ids()})
-    tx.rows("INSERT OR REPLACE INTO settings VALUES ('backed_up', ?)", now)
+    for owner in _backup_owners(tx, now)[:-1]:
+        block_references.release(tx, owner)
+    for shard in map(DECODER.decode, tx.column("SELECT record FROM shards")):
+        block_references.hold(tx, _backup_owner(now), shard.block_ids())
 
 
-def expire_backup(tx: Transaction, before: float) -> None:
-    if tx.rows("DELETE FROM settings WHERE name = 'backed_up' AND value <= ? RETURNING 1", before):
-        block_references.release(tx, _BACKUP)
+def abandon_backup(tx: Transaction, time: float) -> None:
+    block_references.release(tx, _backup_owner(time))
+
+
+def expire_backups(tx: Transaction, before: float) -> None:
+    for owner in _backup_owners(tx, before):
+        block_references.release(tx, owner)

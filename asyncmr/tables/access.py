@@ -16,6 +16,7 @@ from asyncmr.base.errors import Conflict, Error
 from asyncmr.shards.messages import Location
 from asyncmr.shards.router import MAY_PASS, ShardMap
 from asyncmr.tables import keys
+from asyncmr.tables.changes import result_of
 from asyncmr.tables.messages import Change, Get, Outcome, Page, Scan, Selection, Write
 
 Answer = TypeVar("Answer")
@@ -68,6 +69,11 @@ class TableAccess:
 
         await self._on_each_region([change.key for change in changes], ask)
         return outcomes
+
+    async def write_all(self, changes: Sequence[Change]) -> None:
+        """Like `write`, but raise the error of the first change that is refused."""
+        for position, outcome in sorted((await self.write(changes)).items()):
+            result_of(outcome, changes[position])
 
     async def get(
         self, row_keys: Sequence[bytes], selection: Selection = WHOLE_ROW

@@ -8,7 +8,7 @@ import msgpack
 from msgspec import Raw
 from msgspec.msgpack import Decoder, encode
 
-from asyncmr.base import limits
+from asyncmr.base import limits, stored_values
 from asyncmr.base.errors import InvalidRequest, TooLarge
 from asyncmr.tables import keys, rows
 from asyncmr.tables.rows import Row
@@ -26,6 +26,7 @@ def packed(pairs: Iterable[tuple[Any, Any]], cell: str) -> Iterator[tuple[bytes,
     # gives the bytes of `pack_cells` in a third of the time.
     pack, known = msgpack.Packer(strict_types=True).pack, set[str]()
     encode_key, most = keys.encode, limits.CELL_BYTES
+    is_flat = stored_values.FLAT_TYPES.issuperset
     for key, value in pairs:
         try:
             encoded = encode_key(key)
@@ -38,6 +39,8 @@ def packed(pairs: Iterable[tuple[Any, Any]], cell: str) -> Iterator[tuple[bytes,
                 cells = pack(value) if value and known.issuperset(value) else None
             except (TypeError, ValueError, OverflowError):
                 cells = None
+            if cells and not is_flat(map(type, value.values())):
+                stored_values.check_depth(value)
             if cells is None or len(cells) > most:
                 cells = rows.pack_cells(value)
                 if len(known) < _MOST_KNOWN_NAMES:

@@ -81,7 +81,6 @@ class Region:
                 await copy.checkpoint(split_keys)
                 raise NotOwner("it has been split")
             await copy.take_in_loads(self._retention, now_us())
-            await copy.checkpoint()
         except StoreFailed:
             copy.distrust()
             raise
@@ -180,8 +179,8 @@ class Region:
                         answer.set_result(result[index])
 
     async def _write_batch(self) -> tuple[int, list[Outcomes] | Error]:
-        """Make the first of the waiting writes. Return how many, and their outcomes."""
-        copy, outcomes = self._copy, []
+        """Make the first of the waiting writes. Return how many have ended, and their outcomes."""
+        copy, tried, outcomes = self._copy, 0, []
         try:
             await self._upkeep.admit_write()
             async with copy.writing:
@@ -190,17 +189,18 @@ class Region:
                     copy.store, self._retention, max(now_us(), copy.store.state.clock + 1)
                 )
                 for write, _ in self._waiting:
-                    outcomes.append(draft.add(write))
-                    entry = draft.entry
-                    is_large = entry.growth + entry.garbage > _ANSWER_BYTES
-                    if is_large or len(entry.changes) > _BATCH_CHANGES:
+                    tried += 1
+                    if (found := draft.add(write)) is None:
+                        break
+                    outcomes.append(found)
+                    if draft.row_bytes > _ANSWER_BYTES or len(draft.entry.changes) > _BATCH_CHANGES:
                         break
                 if draft.entry.changes:
                     await copy.commit(draft.entry, encode(draft.entry))
         except Error as error:
             if isinstance(error, StoreFailed) or self._tenure.has_ended:
                 raise
-            return min(len(outcomes) or 1, len(self._waiting)), error
+            return min(tried or 1, len(self._waiting)), error
         return len(outcomes), outcomes
 
     async def close(self) -> None:

@@ -36,11 +36,11 @@ class RegionCopy:
         self.log = log
         self.log_bytes = 0  # What a new owner would have to replay.
         self.files = shard.files  # Of the last checkpoint.
+        self.has_loads = False  # It has taken in some that no checkpoint has yet.
         self._shard = shard
         self._tenure = tenure
         self._folder = folder
         self._cache = files
-        self._has_loads = False
         self._numbers = count()
         self._threads: set[asyncio.Future[Any]] = set()
 
@@ -83,7 +83,7 @@ class RegionCopy:
             for _ in self.store.take_in(load, path, retention, now):
                 await asyncio.sleep(0)
         self._trim(self.store.state.size)
-        self._has_loads = True
+        self.has_loads = True
 
     async def commit(self, entry: Entry, payload: bytes) -> None:
         """Make changes durable, and only then visible."""
@@ -107,9 +107,9 @@ class RegionCopy:
             new = [p for p in paths if is_immutable(p.name) and not self._cache.stored_as(p)]
             await self.in_thread(self.store.verify, new, folder / "verified")
             files = [await self._stored(path) for path in paths]
-            taken = Checkpoint(files, size, segments, self._has_loads, split_at or [])
+            taken = Checkpoint(files, size, segments, self.has_loads, split_at or [])
             await self._tenure.checkpoint(taken)
-            self.files, self._has_loads = files, False
+            self.files, self.has_loads = files, False
             self.log_bytes -= log_bytes
         finally:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)

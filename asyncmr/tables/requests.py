@@ -8,20 +8,23 @@ owner through the same log and checkpoints, and both halves of a split.
 from msgspec import Struct
 from msgspec.msgpack import Decoder, encode
 
+from asyncmr.base import limits
 from asyncmr.base.errors import Conflict, Error
-from asyncmr.tables.messages import Outcome, Write
+from asyncmr.tables.messages import Change, Outcome, Write
 from asyncmr.tables.rows import Retention
 from asyncmr.tables.store import Entry, Store
 from asyncmr.wire.api import ErrorInfo
 
 _PREFIX = b"\0request"
 _PERIOD_US = 600_000_000
+_ENTRY_BYTES = 8 * limits.MIB  # An entry holds whole rows, so a small request can need many.
 Outcomes = dict[int, Outcome]
 
 
 class _Record(Struct, array_like=True):
     fingerprint: bytes
     outcomes: Outcomes
+    unfinished_from: int | None = None  # The number of the first change that is still to be made.
 
 
 _RECORD = Decoder(_Record)
@@ -41,6 +44,7 @@ class Draft:
 
     def __init__(self, store: Store, retention: Retention, now: int) -> None:
         self.entry = Entry({}, clock=now)
+        self.row_bytes = 0  # Read and written so far.
         self._store = store
         self._retention = retention
         self._periods = _period(now), _period(now, -1)
@@ -49,37 +53,46 @@ class Draft:
         changes = self.entry.changes
         return changes[key] if key in changes else self._store.get(key)
 
-    def add(self, write: Write) -> Outcomes:
-        for period in self._periods:
-            if stored := self._get(period + write.request):
-                return _repeated(write, _RECORD.decode(stored))
-        entry, outcomes = self.entry, {}
+    def add(self, write: Write) -> Outcomes | None:
+        """Return None if the entry has filled up. The request must then be added to the next."""
+        stored = next(filter(None, (self._get(p + write.request) for p in self._periods)), None)
+        record = _RECORD.decode(stored) if stored else _Record(write.fingerprint, {}, 0)
+        if record.fingerprint != write.fingerprint:
+            refusal = Conflict("this Idempotency-Key was already used for a different request")
+            return {number: _failed(refusal) for number, _ in write.changes}
+        if (first := record.unfinished_from) is None:
+            return record.outcomes
+        record.unfinished_from = last_key = None
         for number, change in write.changes:
-            before = self._get(change.key)
-            try:
-                after, result = self._retention.changed(before, change, entry.clock)
-            except Error as error:
-                outcomes[number] = _failed(error)
+            if number < first:
                 continue
-            if result:
-                outcomes[number] = Outcome(result)
-            if before or after:
-                entry.changes[change.key] = after
-                replaced = len(change.key) + len(before) if before else 0
-                entry.growth += (len(change.key) + len(after) if after else 0) - replaced
-                entry.garbage += replaced
+            # Neighbouring changes to one row stay in one entry, which makes them atomic.
+            if self.row_bytes > _ENTRY_BYTES and change.key != last_key:
+                record.unfinished_from = number
+                break
+            last_key = change.key
+            try:
+                if result := self._make(change):
+                    record.outcomes[number] = Outcome(result)
+            except Error as error:
+                record.outcomes[number] = _failed(error)
         # A refusal is recorded too, or a delayed copy of the request might succeed after it.
-        record = encode(_Record(write.fingerprint, outcomes))
-        entry.changes[self._periods[0] + write.request] = record
-        return outcomes
+        self.entry.changes[self._periods[0] + write.request] = encode(record)
+        return record.outcomes if record.unfinished_from is None else None
+
+    def _make(self, change: Change) -> bytes:
+        entry, key = self.entry, change.key
+        old_size = len(key) + len(before) if (before := self._get(key)) else 0
+        self.row_bytes += old_size
+        after, result = self._retention.changed(before, change, entry.clock)
+        if before or after:
+            new_size = len(key) + len(after) if after else 0
+            entry.changes[key] = after
+            entry.growth += new_size - old_size
+            entry.garbage += old_size
+            self.row_bytes += new_size
+        return result
 
 
 def _failed(error: Error) -> Outcome:
     return Outcome(error=ErrorInfo(error.code, str(error)))
-
-
-def _repeated(write: Write, record: _Record) -> Outcomes:
-    if record.fingerprint == write.fingerprint:
-        return record.outcomes
-    refusal = Conflict("this Idempotency-Key was already used for a different request")
-    return {number: _failed(refusal) for number, _ in write.changes}

@@ -7,7 +7,6 @@ import functools
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -23,9 +22,11 @@ from asyncmr.tables.rows import Retention
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+Item = TypeVar("Item", bound=tuple[bytes, ...])
 Changes = Iterable[tuple[bytes, bytes | None]]  # None deletes the key.
 
 SLICE_ROWS = 500  # Long work is done in slices, so that calls are answered between them.
+_SLICE_BYTES = limits.MIB
 _STATE_KEY = b"\0state"
 
 
@@ -52,6 +53,18 @@ class Entry(Struct, array_like=True):
 
 
 ENTRY = Decoder(Entry)
+
+
+def slices(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Group keys and their rows into lists that are short and small."""
+    piece, size = [], 0
+    for item in items:
+        piece.append(item)
+        if (size := size + sum(map(len, item))) > _SLICE_BYTES or len(piece) == SLICE_ROWS:
+            yield piece
+            piece, size = [], 0
+    if piece:
+        yield piece
 
 
 def _failure(error: Exception) -> Exception:
@@ -195,9 +208,8 @@ class Store:
             loaded._ingest(copy)
             self._ingest(path)
             rows = loaded.scan(load.first, stop)
-            while piece := list(islice(rows, SLICE_ROWS)):
-                shared = [(key, old, row) for key, row in piece if (old := _get(before, key))]
-                self._write((key, retention.merged(old, row, now)) for key, old, row in shared)
+            for piece in slices((key, _get(before, key), row) for key, row in rows):
+                self._write((k, retention.merged(old, row, now)) for k, old, row in piece if old)
                 yield
         finally:
             loaded.destroy()
@@ -262,13 +274,13 @@ class Store:
         shutil.rmtree(self._path, ignore_errors=True)
 
 
-def _get(snapshot: Any, key: bytes) -> bytes | None:
+def _get(snapshot: Any, key: bytes) -> bytes:
     try:
         value: bytes = snapshot[key]
     except Exception as error:
         if str(error) != "key not found":
             raise _failure(error) from None
-        return None
+        return b""
     return value
 
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from itertools import islice
 
 from asyncmr.base import limits
 from asyncmr.base.background import Signal
@@ -15,7 +14,7 @@ from asyncmr.tables import requests
 from asyncmr.tables.region_copy import RegionCopy
 from asyncmr.tables.rows import Retention
 from asyncmr.tables.splitting import Survey
-from asyncmr.tables.store import SLICE_ROWS, Entry, Memory, StoreFailed, is_immutable
+from asyncmr.tables.store import Entry, Memory, StoreFailed, is_immutable, slices
 
 log = logging.getLogger("asyncmr")
 
@@ -26,6 +25,7 @@ _MOST_LOG_BYTES = 3 * _CHECKPOINT_BYTES  # Writes wait beyond this, which bounds
 _CHECKPOINT_S = 600.0
 _SEGMENT_S = 30.0  # Repair covers only sealed segments.
 _IDLE_S = 3.0
+_SMALL_FILES = 20
 _LEAST_GARBAGE_BYTES = 16 * limits.KIB
 _URGENT_GARBAGE_BYTES = 64 * limits.MIB
 
@@ -51,7 +51,8 @@ class Upkeep:
         self._facilities = facilities
         self._memory = memory
         self._workers = facilities.workers  # As they were when the open segment got its members.
-        self._written_at = self._stored_at = self._forgot_at = time.monotonic()
+        self._written_at = self._stored_at = time.monotonic()
+        self._forgot_at = float("-inf")  # A region may never keep one owner for long.
         self._split_above = region_bytes
         self._prune_at = 0.0 if retention.shortest_ttl else float("inf")  # In microseconds.
         self._is_dirty = False  # The store has changes that are not in the log.
@@ -59,13 +60,14 @@ class Upkeep:
         self._changed = Signal()
 
     async def admit_write(self) -> None:
-        """Wait while checkpoints are far behind, and raise if they are failing."""
+        """Wait while a checkpoint is overdue, and raise if it is failing."""
+        copy = self._copy
 
         def has_room() -> bool:
-            return self._copy.log_bytes < _MOST_LOG_BYTES
+            return copy.log_bytes < _MOST_LOG_BYTES and not copy.has_loads
 
         self._written_at = time.monotonic()
-        if self._copy.log_bytes > _CHECKPOINT_BYTES:
+        if copy.log_bytes > _CHECKPOINT_BYTES or copy.has_loads:
             self._changed.notify()
             await self._changed.until(lambda: has_room() or self._failure)
             if self._failure and not has_room():
@@ -92,6 +94,9 @@ class Upkeep:
     async def _look_after(self) -> list[bytes]:
         copy, state = self._copy, self._copy.store.state
         await self._seal_if_due()
+        if copy.has_loads:
+            await copy.checkpoint()
+            self._changed.notify()
         if now_us() >= self._prune_at:
             await self._prune()
         if time.monotonic() - self._forgot_at > _CHECKPOINT_S:
@@ -118,8 +123,11 @@ class Upkeep:
         self._workers = workers
 
     def _should_compact(self) -> bool:
-        """RocksDB compacts as writes arrive, which would leave deleted rows in a quiet region."""
+        """RocksDB compacts as writes arrive. It would leave the deleted rows of a quiet region,
+        and never merge the small files of many loads."""
         state = self._copy.store.state
+        if len(self._copy.store.settled_files() or ()) > _SMALL_FILES + state.size // limits.MIB:
+            return True
         if time.monotonic() - self._written_at > _IDLE_S:
             return state.garbage > max(state.size // 4, _LEAST_GARBAGE_BYTES)
         return state.garbage > max(state.size * 3 // 4, _URGENT_GARBAGE_BYTES)
@@ -137,8 +145,7 @@ class Upkeep:
         )
 
     async def _slices(self) -> AsyncIterator[list[tuple[bytes, bytes]]]:
-        rows = self._copy.store.scan(self._copy.start, self._copy.stop)
-        while piece := list(islice(rows, SLICE_ROWS)):
+        for piece in slices(self._copy.store.scan(self._copy.start, self._copy.stop)):
             yield piece
             await asyncio.sleep(0)
 

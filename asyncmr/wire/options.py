@@ -82,6 +82,14 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
 
 OPTION_NAMES: tuple[str, ...] = Options.__struct_fields__
 KEYWORD_OPTIONS = OPTION_NAMES[OPTION_NAMES.index("cell") :]  # So add new options at the end.
+READING_OPTIONS = (
+    "input_format",
+    "encoding",
+    "delimiter",
+    "record_delimiter",
+    "skip_rows",
+    "split_size",
+)
 
 
 def check_names(options: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The calls that a worker answers for the log segments that it holds."""
 
 import asyncio
+from functools import lru_cache
 from typing import TypeVar
 
 from msgspec import Struct
@@ -60,8 +61,13 @@ NOTHING, BYTES, EXTENT = Decoder(None), Decoder(bytes), Decoder(Extent)
 ROUTE = "/internal/log"
 
 
+@lru_cache(maxsize=4096)
+def _route(worker: str) -> str:
+    """The name is checked, since another worker may have taken over the address."""
+    return str(URL(ROUTE).with_query(name=worker))
+
+
 def ask(
     channels: Channels, peer: Peer, call: Call, decoder: Decoder[Answer]
 ) -> asyncio.Future[Answer]:
-    # The name is checked, since another worker may have taken over the address.
-    return channels.to(peer.url, str(URL(ROUTE).with_query(name=peer.name))).call(call, decoder)
+    return channels.to(peer.url, _route(peer.name)).call(call, decoder)

@@ -173,11 +173,14 @@ def _create(path: Path) -> None:
 
 
 def _write(path: Path, offset: int, data: bytes) -> None:
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
-        file.flush()
-        durable.sync_descriptor(file.fileno())
+    descriptor = os.open(path, os.O_WRONLY)  # A file object would double the system calls.
+    try:
+        written = 0
+        while written < len(data):
+            written += os.pwrite(descriptor, data[written:], offset + written)
+        durable.sync_descriptor(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _create_whole(path: Path, data: bytes) -> None:

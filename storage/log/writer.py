@@ -1,8 +1,9 @@
 """Appends entries to a replicated log.
 
 A segment has one writer, which sends each entry to all of the segment's members. An entry is
-acknowledged once a quorum of them has synced it. When a member fails, the writer seals the segment
-and opens another.
+acknowledged once a quorum of them has synced it. Only the fastest quorum gets a small entry at
+once. The others get it a moment later with those that have followed, which saves most of their
+syncs. When a member fails, the writer seals the segment and opens another.
 
 Recovery may seal a segment too, and the first seal in the metadata wins. So after a failure, the
 sealed size tells the writer whether its last entry is in the log or must be written again.
@@ -13,6 +14,7 @@ import time
 from functools import partial
 from typing import Protocol
 
+from asyncmr.base import limits
 from asyncmr.base.background import Signal
 from asyncmr.base.errors import Error, NoSpace, Unavailable
 from asyncmr.storage.log import entries, messages
@@ -24,6 +26,8 @@ _TRIES = 6
 _SYNC_S = 30.0  # A worker that takes longer may be alive, but its disk has hung.
 _STRAGGLER_S = 0.5  # How long a new segment waits for the members beyond its quorum.
 _SUSPECT_S = 5.0
+_LAG_S = 0.025  # How long entries are held back from the members beyond the quorum.
+_SMALL_ENTRY_BYTES = 64 * limits.KIB
 
 
 class LogMetadata(Protocol):
@@ -49,38 +53,71 @@ class _OpenSegment:
         self.opened_at = time.monotonic()
         self._channels = channels
         self._answered = Signal()
+        self._end = 0  # With the entry that is being written.
+        self._unsent = {peer: bytearray() for peer in self.members}
+        self._synced: dict[Peer, int] = {}  # The size of each copy that exists.
+        self._catching_up: asyncio.TimerHandle | None = None
 
     async def create(self) -> bool:
-        done = await self._ask_quorum(Create(self.id))
-        await self._answered.until(lambda: len(done) >= len(self.members), _STRAGGLER_S)
-        self.members = [peer for peer in self.members if peer in done]
+        for peer in self.members:
+            self._ask(peer, Create(self.id))
+        await self._until_synced()
+        await self._answered.until(lambda: len(self._synced) >= len(self.members), _STRAGGLER_S)
+        self.members = [peer for peer in self.members if peer in self._synced]
         return len(self.members) >= self.quorum
 
     async def append(self, payload: bytes) -> bool:
         entry = entries.entry(self.id, self.size, payload)
-        if len(await self._ask_quorum(Append(self.id, self.size, entry))) < self.quorum:
+        self._end += len(entry)
+        for peer in self.members:
+            self._unsent[peer] += entry
+        self._send(self.members[: self.quorum if len(entry) <= _SMALL_ENTRY_BYTES else None])
+        if not self._catching_up:
+            self._catching_up = asyncio.get_running_loop().call_later(_LAG_S, self.catch_up)
+        if not await self._until_synced():
             return False
-        self.size += len(entry)
+        self.size = self._end
+        self.members.sort(key=self._is_behind)
         return True
 
-    async def _ask_quorum(self, call: Call) -> list[Peer]:
-        """Return the members that have succeeded, in a list that grows as the others do."""
-        done: list[Peer] = []
-        for peer in self.members:
-            answer = messages.ask(self._channels, peer, call, messages.NOTHING)
-            answer.add_done_callback(partial(self._note, peer, done))
-        if not await self._answered.until(
-            lambda: len(done) >= self.quorum or len(self.members) < self.quorum, _SYNC_S
-        ):
-            for peer in [peer for peer in self.members if peer not in done]:
-                self._drop(peer, Unavailable(f"it has not synced for {_SYNC_S:g} s"))
-        return done
+    def catch_up(self) -> None:
+        """Send the entries that have been held back."""
+        if self._catching_up:
+            self._catching_up.cancel()
+            self._catching_up = None
+            self._send(self.members)
 
-    def _note(self, peer: Peer, done: list[Peer], answer: asyncio.Future[None]) -> None:
+    def _send(self, peers: list[Peer]) -> None:
+        for peer in peers:
+            if data := bytes(self._unsent[peer]):
+                self._unsent[peer].clear()
+                self._ask(peer, Append(self.id, self._end - len(data), data))
+
+    def _ask(self, peer: Peer, call: Call) -> None:
+        answer = messages.ask(self._channels, peer, call, messages.NOTHING)
+        answer.add_done_callback(partial(self._note, peer, self._end))
+
+    def _is_behind(self, peer: Peer) -> bool:
+        return self._synced.get(peer, -1) < self._end
+
+    async def _until_synced(self) -> bool:
+        """Return whether a quorum has synced everything."""
+
+        def is_synced() -> bool:
+            return list(self._synced.values()).count(self._end) >= self.quorum
+
+        if not await self._answered.until(
+            lambda: is_synced() or len(self.members) < self.quorum, _SYNC_S
+        ):
+            for peer in list(filter(self._is_behind, self.members)):
+                self._drop(peer, Unavailable(f"it has not synced for {_SYNC_S:g} s"))
+        return is_synced()
+
+    def _note(self, peer: Peer, size: int, answer: asyncio.Future[None]) -> None:
         if isinstance(error := answer.exception(), Error):
             self._drop(peer, error)
         else:
-            done.append(peer)
+            self._synced[peer] = max(size, self._synced.get(peer, 0))
         self._answered.notify()
 
     def _drop(self, peer: Peer, error: Error) -> None:
@@ -153,6 +190,7 @@ class LogWriter:
         """Seal the open segment, if there is one, and return its size."""
         if not (segment := self._segment):
             return 0
+        segment.catch_up()
         self._suspect(segment)
         size = await self._metadata.seal_segment(segment.id, segment.size)
         self._segment = None

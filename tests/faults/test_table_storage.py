@@ -112,6 +112,7 @@ def test_a_backup_brings_tables_back_as_they_were(own, tmp_path):
     own.client.backup(tmp_path / "backup")
     table.put_many((key, {"data": row["data"][::-1]}) for key, row in ROWS)
     until(lambda: stored_shards(own)[0].files)
+    own.client.backup(tmp_path / "newer")  # It might have failed, so the first must stay whole.
     own.client.create_table("later").put("k", {"n": 1})
 
     own.kill("coordinator")
@@ -124,3 +125,18 @@ def test_a_backup_brings_tables_back_as_they_were(own, tmp_path):
     own.client.fsck(purge=True)
     own.restart(*WORKERS)
     assert list(table.scan()) == [*ROWS[:10], ("new", {"n": 1})]
+
+
+def test_a_request_that_rewrites_many_large_rows_counts_once(own):
+    table = own.start(workers=1).client.create_table("t")
+    table.put_many(rows := random_rows(40, 1 << 20))
+    body = {"operations": [{"key": key, "increment": "n"} for key, _ in rows]}
+
+    def counts():
+        return own.http("POST", "/v1/tables/t/batch", body, {"Idempotency-Key": "once"}).json
+
+    first = counts()
+    own.restart("w1")
+
+    assert counts() == first
+    assert list(table.scan()) == [(key, row | {"n": 1}) for key, row in rows]

@@ -126,7 +126,7 @@ def test_the_sdks_rows_are_shown_or_refused(hbase, table):
     assert shown.row(b"k") == {
         b"text": "é".encode(),
         b"n": struct.pack(">q", 2),
-        b"list": b"[1.5,null]",
+        b"list": b"[1.5, null]",
     }
     table.put(7, {"n": 1})
     with pytest.raises(HBaseError, match="the key 7"):

@@ -265,6 +265,7 @@ def test_loaded_cells_expire_and_jobs_do_not_see_them(client, new_table, load):
         (lambda: [("k", {})], "row 'k': a row needs at least one cell"),
         (lambda: [("k", {1: 1})], "row 'k': a cell's name must be text"),
         (lambda: [("j", 1), ("k", {1})], "row 'k': a value of type set cannot be stored"),
+        (lambda: [("j", 1), ("k", json.loads("[" * 101 + "]" * 101))], "row 'k': .* nested more"),
         (lambda: [([], 1)], r"row \[\]: a key cannot be of type list"),
         (lambda: [("k" * limits.ROW_KEY_BYTES, 1)], "row 'kkk.*key is past the limit"),
         (lambda: [("j", 1), ("k", bytes(limits.CELL_BYTES))], "row 'k': the cell 'value' is past"),

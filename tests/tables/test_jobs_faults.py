@@ -10,6 +10,7 @@ import pytest
 
 import asyncmr
 from support import gates
+from support.tables import stored_shards
 from support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -164,3 +165,14 @@ def test_rows_that_a_job_deletes_give_their_space_back(own):
 
     assert list(client.table("t").scan()) == []
     until(lambda: stored_bytes() < 200_000)
+
+
+def test_the_files_of_many_small_loads_are_merged(own):
+    client = own.start(workers=1).client
+    table = client.create_table("t")
+    client.write("/lines", "".join(f"{number}\n" for number in range(3000)))
+
+    client.run(asyncmr.Job, "/lines", "table://t", reducers=30)
+
+    until(lambda: 0 < len(stored_shards(own)[0].files) < 10)
+    assert len(list(table.scan())) == 3000

@@ -93,11 +93,11 @@ async def backup(call: Call) -> http.StreamResponse:
     """Download a consistent copy of the metadata, as an SQLite file."""
     with tempfile.TemporaryDirectory(prefix="asyncmr-backup-") as folder:
         path = Path(folder, "backup")
-        await call.coordinator.back_up(path)
-        response = http.StreamResponse(headers={"Content-Type": BYTES})
-        response.content_length = path.stat().st_size
-        await web.start_stream(call.request, response)
-        with path.open("rb") as file:
-            while data := await asyncio.to_thread(file.read, 1 << 20):
-                await response.write(data)
+        async with call.coordinator.backed_up(path):
+            response = http.StreamResponse(headers={"Content-Type": BYTES})
+            response.content_length = path.stat().st_size
+            await web.start_stream(call.request, response)
+            with path.open("rb") as file:
+                while data := await asyncio.to_thread(file.read, 1 << 20):
+                    await response.write(data)
     return response

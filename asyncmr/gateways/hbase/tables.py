@@ -123,12 +123,7 @@ class Tables:
         self._changed_at = 0.0
 
     async def names(self) -> list[bytes]:
-        found, after = [], None
-        while True:
-            page = await self._connection.call("GET", "/v1/tables", api.TableList, after=after)
-            found += [table.name.encode() for table in page.tables]
-            if (after := page.next) is None:
-                return found
+        return [table.name.encode() for table in await client.summaries(self._connection)]
 
     async def fetch(self, given: bytes) -> Table:
         name, now = _name(given), time.monotonic()

@@ -41,15 +41,10 @@ def _changes(table: Table, row: bytes, mutations: list[Any], time: int | None) -
             yield Put(key, rows.pack_cells(cells), time=time)
 
 
-async def _write(table: Table, batch: list[Change]) -> None:
-    for position, outcome in sorted((await table.access.write(batch)).items()):
-        changes.result_of(outcome, batch[position])
-
-
 async def mutate(
     table: Table, mutations: Iterable[tuple[bytes, list[Any]]], timestamp: int | None
 ) -> None:
-    """Check every row's mutations, and then make them. A row's go into one write."""
+    """Check every row's mutations, and then make them. Each row is atomic."""
     time = mapping.time_of(timestamp)
     batches: list[list[Change]] = [[]]
     size = 0
@@ -60,13 +55,13 @@ async def mutate(
         batches[-1] += _changes(table, row, of_row, time)
         size += sum(len(row) + len(one.column) + len(one.value or b"") for one in of_row)
     for batch in batches:
-        await _write(table, batch)
+        await table.access.write_all(batch)
 
 
 async def delete(table: Table, row: bytes, column: bytes | None, timestamp: int | None) -> None:
     key, time = mapping.key_of(row), mapping.time_of(timestamp)
     change = Delete(key, time=time) if column is None else _deletion(table, key, [column], time)
-    await _write(table, [change])
+    await table.access.write_all([change])
 
 
 async def _current(table: Table, key: bytes, names: list[str]) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from asyncmr.formats.msgpack_files import Batches
 from asyncmr.jobs.job import Job, class_of
 from asyncmr.jobs.pipeline import Loop, Pipeline, declared
 from asyncmr.jobs.streaming import StreamingJob
+from asyncmr.wire.options import READING_OPTIONS
 from asyncmr.wire.tasks import LoopPlan
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 
-_READING = "input_format", "encoding", "delimiter", "record_delimiter", "skip_rows", "split_size"
 _WRITING = "output_format", "compression", "escape_formulas", "overwrite", "replication", "cell"
 
 
@@ -37,11 +37,11 @@ def steps_of(job: Any, overrides: dict[str, Any]) -> list[Step]:
     members = list(_flattened(job, overrides))
     # A loop's data is parsed once, and no round knows that it is the last until it has ended.
     if members[0].loop:
-        members.insert(0, _copying_step("input", members[0], _READING))
+        members.insert(0, _copying_step("input", members[0], READING_OPTIONS))
     if members[-1].loop:
         members.append(_copying_step("output", members[-1], _WRITING))
     for member in members[1:]:
-        member.options |= dict.fromkeys(_READING) | {"input_format": Batches}
+        member.options |= dict.fromkeys(READING_OPTIONS) | {"input_format": Batches}
     for member in members[:-1]:
         member.options |= dict.fromkeys(_WRITING) | {"output_format": Batches}
 

@@ -88,7 +88,7 @@ class _Load(_MapAndLoad):
     """Follows a step that needs its shuffle for itself. It runs none of the job's code."""
 
     def __init__(self, before: Step) -> None:
-        super().__init__(PythonStep(Job, {}))
+        super().__init__(PythonStep(Job, {"input_format": Batches()}))
         self.settings = replace(before.settings, name="load", reducers=None, secondary_sort=False)
 
     def changes(self, task: Task, slices: list[Slice]) -> Iterator[Pair]:
