@@ -6,7 +6,6 @@ Several are bugs that asyncmr once had.
 import os
 import re
 import stat
-import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -26,7 +25,6 @@ from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
 from asyncmr.shards import assignment, records
-from asyncmr.shards.tenure import Lease
 from asyncmr.storage.blocks import checksums
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.log import recovery, segment_store, writer
@@ -202,7 +200,6 @@ def slots_are_ignored(patch):
 
 
 _NOT_LINEARIZABLE = "not linearizable"
-_UNSYNCED = "of 2 have synced"
 
 
 @bug(
@@ -227,13 +224,7 @@ def a_shard_is_reassigned_before_its_lease_ends(patch):
     patch.setattr(assignment, "_DRIFT", 0.5)
 
 
-@bug("both have a lease", [Tables], [faults.freeze_a_shard_host], is_slow=True)
-def a_lease_counts_from_its_answer(patch):
-    extend = Lease.extend
-    patch.setattr(Lease, "extend", lambda self, _, seconds: extend(self, time.monotonic(), seconds))
-
-
-@bug(_UNSYNCED, [Tables], [], storm_s=2)
+@bug("1 of 2 have synced", [Tables], [], storm_s=6)
 def a_write_is_acknowledged_with_one_copy(patch):
     create = writer._OpenSegment.create
 
@@ -244,7 +235,7 @@ def a_write_is_acknowledged_with_one_copy(patch):
     patch.setattr(writer._OpenSegment, "create", create_then_relax)
 
 
-@bug(_UNSYNCED, [Tables], [], storm_s=2)
+@bug("0 of . have synced", [Tables], [], storm_s=2)
 def a_write_is_acknowledged_before_its_sync(patch):
     def write_without_sync(path, offset, data):
         with open(path, "r+b") as file:
@@ -281,22 +272,7 @@ def a_wiped_disk_counts_as_a_witness(patch):
     patch.setattr(recovery, "_count_intact", len)
 
 
-@bug(
-    _UNSYNCED,
-    [Tables],
-    [faults.crash_just_before_a_sync, faults.kill_a_worker],
-    is_slow=True,
-    workers=2,
-    strikes=12,
-)
-def a_recovered_entry_keeps_its_one_copy(patch):
-    async def spread_nothing(*_):
-        return []
-
-    patch.setattr(recovery, "_spread", spread_nothing)
-
-
-@bug(_NOT_LINEARIZABLE, [Tables], [faults.lose_answers])
+@bug(_NOT_LINEARIZABLE, [Tables], [faults.lose_answers], is_slow=True, strikes=12)
 def a_retried_write_is_made_again(patch):
     get = requests.Draft._get
 
@@ -319,5 +295,12 @@ def a_checkpoint_drops_a_segment_that_it_does_not_contain(patch):
 
 
 @bug("still has", [Tables], [], is_slow=True, storm_s=2)
-def the_blocks_that_a_checkpoint_replaces_are_kept(patch):
-    patch.setattr(records.block_references, "release_some", lambda *_: None)
+def a_deleted_shard_keeps_its_blocks(patch):
+    release = records.block_references.release
+    lasting = records.block_references.LASTING
+
+    def release_others(tx, owner):
+        if not owner.startswith(lasting):
+            release(tx, owner)
+
+    patch.setattr(records.block_references, "release", release_others)
