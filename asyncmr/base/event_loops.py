@@ -75,6 +75,9 @@ class LoopThread:
         if self._stop.is_set():
             work.close()
             raise RuntimeError("the client is closed")
+        if not self._thread.is_alive():
+            work.close()
+            raise RuntimeError("a client cannot be used after a fork; make one in each process")
         if threading.current_thread() is self._thread:
             work.close()
             raise RuntimeError("a callback cannot call the client that is waiting for it")

@@ -1,6 +1,13 @@
 """The SDK's handles for tables."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from contextlib import aclosing
 from itertools import islice
 from typing import Any
@@ -17,6 +24,7 @@ from asyncmr.tables.messages import Change, Page, Selection
 from asyncmr.wire import protocol
 from asyncmr.wire.options import checked
 
+_GATHERED_ROWS = 200
 Cells = dict[str, Any]
 Pairs = Iterable[tuple[Any, Mapping[str, Any]]] | Mapping[Any, Mapping[str, Any]]
 
@@ -30,7 +38,12 @@ async def create(
 ) -> None:
     if isinstance(splits, str | bytes):
         raise InvalidRequest(f"splits is a list of keys, such as [{splits!r:.80}]")
-    plain = stored_values.unpack(stored_values.pack(settings | {"splits": list(splits)}))
+    plain = {}
+    for setting, value in (settings | {"splits": list(splits)}).items():
+        try:
+            plain[setting] = stored_values.unpack(stored_values.pack(value))
+        except InvalidRequest:
+            raise InvalidRequest(f"{setting} cannot be {value!r:.80}") from None
     plain["splits"] = stored_values.spelled(plain["splits"])
     await connection.call("PUT", route(name), api.TableInfo, checked(plain, api.CreateTable))
 
@@ -97,8 +110,16 @@ class AsyncTable:
         """Add to a number, which starts at 0, and return the sum."""
         return await self._change(changes.increment(key, cell, amount))
 
-    async def put_many(self, pairs: Pairs) -> None:
+    async def put_many(self, pairs: Pairs | AsyncIterable[tuple[Any, Mapping[str, Any]]]) -> None:
         """Put (key, cells) pairs in order. Each row is atomic, but the whole is not."""
+        if isinstance(pairs, AsyncIterable):
+            gathered = []
+            async for pair in pairs:
+                gathered.append(pair)
+                if len(gathered) == _GATHERED_ROWS:
+                    await self.put_many(gathered)
+                    gathered.clear()
+            pairs = gathered
         for batch in changes.batches_of_puts(pairs):
             await self._rows.write_all(batch)
 

@@ -316,7 +316,8 @@ class ShardManager:
         )
 
     async def _watch_for_exit(self, host: Host) -> None:
-        while not host.is_connected and time.monotonic() < host.lease_end:
+        # A connection can close after the coordinator has, with its session.
+        while not (host.is_connected or self._session.closed) and time.monotonic() < host.lease_end:
             if await web.has_exited(self._session, host.owner.url, host.owner.identity, _REACH_S):
                 host.is_gone = host.is_gone or not host.is_connected
                 self.act()

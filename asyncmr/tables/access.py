@@ -5,6 +5,7 @@ The SDK, the REST routes and the gateway all use this.
 
 import asyncio
 import os
+import warnings
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -17,12 +18,16 @@ from asyncmr.shards.messages import Location
 from asyncmr.shards.router import MAY_PASS, ShardMap
 from asyncmr.tables import keys
 from asyncmr.tables.changes import result_of
-from asyncmr.tables.messages import Change, Get, Outcome, Page, Scan, Selection, Write
+from asyncmr.tables.messages import Change, Get, Outcome, Page, Scan, Selection, Write, WriteAnswer
 
 Answer = TypeVar("Answer")
 WHOLE_ROW = Selection()
-_OUTCOMES, _ROWS, _PAGE = Decoder(dict[int, Outcome]), Decoder(list[bytes | None]), Decoder(Page)
+_WRITTEN, _ROWS, _PAGE = Decoder(WriteAnswer), Decoder(list[bytes | None]), Decoder(Page)
 _FIRST_PAGE_ROWS = 100  # Many callers stop early. Each further page may be four times as long.
+
+
+def _warn(warning: str) -> None:
+    warnings.warn(warning, RuntimeWarning, stacklevel=1)
 
 
 class TableAccess:
@@ -56,15 +61,22 @@ class TableAccess:
             since = await self._regions.recover(*failures[0], since) if failures else None
 
     async def write(
-        self, changes: Sequence[Change], request: bytes | None = None, fingerprint: bytes = b""
+        self,
+        changes: Sequence[Change],
+        request: bytes | None = None,
+        fingerprint: bytes = b"",
+        warn: Callable[[str], object] = _warn,
     ) -> dict[int, Outcome]:
         """Make each change once, and return the outcomes that are not empty, by position."""
         request, outcomes = request or os.urandom(16), {}
 
         async def ask(location: Location, positions: list[int]) -> list[int]:
             call = Write(request, fingerprint, [(at, changes[at]) for at in positions])
-            if found := await self._regions.router.call(location, call, _OUTCOMES):
+            answer = await self._regions.router.call(location, call, _WRITTEN)
+            if found := answer.outcomes:
                 outcomes.update({at: found[at] for at in positions if at in found})
+            if answer.warning:
+                warn(answer.warning)
             return []
 
         await self._on_each_region([change.key for change in changes], ask)

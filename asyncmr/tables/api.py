@@ -53,6 +53,8 @@ class TableSettings(Request):
 
     def __post_init__(self) -> None:
         check_properties(self.properties)
+        if bad := [name for name in self.families if ":" in name]:
+            raise InvalidRequest(f"a family's name has no colon, unlike {bad[0]!r:.80}")
         self.region_size = parse_size(self.region_size)
         least, most = limits.MIN_REGION_BYTES, limits.REGION_BYTES
         if not least <= self.region_size <= most:
@@ -123,6 +125,7 @@ class RowPage(Struct):
 
 class RowChanged(Struct):
     key: Any
+    warnings: list[str] = []
 
 
 class Operation(Request):
@@ -165,3 +168,4 @@ class OperationResult(Struct):
 
 class BatchResults(Struct):
     results: list[OperationResult]
+    warnings: list[str] = []

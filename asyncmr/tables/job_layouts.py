@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.msgpack import decode, encode
 
 from asyncmr.shards.messages import Load, Shard
+from asyncmr.tables.api import TableSettings
 from asyncmr.wire.tasks import File, Written
 
 
@@ -25,7 +26,7 @@ class RegionSnapshot(Struct):
 class Target(Struct):
     """An output table as it was when the job began."""
 
-    region_bytes: int
+    settings: TableSettings
     cuts: list[bytes]  # Keys at which regions start. A file that spans one is fetched twice.
 
 

@@ -8,7 +8,7 @@ import msgpack
 from msgspec import Raw
 from msgspec.msgpack import Decoder, encode
 
-from asyncmr.base import limits, stored_values
+from asyncmr.base import limits, python_values, stored_values
 from asyncmr.base.errors import InvalidRequest, TooLarge
 from asyncmr.tables import keys, rows
 from asyncmr.tables.rows import Row
@@ -26,7 +26,7 @@ def packed(pairs: Iterable[tuple[Any, Any]], cell: str) -> Iterator[tuple[bytes,
     # gives the bytes of `pack_cells` in a third of the time.
     pack, known = msgpack.Packer(strict_types=True).pack, set[str]()
     encode_key, most = keys.encode, limits.CELL_BYTES
-    is_flat = stored_values.FLAT_TYPES.issuperset
+    flat = stored_values.FLAT_TYPES
     for key, value in pairs:
         try:
             encoded = encode_key(key)
@@ -34,12 +34,12 @@ def packed(pairs: Iterable[tuple[Any, Any]], cell: str) -> Iterator[tuple[bytes,
                 if value is None:
                     yield encoded, None
                     continue
-                value = dict(value) if isinstance(value, Mapping) else {cell: value}
+                value = {cell: value} if type(value) in flat else _as_cells(value, cell)
             try:
                 cells = pack(value) if value and known.issuperset(value) else None
             except (TypeError, ValueError, OverflowError):
                 cells = None
-            if cells and not is_flat(map(type, value.values())):
+            if cells and not flat.issuperset(map(type, value.values())):
                 stored_values.check_depth(value)
             if cells is None or len(cells) > most:
                 cells = rows.pack_cells(value)
@@ -49,6 +49,12 @@ def packed(pairs: Iterable[tuple[Any, Any]], cell: str) -> Iterator[tuple[bytes,
         except InvalidRequest as error:
             raise type(error)(f"row {key!r:.80}: {error}") from None
         yield encoded, (cells, original) if original else cells
+
+
+def _as_cells(value: Any, cell: str) -> dict[str, Any]:
+    """What `put` takes as a row, such as a labelled pandas series, is a row here too."""
+    found = value if isinstance(value, Mapping) else python_values.contents_of(value)
+    return dict(found) if isinstance(found, Mapping) else {cell: value}
 
 
 def rows_of(

@@ -32,10 +32,7 @@ Change = Put | Delete | Increment
 
 
 class Write(Struct, tag=1, array_like=True):
-    """A region's share of a request: each change with its number there. A retry changes nothing.
-
-    It is answered with the `Outcome`s that are not empty, by number.
-    """
+    """A region's share of a request: each change with its number there. A retry changes nothing."""
 
     request: bytes
     fingerprint: bytes
@@ -45,6 +42,11 @@ class Write(Struct, tag=1, array_like=True):
 class Outcome(Struct, array_like=True):
     value: bytes = b""
     error: ErrorInfo | None = None
+
+
+class WriteAnswer(Struct, array_like=True):
+    outcomes: dict[int, Outcome]  # Those that are not empty, by number.
+    warning: str | None
 
 
 class Selection(Struct, array_like=True, frozen=True):

@@ -21,7 +21,7 @@ from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log.writer import LogWriter
 from asyncmr.tables import splitting
 from asyncmr.tables.api import TableSettings
-from asyncmr.tables.messages import Call, Get, Page, Scan, Write
+from asyncmr.tables.messages import Call, Get, Page, Scan, Write, WriteAnswer
 from asyncmr.tables.region_copy import RegionCopy
 from asyncmr.tables.requests import Draft, Outcomes
 from asyncmr.tables.rows import Retention
@@ -125,7 +125,7 @@ class Region:
             answer: asyncio.Future[Outcomes] = asyncio.get_running_loop().create_future()
             self._waiting.append((call, answer))
             self._has_writes.set()
-            return await answer
+            return WriteAnswer(await answer, self._copy.log.warning)
         try:
             found = self._get(call) if isinstance(call, Get) else self._scan(call)
         except StoreFailed as error:

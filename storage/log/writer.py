@@ -133,6 +133,7 @@ class LogWriter:
         self._channels = channels
         self._metadata = metadata
         self._segment: _OpenSegment | None = None
+        self.warning: str | None = None  # Why its entries get fewer copies than usual.
         self._suspects: dict[str, float] = {}  # Workers that could not be reached, and when.
 
     @property
@@ -178,7 +179,7 @@ class LogWriter:
         # The metadata lists only members that have the file, so a missing file means a loss.
         names = [peer.name for peer in segment.members]
         await self._metadata.open_segment(Segment(segment.id, names, segment.quorum))
-        self._segment, segment.failures = segment, {}
+        self._segment, segment.failures, self.warning = segment, {}, allocation.warning
         return segment
 
     def _suspect(self, segment: _OpenSegment) -> None:

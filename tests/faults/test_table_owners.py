@@ -165,3 +165,14 @@ def test_a_write_needs_the_copies_that_the_cluster_asks_for(own):
     assert table.get("k") == {"n": 1}
     own.restart(other)
     assert table.increment("k", "n") == 2
+
+
+def test_a_write_with_one_copy_warns(own):
+    table = own.start("--worker-timeout", 1, workers=2).client.create_table("t")
+    assert own.http("PUT", "/v1/tables/t/rows/k", {"n": 1}).json == {"key": "k"}
+    own.kill(*{"w1", "w2"} - set(owners(table)))
+
+    with pytest.warns(RuntimeWarning, match="only one copy"):
+        table.increment("k", "n")
+    assert "only one copy" in own.http("DELETE", "/v1/tables/t/rows/k").json["warnings"][0]
+    assert "only one copy" in own.cli("table", "put", "t", "k", '{"n": 1}').stderr

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
+import pandas as pd
 import pytest
 
 import asyncmr
@@ -389,3 +390,29 @@ def test_what_does_not_apply_is_refused(client, home, table):
     refused("has a subdirectory", Folders, there, there)
     with pytest.raises(asyncmr.InvalidRequest, match=f"exec cannot use {there}"):
         client.execute(["cat"], near=[there])
+
+
+def test_a_series_is_a_row_as_it_is_for_put(load, table):
+    load(table.name, [("row", pd.Series({"x": 1})), ("list", pd.Series([1]))])
+
+    assert dict(table.scan()) == {"row": {"x": 1}, "list": {"value": [1]}}
+
+
+@slow
+def test_a_table_that_is_dropped_during_the_job_keeps_its_settings(client, home, new_table, gate):
+    table = new_table(versions=3, ttl=600)
+
+    class Held(asyncmr.Job):
+        params = {"port": 0}
+
+        def map(self, offset, line):
+            gates.wait_at(self.params["port"], self)
+            yield "k", 1
+
+    client.write(f"{home}/one", b"\n")
+    job = client.submit(Held, home, url(table), params={"port": gate.port})
+    client.drop_table(table.name)
+    gate.open()
+    job.wait()
+
+    assert (table.info().versions, table.info().ttl, table.get("k")) == (3, 600, {"value": 1})

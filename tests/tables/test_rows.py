@@ -4,9 +4,10 @@ import asyncio
 import enum
 import math
 import os
+import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -16,6 +17,7 @@ import pytest
 
 import asyncmr
 from asyncmr.base import limits
+from support import commands
 from support.cluster import TOKEN
 from support.waiting import until
 
@@ -230,3 +232,45 @@ async def test_the_asynchronous_client_does_the_same(cluster, table):
         await asyncio.gather(*(same.increment("a", "n") for _ in range(50)))
 
         assert [pair async for pair in same.scan()] == [("a", {"n": 50}), ("b", {"n": 0})]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"families": {"a:": {"ttl": 1}}}, "has no colon"),
+        ({"ttl": timedelta(hours=1)}, "ttl cannot be"),
+        ({"splits": [None]}, "cannot be split at None"),
+    ],
+)
+def test_settings_that_would_mislead_are_refused(new_table, settings, message):
+    with pytest.raises(asyncmr.InvalidRequest, match=message):
+        new_table(**settings)
+
+
+async def test_the_async_client_copies_a_table(cluster, new_table):
+    source, copy = new_table(), new_table()
+    source.put_many(rows := [(number, {"n": number}) for number in range(450)])
+
+    async with asyncmr.AsyncClient(cluster.url, TOKEN) as client:
+        await client.table(copy.name).put_many(client.table(source.name).scan())
+
+    assert list(copy.scan()) == rows
+
+
+def test_a_handle_refuses_to_work_after_a_fork(cluster, table):
+    script = f"""
+import os, asyncmr
+table = asyncmr.Client({cluster.url!r}, {TOKEN!r}).table({table.name!r})
+table.put("k", {{"n": 1}})
+if not os.fork():
+    try:
+        table.get("k")
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+print(table.get("k"))
+"""
+    printed = commands.run([sys.executable, "-c", script]).stdout
+
+    assert "after a fork" in printed and printed.endswith("{'n': 1}\n")

@@ -24,7 +24,9 @@ class Kind(Protocol):
     async def change(self, name: str, change: Callable[[Transaction], None]) -> None:
         """Run a transaction that may call `commit`."""
 
-    def commit(self, tx: Transaction, name: str, files: list[Written], overwrite: bool) -> None: ...
+    def commit(
+        self, tx: Transaction, name: str, layout: bytes, files: list[Written], overwrite: bool
+    ) -> None: ...
 
 
 Kinds = Mapping[str, Kind]
@@ -35,7 +37,8 @@ def publish(tx: Transaction, kinds: Kinds, job: Job, files: list[Written], copie
     output = paths.resource_of(job.spec.output)
     assert output, "a directory is published by the job store"
     own = [file for file in files if file.name != paths.REJECTS]
-    kinds[output.kind].commit(tx, output.name, own, job.stages[-1].settings.overwrite)
+    overwrite = job.stages[-1].settings.overwrite
+    kinds[output.kind].commit(tx, output.name, job.spec.output_layout, own, overwrite)
     if rejects := [file for file in files if file.name == paths.REJECTS]:
         job_store.publish(tx, folder := join(paths.RESULTS, job.id), rejects, copies)
         job.warnings[f"the bad records are kept for a day in {folder}/{paths.REJECTS}"] = None

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from msgspec.msgpack import encode
+from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 
 from asyncmr.coordinator.shard_manager import ShardManager
@@ -33,20 +33,23 @@ class TableJobs:
 
     def output_layout(self, tx: Transaction, name: str) -> bytes:
         if not (table := catalogue.find(tx, api.checked_name(name))):
-            return encode(Target(api.TableSettings().region_bytes, []))
+            return encode(Target(api.TableSettings(), []))
         starts = [shard.start for shard in records.of_resource(tx, table.id)[1:]]
         cuts = [start for start in starts if len(start) <= _LONGEST_CUT_BYTES]
-        return encode(Target(table.settings.region_bytes, cuts))
+        return encode(Target(table.settings, cuts))
 
     async def change(self, name: str, change: Callable[[Transaction], None]) -> None:
         await self._tables.change_paused(name, change)
 
-    def commit(self, tx: Transaction, name: str, files: list[Written], overwrite: bool) -> None:
+    def commit(
+        self, tx: Transaction, name: str, layout: bytes, files: list[Written], overwrite: bool
+    ) -> None:
         table = catalogue.find(tx, name)
         if table and overwrite:
             catalogue.drop(tx, name)
         if overwrite or not table:
-            table = catalogue.create(tx, name, table.settings if table else api.TableSettings(), [])
+            settings = table.settings if table else decode(layout, type=Target).settings
+            table = catalogue.create(tx, name, settings, [])
         loads = list(map(job_layouts.load_of, files))
         for shard in records.of_resource(tx, table.id):
             if own := records.loads_for(shard, loads):

@@ -109,7 +109,9 @@ async def _check_exists(call: Call) -> None:
     await call.coordinator.tables.locate(_name(call))
 
 
-def _reply(fields: dict[str, Any]) -> http.Response:
+def _reply(fields: dict[str, Any], warnings: set[str] | None = None) -> http.Response:
+    if warnings:
+        fields["warnings"] = sorted(warnings)
     return http.Response(
         body=stored_values.to_json(fields) + b"\n", content_type="application/json"
     )
@@ -120,11 +122,12 @@ async def _read_values(call: Call) -> Any:
     return stored_values.from_json(call.body)
 
 
-async def _write(call: Call, wanted: list[Change]) -> dict[int, Outcome]:
+async def _write(call: Call, warnings: set[str], wanted: list[Change]) -> dict[int, Outcome]:
     _refuse_conditions(call)
     once = call.once
     request = hashlib.sha256(once.key.encode()).digest()[:16] if once.key else None
-    return await _table(call).write(wanted, request, bytes.fromhex(once.fingerprint)[:8])
+    fingerprint = bytes.fromhex(once.fingerprint)[:8]
+    return await _table(call).write(wanted, request, fingerprint, warnings.add)
 
 
 @routes.add("GET", "/v1/tables")
@@ -139,6 +142,8 @@ async def create_table(call: Call, body: api.CreateTable) -> api.TableInfo:
     name, tables = _name(call), call.coordinator.tables
     _refuse_conditions(call)
     given = stored_values.from_json(call.body)["splits"] if body.splits else []
+    if None in given:
+        raise errors.InvalidRequest("a table cannot be split at None, which is the lowest key")
     splits = list(map(keys.encode, stored_values.as_key(given)))
     settings = api.TableSettings(
         **{f: getattr(body, f) for f in api.TableSettings.__struct_fields__}
@@ -211,8 +216,9 @@ async def delete_row(call: Call, query: RowQuery) -> Annotated[http.Response, ap
 
 
 async def _change_row(call: Call, key: Any, change: Change) -> http.Response:
-    changes.result_of((await _write(call, [change])).get(0), change)
-    return _reply({"key": key})
+    warnings: set[str] = set()
+    changes.result_of((await _write(call, warnings, [change])).get(0), change)
+    return _reply({"key": key}, warnings)
 
 
 @routes.add("GET", "/v1/tables/{name}/rows")
@@ -269,8 +275,9 @@ async def run_batch(call: Call) -> Annotated[http.Response, api.BatchResults]:
         raise errors.TooLarge(f"a batch is past the limit of {limits.BATCH_ROWS:,} operations")
     if not operations:
         await _check_exists(call)
-    results = await batches.run(_table(call), operations, partial(_write, call))
+    warnings: set[str] = set()
+    results = await batches.run(_table(call), operations, partial(_write, call, warnings))
     failure = next((result["error"] for result in results if "error" in result), None)
-    response = _reply({"results": results} | ({"error": failure} if failure else {}))
+    response = _reply({"results": results} | ({"error": failure} if failure else {}), warnings)
     response.set_status(errors.from_code(failure["code"], "").http_status if failure else 200)
     return response

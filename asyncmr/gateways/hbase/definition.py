@@ -10,7 +10,7 @@ from asyncmr.base.errors import InvalidRequest
 
 thrift: Any = thriftpy2.load(str(files("happybase") / "Hbase.thrift"), "asyncmr_hbase_thrift")
 
-_PYTHON_TYPES = {
+_PYTHON_TYPES: dict[int, Any] = {
     TType.BOOL: bool,
     TType.BYTE: int,
     TType.I32: int,
@@ -42,7 +42,7 @@ def bound(kind: Any, fields: dict[int, Any]) -> Any:
 
 
 def _checked(value: Any, code: int, inner: Any, name: str) -> Any:
-    if _PYTHON_TYPES[code] is not type(value):
+    if type(value) is not _PYTHON_TYPES[code]:
         raise InvalidRequest(f"`{name}` has the wrong Thrift type")
     if code == TType.STRUCT:
         return bound(inner, value)

@@ -30,7 +30,7 @@ class _Cutter:
         self.rows = self.deletes = 0
         self._changes = changes
         self._cuts = [*target.cuts, keys.BEYOND]
-        self._most_bytes = min(target.region_bytes // 4, _FILE_BYTES)
+        self._most_bytes = min(target.settings.region_bytes // 4, _FILE_BYTES)
 
     def take_file(self, first: Change) -> Iterator[Change]:
         last, most, self.next = first[0], self._most_bytes, None
