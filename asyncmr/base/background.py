@@ -29,8 +29,7 @@ class Background:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return asyncio.shield(task)
+        return shield(task)
 
     def every(self, interval_s: float, action: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
@@ -51,6 +50,22 @@ class Background:
     async def close(self) -> None:
         while self._tasks:
             await cancel(*self._tasks)
+
+
+def shield(work: asyncio.Future[Value]) -> asyncio.Future[Value]:
+    """Like `asyncio.shield`, which from Python 3.14 logs an error that comes after a cancel."""
+    outer: asyncio.Future[Value] = work.get_loop().create_future()
+
+    def pass_on(_: object) -> None:
+        if work.cancelled():
+            outer.cancel()
+        elif (error := work.exception()) and not outer.done():
+            outer.set_exception(error)
+        elif not outer.done():
+            outer.set_result(work.result())
+
+    work.add_done_callback(pass_on)
+    return outer
 
 
 async def cancel(*tasks: asyncio.Future[Any]) -> None:

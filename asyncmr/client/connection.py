@@ -133,8 +133,12 @@ class Connection:
         query: dict[str, Any] | None = None,
         body: Callable[[], Any] = lambda: None,
         headers: dict[str, str] | None = None,
+        try_s: float | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Send a request, with retries, and yield its response. `body` is called for each try."""
+        """Send a request, with retries, and yield its response.
+
+        `body` is called for each try, and `try_s` limits how long each may take.
+        """
         headers = ({} if method == "GET" else idempotent()) | (headers or {})
         url, patience = self.url_of(path, query or {}), self.patience()
 
@@ -146,7 +150,8 @@ class Connection:
 
         while True:
             try:
-                response = await self.unless_silent(ask())
+                async with asyncio.timeout(try_s):
+                    response = await self.unless_silent(ask())
                 break
             except web.NETWORK_ERRORS as error:
                 if isinstance(error.__cause__, errors.Error):  # The body could not be read.

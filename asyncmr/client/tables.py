@@ -25,6 +25,7 @@ from asyncmr.wire import protocol
 from asyncmr.wire.options import checked
 
 _GATHERED_ROWS = 200
+_LOCATE_S = 5.0  # TCP alone would take 25 s to notice that the coordinator has lost power.
 Cells = dict[str, Any]
 Pairs = Iterable[tuple[Any, Mapping[str, Any]]] | Mapping[Any, Mapping[str, Any]]
 
@@ -61,7 +62,8 @@ async def summaries(connection: Connection) -> list[api.TableSummary]:
 def access(connection: Connection, name: str) -> TableAccess:
     async def locate() -> Locations:
         headers = {protocol.VERSION_HEADER: str(protocol.VERSION)}
-        async with connection.open("GET", f"/internal/tables/{name}", headers=headers) as response:
+        path = f"/internal/tables/{name}"
+        async with connection.open("GET", path, headers=headers, try_s=_LOCATE_S) as response:
             return await connection.decode(response, Locations)
 
     regions = ShardMap(f"table://{api.checked_name(name)}", connection.router, locate)

@@ -236,15 +236,21 @@ class Membership:
                 "install the same version of asyncmr on both"
             )
         hello = msgspec.msgpack.decode(greeting, type=Hello)
+        connection = self._connection_of(hello.name)
         try:
             await self._check(hello)
         except errors.Error as error:
+            if self._connection_of(hello.name) not in (None, connection):
+                raise  # The worker has restarted and joined meanwhile, so this is no news.
             if self.refusals.get(hello.name) != str(error):
                 log.warning("%s", error)
             self.refusals[hello.name] = str(error)
             raise
         self.refusals.pop(hello.name, None)
         return hello
+
+    def _connection_of(self, name: str) -> object:
+        return member.connection if (member := self.by_name.get(name)) else None
 
     async def _check(self, hello: Hello) -> None:
         cluster = self._database.cluster

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from asyncmr.base.background import shield
 from asyncmr.shards.files import FileCache
 from asyncmr.shards.messages import Checkpoint, Shard
 from asyncmr.shards.tenure import Tenure
@@ -48,8 +49,7 @@ class RegionCopy:
         """Run a slow call of the store. `close` waits for it, even if its caller is cancelled."""
         self._threads.add(work := asyncio.ensure_future(asyncio.to_thread(function, *arguments)))
         work.add_done_callback(self._threads.discard)
-        work.add_done_callback(lambda _: work.cancelled() or work.exception())
-        return await asyncio.shield(work)
+        return await shield(work)
 
     def _scratch(self) -> Path:
         return self._folder / str(next(self._numbers))

@@ -39,6 +39,7 @@ def start(cluster, services):
     table = cluster.client.create_table("counts")
     assert table.increment("a", "n") == 1
     owner = table.info().regions[0].worker
+    owner = owner if owner in services else "worker"  # The unit's worker is named after its host.
     assert request(f"http://127.0.0.1:{shard_ports[owner]}", "GET", "/healthz").status == 200
     return moved
 

@@ -9,9 +9,13 @@ import pytest
 from support import commands
 
 SUITE = Path(__file__).parents[2] / "build" / "happybase"
-# The suite still calls nose's `assert_raises`, but no longer imports it.
+# The suite still calls nose's `assert_raises`, but no longer imports it. And it passes its port on
+# as text, which a socket refuses.
 RUNNER = """
 import builtins, sys, pytest
+from happybase import connection
+socket = connection.TSocket
+connection.TSocket = lambda port, **others: socket(port=int(port), **others)
 builtins.assert_raises = pytest.raises
 sys.exit(pytest.main(sys.argv[1:]))
 """
