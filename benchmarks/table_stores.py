@@ -64,7 +64,7 @@ class MongoDB:
                 first = stack.enter_context(pymongo.MongoClient(host, directConnection=True))
                 first.admin.command("ping")
             first.admin.command("replSetInitiate", {"_id": "set", "members": members})
-            while not first.admin.command("hello")["isWritablePrimary"]:
+            while "primary" not in first.admin.command("hello"):  # Any member may be elected.
                 time.sleep(0.1)
             yield f"mongodb://{','.join(hosts)}/?replicaSet=set&w=majority&journal=true"
 
