@@ -68,6 +68,14 @@ def gate():
 
 
 @pytest.fixture
+def name(client):
+    """Of a table that does not exist yet, and is dropped afterwards."""
+    yield (unused := "t" + os.urandom(6).hex())
+    with suppress(asyncmr.NotFound):
+        client.drop_table(unused)
+
+
+@pytest.fixture
 def new_table(client):
     """Makes tables in the shared cluster that no other test uses."""
     names = []

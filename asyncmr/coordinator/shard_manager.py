@@ -15,7 +15,7 @@ from msgspec.msgpack import Decoder
 from msgspec.structs import replace
 
 from asyncmr.base import errors
-from asyncmr.base.background import Background, Signal
+from asyncmr.base.background import Background, Signal, shield
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.membership import Membership
@@ -158,7 +158,7 @@ class ShardManager:
             self._members.send(name, protocol.Seal(segment, size))
         self._sealing.add(sealing := self._background.start(await_replicas()))
         sealing.add_done_callback(self._sealing.discard)
-        return asyncio.shield(sealing)
+        return shield(sealing)
 
     def _is_readable(self, block: str) -> bool:
         return block not in self._blocks.map.blocks or bool(self._blocks.holder_names(block))

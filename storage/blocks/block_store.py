@@ -19,6 +19,7 @@ from itertools import count
 from pathlib import Path
 
 from asyncmr.base import durable
+from asyncmr.base.background import shield
 from asyncmr.base.batching import Batcher
 from asyncmr.base.errors import DataLost, Error, InvalidRequest, NoSpace, NotFound, Unavailable
 from asyncmr.storage.blocks import block_file
@@ -138,7 +139,7 @@ class BlockStore:
             await self.write_small([SmallBlock(block, data, checksum)])
             return
         if removal := self._removals.get(block):
-            await asyncio.shield(removal)
+            await shield(removal)
         if block in self.replicas:
             self._report(Replicas(stored=[block]))
             return
@@ -154,7 +155,7 @@ class BlockStore:
                     write.checksums[index] = checksum
             if seal is not None:
                 write.sealing = write.sealing or self._begin_seal(block, write, seal)
-                await asyncio.shield(write.sealing)
+                await shield(write.sealing)
         except OSError as error:
             if self._writes.get(block) is not write:
                 raise _abandoned(block) from None
@@ -172,7 +173,7 @@ class BlockStore:
     async def _write_batch(self, blocks: list[SmallBlock]) -> None:
         for block in blocks:
             if removal := self._removals.get(block.id):
-                await asyncio.shield(removal)
+                await shield(removal)
         if new := {block.id: block for block in blocks if block.id not in self.replicas}:
             disk = self.next_disk(2 * sum(block.wire_bytes for block in new.values()))
             try:

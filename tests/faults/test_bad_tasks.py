@@ -8,6 +8,8 @@ import threading
 import pytest
 
 import asyncmr
+from asyncmr.scheduler.core import STRIKES
+from support.gates import wait_at
 from support.jobs import WordCount, assert_counted, gated, prose
 from support.waiting import until
 
@@ -97,14 +99,25 @@ def test_a_slow_task_is_run_elsewhere_unless_the_job_opts_out(own, gate):
     assert len(patient.tasks()[1 + stuck.task].attempts) == 1
 
 
-def test_a_worker_that_keeps_failing_tasks_is_avoided(own):
+def test_a_worker_that_keeps_failing_tasks_is_avoided(own, gate):
+    port = gate.port
+
     class BrokenOnOne(WordCount):
         def setup(self):
+            wait_at(port, self)
             assert self.context.worker != "w1"
 
     own.start()
     own.client.write("/in", TEXT, block_size=2048)
-    assert_counted(own.client, own.client.submit(BrokenOnOne, "/in", "/out"), TEXT)
+    job, tries = own.client.submit(BrokenOnOne, "/in", "/out"), 0
+    while tries <= STRIKES:  # The others are held, or they could run every task before w1 does.
+        if (arrival := gate.next()).worker == "w1":
+            arrival.release()
+            tries += 1
+    for arrival in gate.arrivals[:]:
+        arrival.release()
+    gate.open()
+    assert_counted(own.client, job, TEXT)
     until(lambda: own.workers()["w1"].avoided)
     job = own.client.submit(WordCount, "/in")
     job.wait()

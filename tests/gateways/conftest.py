@@ -1,10 +1,8 @@
-import os
-from contextlib import closing, suppress
+from contextlib import closing
 
 import happybase
 import pytest
 
-import asyncmr
 from support.cluster import Cluster
 
 
@@ -31,14 +29,6 @@ def port(cluster, gateways):
 def hbase(port):
     with closing(happybase.Connection("127.0.0.1", port)) as connection:
         yield connection
-
-
-@pytest.fixture
-def name(client):
-    """A name for a table, which is dropped afterwards."""
-    yield (chosen := "h" + os.urandom(6).hex())
-    with suppress(asyncmr.NotFound):
-        client.drop_table(chosen)
 
 
 @pytest.fixture

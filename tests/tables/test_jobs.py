@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
@@ -16,14 +15,6 @@ from support import gates
 from support.waiting import until
 
 slow = pytest.mark.slow
-
-
-@pytest.fixture
-def name(client):
-    """Of a table that does not exist yet."""
-    yield (unused := "t" + os.urandom(6).hex())
-    with suppress(asyncmr.NotFound):
-        client.drop_table(unused)
 
 
 @pytest.fixture
