@@ -117,7 +117,7 @@ asan: install
 bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
-	$(if $(ARGS),,$(BIN)/python benchmarks/tables.py)
+	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
 	$(if $(ARGS),,$(MAKE) bench-tables)
 
 # Needs MongoDB's `mongod` on the PATH, and 40 GB of disk.

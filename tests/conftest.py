@@ -69,25 +69,41 @@ def gate():
 
 @pytest.fixture
 def name(client):
-    """Of a table that does not exist yet, and is dropped afterwards."""
+    """Of a table or topic that does not exist yet, and is dropped afterwards."""
     yield (unused := "t" + os.urandom(6).hex())
     with suppress(asyncmr.NotFound):
         client.drop_table(unused)
+    with suppress(asyncmr.NotFound):
+        client.drop_topic(unused)
+
+
+def _maker(make, drop):
+    names = []
+
+    def create(**settings):
+        names.append("t" + os.urandom(6).hex())
+        return make(names[-1], **settings)
+
+    yield create
+    for name in names:
+        with suppress(asyncmr.NotFound):
+            drop(name)
 
 
 @pytest.fixture
 def new_table(client):
     """Makes tables in the shared cluster that no other test uses."""
-    names = []
+    yield from _maker(client.create_table, client.drop_table)
 
-    def create(**settings):
-        names.append("t" + os.urandom(6).hex())
-        return client.create_table(names[-1], **settings)
 
-    yield create
-    for name in names:
-        with suppress(asyncmr.NotFound):
-            client.drop_table(name)
+@pytest.fixture
+def new_topic(client):
+    yield from _maker(client.create_topic, client.drop_topic)
+
+
+@pytest.fixture
+def topic(new_topic):
+    return new_topic()
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ LAYERS = [
     "wire kernel",
     "formats aggregate storage scheduler",
     "jobs shards",
-    "tables",
+    "tables topics",
     "hadoop client",
     "worker coordinator gateways",
     "engines",

@@ -60,8 +60,9 @@ class ShardHostProcess:
 
 def kinds(facilities: Facilities) -> Kinds:
     from asyncmr.tables.region import Regions  # The worker itself never loads RocksDB.
+    from asyncmr.topics.partition import Partitions
 
-    return {"table": Regions(facilities).new}
+    return {"table": Regions(facilities).new, "topic": Partitions(facilities).new}
 
 
 async def serve(config: HostConfig) -> None:

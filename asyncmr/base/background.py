@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -47,6 +47,10 @@ class Background:
         if not task.cancelled() and task.exception():
             log.error("background work failed", exc_info=task.exception())
 
+    async def join(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
     async def close(self) -> None:
         while self._tasks:
             await cancel(*self._tasks)
@@ -72,6 +76,16 @@ async def cancel(*tasks: asyncio.Future[Any]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def all_of(calls: Iterable[Awaitable[Value]]) -> list[Value]:
+    """Like `gather`, but no call outlives a failure."""
+    tasks = list(map(asyncio.ensure_future, calls))
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        await cancel(*tasks)
+        raise
 
 
 async def in_daemon_thread(call: Callable[[], Value]) -> Value:

@@ -61,5 +61,9 @@ class Batcher(Generic[Item, Answer]):
                 if not future.done():
                     future.set_result(answer)
 
+    async def finish(self) -> None:
+        """Wait until every request has been answered."""
+        await self._background.join()
+
     async def close(self) -> None:
         await self._background.close()

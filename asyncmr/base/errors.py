@@ -33,7 +33,7 @@ class Unauthorized(Error):
 
 
 class NotFound(Error, FileNotFoundError):
-    """No such path, job, worker, table or row."""
+    """No such path, job, worker, table, row, topic or record."""
 
     code = "not_found"
     http_status = 404

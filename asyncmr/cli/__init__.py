@@ -24,6 +24,7 @@ _COMMANDS = {
     "fs": ("fs", "app"),
     "job": ("job", "app"),
     "table": ("table", "app"),
+    "topic": ("topic", "app"),
     "admin": ("admin", "app"),
     "cluster": ("servers", "cluster"),
     "coordinator": ("servers", "coordinator"),

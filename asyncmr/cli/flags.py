@@ -17,7 +17,10 @@ Job = Annotated[
 Inputs = Annotated[
     list[str] | None,
     Option(
-        "-i", "--input", metavar="PATH", help="A file, directory, glob or table://NAME. Repeatable."
+        "-i",
+        "--input",
+        metavar="PATH",
+        help="A file, directory, glob, table://NAME or topic://NAME. Repeatable.",
     ),
 ]
 NamedInputs = Annotated[

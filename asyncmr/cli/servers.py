@@ -336,7 +336,7 @@ def worker(
         int,
         _server_option(
             "shard-port",
-            "The port to serve tables on. The default is a free one.",
+            "The port to serve tables and topics on. The default is a free one.",
             min=0,
             max=65535,
         ),

@@ -1,9 +1,10 @@
 """`asyncmr table`: the commands that work with tables and their rows."""
 
+import codecs
 import sys
 from contextlib import closing
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from typer import Argument, Option
@@ -11,7 +12,7 @@ from typer import Argument, Option
 from asyncmr.base import limits, stored_values
 from asyncmr.base.errors import InvalidRequest, NotFound
 from asyncmr.base.units import format_size
-from asyncmr.cli import table_input
+from asyncmr.cli import line_input
 from asyncmr.cli.common import (
     AsJson,
     TokenFile,
@@ -23,16 +24,12 @@ from asyncmr.cli.common import (
     print_table,
     say,
 )
+from asyncmr.cli.values import Keys, Name, checked_text, parse_key, print_value
 
 app = new_app("Work with the tables in a cluster.")
 
-Name = Annotated[str, Argument(metavar="NAME")]
 Key = Annotated[str, Argument(metavar="KEY")]
 Cell = Annotated[str, Argument(metavar="CELL")]
-Keys = Annotated[
-    Literal["text", "json"],
-    Option(help="How the keys in the arguments are written. A JSON array is a tuple."),
-]
 Columns = Annotated[
     list[str] | None, Option(metavar="CELL,...", help="Only these cells. Repeatable.")
 ]
@@ -42,26 +39,10 @@ Expect = Annotated[
 ]
 
 
-def _text(argument: str) -> str:
-    """Python turns an argument's undecodable bytes into surrogates, which nobody meant to store."""
-    try:
-        argument.encode()
-    except UnicodeError:
-        raise InvalidRequest(f"{argument!r:.80} is not UTF-8") from None
-    return argument
-
-
-def _key(argument: str | None, keys: str) -> Any:
-    if argument is None:
-        return None
-    text = _text(argument)
-    return stored_values.key_from_json(text) if keys == "json" else text
-
-
 def _object(text: str | bytes | None, what: str) -> Any:
     if text is None:
         return None
-    found = stored_values.from_json(_text(text) if isinstance(text, str) else text, what)
+    found = stored_values.from_json(checked_text(text) if isinstance(text, str) else text, what)
     if not isinstance(found, dict):
         raise InvalidRequest(f"{what} must be a JSON object, not {text!r:.80}")
     return found
@@ -79,8 +60,18 @@ def _shown(value: Any) -> str:
     return stored_values.to_json(value).decode()
 
 
-def _print_value(value: Any) -> None:
-    sys.stdout.buffer.write(stored_values.to_json(value) + b"\n")
+def _pairs(line: bytes) -> list[tuple[Any, Any]]:
+    """Return the row of a line that `scan` printed, or none for a blank line."""
+    from asyncmr.tables import changes
+
+    if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+        return []
+    row = stored_values.from_json(line, "it")
+    if not (isinstance(row, dict) and row.keys() == {"key", "cells"}):
+        raise InvalidRequest('it must be an object with just "key" and "cells"')
+    key = stored_values.as_key(row["key"])
+    changes.put(key, row["cells"])  # Checked here, where its line is known.
+    return [(key, row["cells"])]
 
 
 @app.command()
@@ -110,7 +101,7 @@ def create(
             name,
             versions=versions,
             ttl=ttl,
-            splits=[_key(split, keys) for split in splits or []],
+            splits=[parse_key(split, keys) for split in splits or []],
             region_size=region_size,
             families=_object(families, "--families"),
         )
@@ -144,7 +135,7 @@ def info(
     if as_json:
         regions = list(map(msgspec.structs.asdict, found.regions))
         fields = msgspec.to_builtins(msgspec.structs.replace(found, regions=[]))
-        _print_value(fields | {"regions": regions})
+        print_value(fields | {"regions": regions})
         return
     print(f"table {name}: {format_size(found.size)}, {_retention(found.versions, found.ttl)}")
     for family, kept in found.families.items():
@@ -184,10 +175,11 @@ def put(
         table = client.table(name)
         if cells is None:
             table.info()  # A missing table is an error at once, even if no row ever comes.
-            say(f"rows stored: {table_input.put_lines(table, sys.stdin.fileno()):,}")
+            stored = line_input.store_lines(sys.stdin.fileno(), _pairs, table.put_many, "rows")
+            say(f"rows stored: {stored:,}")
         else:
             row = _object(sys.stdin.buffer.read() if cells == "-" else cells, "the row")
-            table.put(_key(key, keys), row, expect=_object(expect, "--expect"))
+            table.put(parse_key(key, keys), row, expect=_object(expect, "--expect"))
 
 
 @app.command()
@@ -201,11 +193,11 @@ def get(
 ) -> None:
     """Print a row's cells as JSON. Exits with 1 if there are none."""
     with connect(url, token_file) as client:
-        cells = client.table(name).get(wanted := _key(key, keys), columns=_names(columns))
+        cells = client.table(name).get(wanted := parse_key(key, keys), columns=_names(columns))
     if cells is None:
         what = "such cells in the row" if columns else "row"
         raise NotFound(f"the table {name} has no {what} {wanted!r:.80}")
-    _print_value(cells)
+    print_value(cells)
 
 
 @app.command()
@@ -226,16 +218,16 @@ def scan(
     """Print rows in the order of their keys, as JSON Lines of {"key", "cells"}."""
     with connect(url, token_file) as client:
         rows: Any = client.table(name).scan(
-            _key(start, keys),
-            _key(stop, keys),
-            prefix=_key(prefix, keys),
+            parse_key(start, keys),
+            parse_key(stop, keys),
+            prefix=parse_key(prefix, keys),
             columns=_names(columns),
             limit=limit,
             reverse=reverse,
         )
         with closing(rows):
             for key, cells in rows:
-                _print_value({"key": key, "cells": cells})
+                print_value({"key": key, "cells": cells})
     sys.stdout.flush()  # At exit, Python would complain of a closed pipe.
 
 
@@ -252,7 +244,7 @@ def delete(
     """Delete a row, or some of its cells. A row that is missing is no error."""
     with connect(url, token_file) as client:
         client.table(name).delete(
-            _key(key, keys), columns=_names(columns), expect=_object(expect, "--expect")
+            parse_key(key, keys), columns=_names(columns), expect=_object(expect, "--expect")
         )
 
 
@@ -269,7 +261,7 @@ def increment(
     """Add to a number, which starts at 0, and print the sum."""
     amount = stored_values.from_json(by, "--by")
     with connect(url, token_file) as client:
-        _print_value(client.table(name).increment(_key(key, keys), cell, amount))
+        print_value(client.table(name).increment(parse_key(key, keys), cell, amount))
 
 
 @app.command()
@@ -284,9 +276,9 @@ def history(
 ) -> None:
     """Show a cell's versions, newest first."""
     with connect(url, token_file) as client:
-        versions = client.table(name).history(_key(key, keys), cell)
+        versions = client.table(name).history(parse_key(key, keys), cell)
     if as_json:
-        _print_value(versions)
+        print_value(versions)
     else:
         rows = [
             (f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S.%f}", _shown(value))

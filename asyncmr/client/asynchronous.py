@@ -18,18 +18,20 @@ import msgspec
 
 from asyncmr.base import durable, errors, limits, paths
 from asyncmr.base.units import parse_size
-from asyncmr.client import tables, transfers, trees
+from asyncmr.client import resources, tables, topics, transfers, trees
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.submitting import Submission
 from asyncmr.client.tables import AsyncTable
+from asyncmr.client.topics import AsyncTopic
 from asyncmr.tables import api as table_api
+from asyncmr.topics import api as topic_api
 from asyncmr.wire import api, tls, web
 
 PathLike = str | os.PathLike[str]
-_CACHED_TABLES = 256
+_CACHED_HANDLES = 256
 _POLL_S = 0.2
 _CANCELLING_S = 8.0
 _LONG_POLL_S = 10.0
@@ -121,7 +123,8 @@ class AsyncClient:
         self._connection = Connection(url, token, retry_timeout, tls.given_authority(tls_ca))
         self.url = self._connection.url
         # A handle remembers where its regions are.
-        self._table = lru_cache(_CACHED_TABLES)(partial(AsyncTable, self._connection))
+        self._table = lru_cache(_CACHED_HANDLES)(partial(AsyncTable, self._connection))
+        self._topic = lru_cache(_CACHED_HANDLES)(partial(AsyncTopic, self._connection))
 
     async def _call(
         self, method: str, path: str, kind: type[web.Message], message: object = None, **query: Any
@@ -370,12 +373,41 @@ class AsyncClient:
 
     async def drop_table(self, name: str) -> None:
         """Move a table to the trash."""
-        await self._call("DELETE", tables.route(name), table_api.Dropped)
+        await self._call("DELETE", tables.route(name), api.Dropped)
 
     async def restore_table(self, name: str) -> AsyncTable:
         """Bring back the table that was last dropped or overwritten under this name."""
         await self._call("POST", tables.route(name) + "/restore", table_api.TableInfo)
         return self.table(name)
+
+    async def create_topic(
+        self,
+        name: str,
+        *,
+        partitions: int = 1,
+        retention: float | None = topic_api.WEEK_S,
+        retention_size: int | str | None = None,
+    ) -> AsyncTopic:
+        """Create a topic whose partitions keep records for `retention` seconds, or up to a size."""
+        given = {"partitions": partitions, "retention": retention, "retention_size": retention_size}
+        await topics.create(self._connection, name, given)
+        return self.topic(name)
+
+    def topic(self, name: str) -> AsyncTopic:
+        """A handle for a topic. If there is no such topic, its methods raise `NotFound`."""
+        return self._topic(topic_api.checked_name(name))
+
+    async def topics(self) -> list[topic_api.TopicSummary]:
+        return await resources.summaries(self._connection, "topics", topic_api.TopicList)
+
+    async def drop_topic(self, name: str) -> None:
+        """Move a topic to the trash."""
+        await self._call("DELETE", topics.route(name), api.Dropped)
+
+    async def restore_topic(self, name: str) -> AsyncTopic:
+        """Bring back the topic that was last dropped or overwritten under this name."""
+        await self._call("POST", topics.route(name) + "/restore", topic_api.TopicSummary)
+        return self.topic(name)
 
     async def cluster(self) -> api.ClusterStatus:
         return await self._call("GET", "/v1/cluster", api.ClusterStatus)

@@ -9,6 +9,7 @@ from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client.asynchronous import AsyncClient, AsyncJobHandle, PathLike
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.tables import Table
+from asyncmr.client.topics import Topic
 
 _READ_BYTES = 1 << 20
 
@@ -110,6 +111,18 @@ class Client:
         """Bring back the table that was last dropped or overwritten under this name."""
         return Table(self, self._loop, self._loop.run(self._inner.restore_table(name)))
 
+    def create_topic(self, name: str, **settings: Any) -> Topic:
+        """Create a topic. Takes the keywords of `AsyncClient.create_topic`."""
+        return Topic(self, self._loop, self._loop.run(self._inner.create_topic(name, **settings)))
+
+    def topic(self, name: str) -> Topic:
+        """A handle for a topic. If there is no such topic, its methods raise `NotFound`."""
+        return Topic(self, self._loop, self._inner.topic(name))
+
+    def restore_topic(self, name: str) -> Topic:
+        """Bring back the topic that was last dropped or overwritten under this name."""
+        return Topic(self, self._loop, self._loop.run(self._inner.restore_topic(name)))
+
     upload = blocking(AsyncClient.upload)
     write = blocking(AsyncClient.write)
     read = blocking(AsyncClient.read)
@@ -136,3 +149,5 @@ class Client:
     backup = blocking(AsyncClient.backup)
     tables = blocking(AsyncClient.tables)
     drop_table = blocking(AsyncClient.drop_table)
+    topics = blocking(AsyncClient.topics)
+    drop_topic = blocking(AsyncClient.drop_topic)

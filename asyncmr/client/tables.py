@@ -15,17 +15,14 @@ from typing import Any
 from asyncmr.base import limits, python_values, stored_values
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.base.event_loops import LoopThread, blocking
+from asyncmr.client import resources
 from asyncmr.client.connection import Connection
-from asyncmr.shards.messages import Locations
-from asyncmr.shards.router import ShardMap
 from asyncmr.tables import api, changes, keys, rows
 from asyncmr.tables.access import TableAccess
 from asyncmr.tables.messages import Change, Page, Selection
-from asyncmr.wire import protocol
 from asyncmr.wire.options import checked
 
 _GATHERED_ROWS = 200
-_LOCATE_S = 5.0  # TCP alone would take 25 s to notice that the coordinator has lost power.
 Cells = dict[str, Any]
 Pairs = Iterable[tuple[Any, Mapping[str, Any]]] | Mapping[Any, Mapping[str, Any]]
 
@@ -39,35 +36,17 @@ async def create(
 ) -> None:
     if isinstance(splits, str | bytes):
         raise InvalidRequest(f"splits is a list of keys, such as [{splits!r:.80}]")
-    plain = {}
-    for setting, value in (settings | {"splits": list(splits)}).items():
-        try:
-            plain[setting] = stored_values.unpack(stored_values.pack(value))
-        except InvalidRequest:
-            raise InvalidRequest(f"{setting} cannot be {value!r:.80}") from None
+    plain = resources.plain_settings(settings | {"splits": list(splits)})
     plain["splits"] = stored_values.spelled(plain["splits"])
     await connection.call("PUT", route(name), api.TableInfo, checked(plain, api.CreateTable))
 
 
 async def summaries(connection: Connection) -> list[api.TableSummary]:
-    found: list[api.TableSummary] = []
-    after = None
-    while True:
-        page = await connection.call("GET", "/v1/tables", api.TableList, after=after)
-        found += page.tables
-        if (after := page.next) is None:
-            return found
+    return await resources.summaries(connection, "tables", api.TableList)
 
 
 def access(connection: Connection, name: str) -> TableAccess:
-    async def locate() -> Locations:
-        headers = {protocol.VERSION_HEADER: str(protocol.VERSION)}
-        path = f"/internal/tables/{name}"
-        async with connection.open("GET", path, headers=headers, try_s=_LOCATE_S) as response:
-            return await connection.decode(response, Locations)
-
-    regions = ShardMap(f"table://{api.checked_name(name)}", connection.router, locate)
-    return TableAccess(name, regions)
+    return TableAccess(name, resources.shard_map(connection, api.KIND, name))
 
 
 class AsyncTable:

@@ -12,6 +12,7 @@ from asyncmr.base.background import Background
 from asyncmr.base.batching import Batcher
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.shards import records
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.blocks.writer import Writer
 from asyncmr.storage.metadata import block_references, namespace
@@ -244,12 +245,10 @@ class BlockManager:
         is_alone = self._min_copies == alive == 1 < self.map.enrolled_nodes
         return old + [ONE_COPY] * is_alone + list(self._members.refusals.values())
 
-    async def health(self, others: dict[str, list[str]]) -> Health:
-        """`others` names what needs each block besides files, such as a table."""
+    async def health(self) -> Health:
         await self._members.changed.until(self._members.has_settled, _REPORT_LAG_S)
         self.repair.assess()
-        needed = {block: others.get(block, []) for block in self.repair.missing}
-        missing, files = await self._database.read(_damaged_files, needed)
+        missing, files = await self._database.read(_damaged_files, list(self.repair.missing))
         return Health(
             healthy=not missing and not self.repair.under_replicated,
             blocks=len(self.map.blocks),
@@ -278,8 +277,8 @@ def _mark_old(tx: Transaction, is_old: bool) -> None:
     tx.rows("INSERT OR REPLACE INTO settings VALUES ('old', ?)", is_old)
 
 
-def _damaged_files(tx: Transaction, missing: dict[str, list[str]]) -> tuple[int, list[str]]:
+def _damaged_files(tx: Transaction, missing: list[str]) -> tuple[int, list[str]]:
     """Blocks that only the trash or a job still has do not make the cluster unhealthy."""
-    found = (others + namespace.paths_with_block(tx, block) for block, others in missing.items())
+    found = (records.users_of_block(tx, b) + namespace.paths_with_block(tx, b) for b in missing)
     owners = [paths for paths in found if paths]
     return len(owners), sorted({path for paths in owners for path in paths})[:_LISTED_FILES]

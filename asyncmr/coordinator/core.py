@@ -17,16 +17,15 @@ from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.manager import JobManager
-from asyncmr.coordinator.jobs.table_jobs import TableJobs
 from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.coordinator.resources.tables import TableManager
+from asyncmr.coordinator.resources.topics import TopicManager
 from asyncmr.coordinator.shard_manager import ShardManager
-from asyncmr.coordinator.table_manager import TableManager
-from asyncmr.shards import records
+from asyncmr.shards import catalogue, history, records
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.metadata import database, namespace, trash
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.storage.replication.replica_map import ReplicaMap
-from asyncmr.tables import catalogue
 from asyncmr.wire import protocol
 from asyncmr.wire.api import ClusterStatus, Health, WorkerState, WorkerStatus
 from asyncmr.wire.protocol import AttemptEnded, FromWorker, Hello, Replicas
@@ -47,8 +46,12 @@ class Coordinator:
         self.blocks = BlockManager(config, self.database, self.members, self._replicas, peers)
         self.shards = ShardManager(config, self.database, self.members, self.blocks, session)
         self.tables = TableManager(self.database, self.shards)
-        kinds = {catalogue.KIND: TableJobs(self.database, self.shards, self.tables)}
-        self.jobs = JobManager(config, self.database, self.members, self.blocks, kinds)
+        self.topics = TopicManager(self.database, self.shards)
+        self.resources: dict[str, TableManager | TopicManager] = {
+            "table": self.tables,
+            "topic": self.topics,
+        }
+        self.jobs = JobManager(config, self.database, self.members, self.blocks, self.resources)
         self._background = Background()
 
     async def start(self) -> None:
@@ -89,6 +92,7 @@ class Coordinator:
         now = time.time()
         self.expire_trash(tx, now - self.config.trash_s)
         records.expire_backups(tx, now - self.config.trash_s)
+        history.expire_receipts(tx, now)
         job_store.expire(tx, now - self.config.history_s)
         idempotency.expire(tx, now - DAY_S)
         for folder in paths.STAGING, paths.RESULTS:  # What a client that died left behind.
@@ -204,7 +208,7 @@ class Coordinator:
 
     async def health(self) -> Health:
         await self.shards.until_sealed()
-        health = await self.blocks.health(self.shards.users_of_blocks())
+        health = await self.blocks.health()
         if troubled := self.shards.troubled():
             health.healthy = False
             health.damaged_files += sorted(set(troubled) - set(health.damaged_files))

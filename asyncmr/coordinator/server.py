@@ -15,16 +15,15 @@ from asyncmr.coordinator.routes import (
     job_routes,
     openapi,
     page_routes,
-    table_property_routes,
-    table_routes,
 )
 from asyncmr.coordinator.routes.files import batch_routes, direct_routes, file_routes, webhdfs
+from asyncmr.coordinator.routes.resources import table_property_routes, table_routes, topic_routes
 from asyncmr.coordinator.routes.routing import ANY_PATH, Call
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
 from asyncmr.wire import tokens, web
 
-_PUBLIC = file_routes, job_routes, table_routes, table_property_routes, cluster_routes
+_PUBLIC = file_routes, job_routes, table_routes, table_property_routes, topic_routes, cluster_routes
 
 
 def application(coordinator: Coordinator) -> http.Application:

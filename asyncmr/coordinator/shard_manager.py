@@ -19,7 +19,7 @@ from asyncmr.base.background import Background, Signal, shield
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.membership import Membership
-from asyncmr.shards import messages, records
+from asyncmr.shards import history, messages, records
 from asyncmr.shards.assignment import Assignment, Host, SealLog, SetOwner, ShardState, StartHost
 from asyncmr.shards.messages import Changed, FromOwner, Leases, Locations, Renew, Shard
 from asyncmr.shards.router import Router
@@ -251,10 +251,6 @@ class ShardManager:
         states = (state for state in self.assignment.shards.values() if state.record.is_active)
         return {s.record.url: s.problem.message for s in states if s.problem and not s.is_serving}
 
-    def users_of_blocks(self) -> dict[str, list[str]]:
-        found = (state.record for state in self.assignment.shards.values())
-        return {b: [shard.url] for shard in found if shard.is_active for b in shard.block_ids()}
-
     async def pass_on(self, call: messages.ShardCall) -> Raw:
         """Make a call for a client that cannot reach the shard's owner."""
         if not (state := self.assignment.shards.get(call.shard)):
@@ -348,6 +344,11 @@ class ShardManager:
             case messages.Checkpoint() as taken:
                 await self.changed.until(lambda: not self._backups)
                 return Changed((await write(records.checkpoint, call, taken)).changes)
+            case messages.ReadHistory():
+                return await self._database.read(history.read, call)
+            case messages.ChangeHistory() as change:
+                await self.changed.until(lambda: not self._backups)
+                return Changed((await write(history.change, call, change)).changes)
 
     async def _allocate(
         self, call: FromOwner, shard: Shard, wanted: Allocate, purpose: str, copies: int

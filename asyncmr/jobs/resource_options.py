@@ -32,7 +32,7 @@ def check(request: JobRequest, given: dict[str, Any]) -> None:
             raise InvalidRequest(f"the input {name} has no files, so it takes no input_format")
     if paths.resource_of(output):
         _refuse(given, _WRITING, output)
-    elif "cell" in given:
+    if "cell" in given and not output.startswith("table://"):
         raise InvalidRequest("the option cell needs an output that is a table://NAME")
 
 

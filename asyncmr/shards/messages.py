@@ -27,10 +27,32 @@ class Load(Struct):
     first: bytes
     last: bytes
     size: int
+    count: int = 0  # Of its records, if they are numbered.
+
+
+class Piece(Struct, array_like=True):
+    """Consecutive records of a shard's history. Each file has the format of a log's segment."""
+
+    first: int
+    count: int
+    files: list[File]
+    began: float  # When its first records entered the history,
+    ended: float  # and its last.
+
+    @property
+    def end(self) -> int:
+        return self.first + self.count
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
 
 
 class Shard(Struct, kw_only=True):
-    """What the metadata stores of a shard. Its content is `files`, then `log`, then `loads`."""
+    """What the metadata stores of a shard. Its content is `files`, then `log`, then `loads`.
+
+    A shard whose records are numbered, such as a partition, has a history in place of `files`.
+    """
 
     id: str
     kind: str  # Such as "table".
@@ -39,8 +61,9 @@ class Shard(Struct, kw_only=True):
     settings: bytes  # Only the code of its kind reads them.
     start: bytes = b""
     stop: bytes | None = None
-    size: int = 0  # At its last checkpoint.
+    size: int = 0  # Of its last checkpoint, or its history.
     files: list[File] = []  # That checkpoint.
+    history_end: int = 0  # The number of the first record of its log.
     log: list[Segment] = []  # Only the last can be open.
     loads: list[Load] = []
     is_active: bool = True  # In the trash it is not, and gets no owner.
@@ -135,7 +158,36 @@ class Checkpoint(Struct, tag=True):
     split_at: list[bytes] = []  # The shard is replaced by one for each piece of its range.
 
 
-Request = Describe | Locate | Allocate | AllocateSegment | OpenSegment | SealSegment | Checkpoint
+class ReadHistory(Struct, tag=True):
+    """Asks for a shard's `History`."""
+
+
+class History(Struct):
+    pieces: list[Piece]
+    receipts: list[bytes]  # Only the code of its kind reads them.
+
+
+class ChangeHistory(Struct, tag=True):
+    """Removes and adds pieces, and drops the segments that the new pieces contain."""
+
+    removed: list[int]  # Their first records.
+    added: list[Piece]
+    segments: list[str] = []
+    has_loads: bool = False  # They contain its loads too.
+    receipts: bytes = b""
+
+
+Request = (
+    Describe
+    | Locate
+    | Allocate
+    | AllocateSegment
+    | OpenSegment
+    | SealSegment
+    | Checkpoint
+    | ReadHistory
+    | ChangeHistory
+)
 
 
 class FromOwner(Struct, tag=True):

@@ -1,7 +1,7 @@
 """Keeps shards in the metadata. Each holds the blocks of its files, its log and its loads."""
 
 import secrets
-from itertools import pairwise
+from itertools import pairwise, product
 
 from msgspec.msgpack import Decoder, encode
 from msgspec.structs import replace
@@ -15,13 +15,15 @@ from asyncmr.wire.tasks import Block
 
 DECODER = Decoder(Shard)
 _BACKUP = block_references.LASTING + "backup/"  # Then its time, so that the names sort by age.
+_KEPT = "content", "history"
 
 
 def new_id() -> str:
     return secrets.token_hex(8)
 
 
-def _holder(shard: str, purpose: str = "content") -> str:
+def holder_of(shard: str, purpose: str = "content") -> str:
+    """The purposes are "content", "history", and "files" and "log" for blocks being written."""
     return f"{block_references.LASTING}{shard}/{purpose}"
 
 
@@ -44,19 +46,22 @@ def load(tx: Transaction) -> None:
 def save(tx: Transaction, shard: Shard) -> None:
     tx.shards[shard.id] = record = encode(shard)
     tx.rows("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", shard.id, shard.resource, record)
-    block_references.hold_only(tx, _holder(shard.id), shard.block_ids())
+    block_references.hold_only(tx, holder_of(shard.id), shard.block_ids())
 
 
 def delete(tx: Transaction, shard: str) -> None:
     tx.shards[shard] = None
     tx.rows("DELETE FROM shards WHERE id = ?", shard)
-    block_references.release(tx, _holder(shard))
+    tx.rows("DELETE FROM pieces WHERE shard = ?", shard)
+    tx.rows("DELETE FROM receipts WHERE shard = ?", shard)
+    for purpose in _KEPT:
+        block_references.release(tx, holder_of(shard, purpose))
     _release_drafts(tx, shard)
 
 
 def _release_drafts(tx: Transaction, shard: str) -> None:
     for purpose in "files", "log":
-        block_references.release(tx, _holder(shard, purpose))
+        block_references.release(tx, holder_of(shard, purpose))
 
 
 def set_owner(tx: Transaction, shard_id: str, owner: Owner | None) -> None:
@@ -71,30 +76,30 @@ def check_owner(shard: Shard | None, call: FromOwner) -> Shard:
     return shard
 
 
-def _owned(tx: Transaction, call: FromOwner) -> Shard:
+def owned(tx: Transaction, call: FromOwner) -> Shard:
     return check_owner(find(tx, call.shard), call)
 
 
 def allocate(tx: Transaction, call: FromOwner, purpose: str, replication: int) -> str:
     """Record a block that the owner is about to write, for its "files" or its "log"."""
-    holder = _holder(_owned(tx, call).id, purpose)
+    holder = holder_of(owned(tx, call).id, purpose)
     if purpose == "log":
         block_references.release(tx, holder)  # An earlier segment that could not be opened.
     return block_references.allocate(tx, holder, replication)
 
 
 def open_segment(tx: Transaction, call: FromOwner, segment: Segment) -> Shard:
-    shard = _owned(tx, call)
+    shard = owned(tx, call)
     if all(segment.id != known.id for known in shard.log):
         if shard.open_segment:
             raise NotOwner(f"the log of shard {shard.id} has an open segment already")
         save(tx, shard := replace(shard, log=[*shard.log, segment], changes=shard.changes + 1))
-        block_references.release(tx, _holder(shard.id, "log"))
+        block_references.release(tx, holder_of(shard.id, "log"))
     return shard
 
 
 def seal_own_segment(tx: Transaction, call: FromOwner, segment: str, size: int) -> int:
-    return seal_segment(tx, _owned(tx, call).id, segment, size)
+    return seal_segment(tx, owned(tx, call).id, segment, size)
 
 
 def seal_segment(tx: Transaction, shard_id: str, segment: str, size: int) -> int:
@@ -109,20 +114,25 @@ def seal_segment(tx: Transaction, shard_id: str, segment: str, size: int) -> int
 
 
 def checkpoint(tx: Transaction, call: FromOwner, taken: Checkpoint) -> Shard:
-    shard = _owned(tx, call)
+    shard = owned(tx, call)
     if shard.changes > call.changes and shard.files == taken.files and not taken.split_at:
         return shard  # The answer to an earlier try was lost.
     known = shard.block_ids()
     blocks = [block for file in taken.files for block in file.blocks if block.id not in known]
     block_references.mark_written(tx, blocks)
-    shard.files, shard.size, shard.changes = taken.files, taken.size, shard.changes + 1
-    shard.log = [segment for segment in shard.log if segment.id not in taken.segments]
-    shard.loads = [] if taken.has_loads else shard.loads
-    save(tx, shard)
-    block_references.release(tx, _holder(shard.id, "files"))
+    shard.files, shard.size = taken.files, taken.size
+    absorb(tx, shard, taken.segments, taken.has_loads)
     if taken.split_at:
         _split(tx, shard, taken.split_at)
     return shard
+
+
+def absorb(tx: Transaction, shard: Shard, segments: list[str], has_loads: bool) -> None:
+    """Save a shard whose checkpoint or history now has these segments, and perhaps its loads."""
+    shard.log = [segment for segment in shard.log if segment.id not in segments]
+    shard.loads, shard.changes = [] if has_loads else shard.loads, shard.changes + 1
+    save(tx, shard)
+    block_references.release(tx, holder_of(shard.id, "files"))
 
 
 def _split(tx: Transaction, shard: Shard, keys: list[bytes]) -> None:
@@ -131,17 +141,30 @@ def _split(tx: Transaction, shard: Shard, keys: list[bytes]) -> None:
         raise NotOwner(f"shard {shard.id} cannot split, since its log is not empty")
     for start, stop in pairwise([shard.start, *keys, shard.stop]):
         piece = replace(shard, id=new_id(), start=start, stop=stop, owner=None)
-        piece.size, piece.loads = shard.size // (len(keys) + 1), loads_for(piece, shard.loads)
+        piece.size, piece.loads = shard.size // (len(keys) + 1), _loads_for(piece, shard.loads)
         save(tx, piece)
     delete(tx, shard.id)
 
 
-def loads_for(shard: Shard, loads: list[Load]) -> list[Load]:
+def add_loads(tx: Transaction, resource: str, loads: list[Load]) -> None:
+    for shard in of_resource(tx, resource):
+        if own := _loads_for(shard, loads):
+            save(tx, replace(shard, loads=shard.loads + own))
+
+
+def _loads_for(shard: Shard, loads: list[Load]) -> list[Load]:
     return [
         load
         for load in loads
         if load.last >= shard.start and (shard.stop is None or load.first < shard.stop)
     ]
+
+
+def users_of_block(tx: Transaction, block: str) -> list[str]:
+    """The URLs of the resources that need a block, other than those in the trash."""
+    holders = (name.split("/") for name in block_references.holders_of(tx, block))
+    shards = (find(tx, name[1]) for name in holders if name[-1] in _KEPT)
+    return [shard.url for shard in shards if shard and shard.is_active]
 
 
 def _backup_owner(time: float) -> str:
@@ -160,8 +183,9 @@ def hold_for_backup(tx: Transaction, now: float) -> None:
     """
     for owner in _backup_owners(tx, now)[:-1]:
         block_references.release(tx, owner)
-    for shard in map(DECODER.decode, tx.column("SELECT record FROM shards")):
-        block_references.hold(tx, _backup_owner(now), shard.block_ids())
+    for shard, purpose in product(tx.column("SELECT id FROM shards"), _KEPT):
+        held = block_references.held_by(tx, holder_of(shard, purpose))
+        block_references.hold(tx, _backup_owner(now), held)
 
 
 def abandon_backup(tx: Transaction, time: float) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -16,6 +17,11 @@ Answer = TypeVar("Answer")
 MAY_PASS = errors.NotOwner, Disconnected
 _DETOUR_S = 60.0  # After that, an owner that could not be reached is tried again.
 _MOST_PATIENCE_S = 500.0  # A retry must come while the owner still remembers the first try.
+
+
+def warn_caller(warning: str) -> None:
+    """Pass on what an owner has said about a write, such as that it has only one copy."""
+    warnings.warn(warning, RuntimeWarning, stacklevel=1)
 
 
 class Router:
@@ -52,29 +58,29 @@ class ShardMap:
         self.resource = ""  # Its id, which changes if its name is given to another.
         self._url = url
         self._fetch = fetch
-        self._shards: list[Location] = []
+        self.shards: list[Location] = []
         self._starts: list[bytes] = []
         self._fetched_at = 0.0
         self._fetching = asyncio.Lock()
 
     def holding(self, key: bytes) -> Location:
-        return self._shards[bisect_right(self._starts, key) - 1]
+        return self.shards[bisect_right(self._starts, key) - 1]
 
     def before(self, key: bytes) -> Location:
         """Return the shard that holds the keys just below `key`."""
-        return self._shards[bisect_left(self._starts, key) - 1]
+        return self.shards[bisect_left(self._starts, key) - 1]
 
     async def load(self) -> None:
-        if not self._shards:
-            await self._refresh()
+        if not self.shards:
+            await self.refresh()
 
-    async def _refresh(self) -> None:
+    async def refresh(self) -> None:
         """Callers that ask at the same time share one request."""
         asked_at = time.monotonic()
         async with self._fetching:
             if self._fetched_at <= asked_at:
                 started_at, found = time.monotonic(), await self._fetch()
-                self.resource, self._shards = found.resource, found.shards
+                self.resource, self.shards = found.resource, found.shards
                 self._starts, self._fetched_at = [s.start for s in found.shards], started_at
 
     async def recover(self, failed: Location, error: errors.Error, since: float | None) -> float:
@@ -82,7 +88,7 @@ class ShardMap:
         now = time.monotonic()
         if since is not None:
             await asyncio.sleep(min(0.2, 0.01 + (now - since) / 10))
-        await self._refresh()
+        await self.refresh()
         current = self.holding(failed.start)
         is_late = since is not None and now - since >= self.router.patience_s
         if is_late or (current.is_hopeless and current.shard == failed.shard and since):

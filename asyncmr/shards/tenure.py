@@ -9,7 +9,7 @@ from msgspec.msgpack import Decoder
 
 from asyncmr.base import errors
 from asyncmr.shards import messages
-from asyncmr.shards.messages import Changed, Checkpoint, Description, FromOwner, Request
+from asyncmr.shards.messages import Changed, Checkpoint, Description, FromOwner, History, Request
 from asyncmr.storage.log.messages import Segment
 from asyncmr.wire.channel import Channel, Disconnected
 from asyncmr.wire.protocol import Allocate, Allocation, Peer
@@ -18,7 +18,7 @@ from asyncmr.wire.tasks import Block
 Answer = TypeVar("Answer")
 _RETRY_S = 0.1
 _CHANGED, _DESCRIPTION = Decoder(Changed), Decoder(Description)
-_ALLOCATION, _PEERS = Decoder(Allocation), Decoder(list[Peer])
+_ALLOCATION, _PEERS, _HISTORY = Decoder(Allocation), Decoder(list[Peer]), Decoder(History)
 
 
 class Lease:
@@ -105,3 +105,9 @@ class Tenure:
 
     async def checkpoint(self, taken: Checkpoint) -> None:
         await self._change(taken)
+
+    async def read_history(self) -> History:
+        return await self._ask(messages.ReadHistory(), _HISTORY)
+
+    async def change_history(self, change: messages.ChangeHistory) -> None:
+        await self._change(change)

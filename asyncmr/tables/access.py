@@ -5,29 +5,22 @@ The SDK, the REST routes and the gateway all use this.
 
 import asyncio
 import os
-import warnings
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from typing import TypeVar
 
 from msgspec.msgpack import Decoder
 from msgspec.structs import replace
 
-from asyncmr.base.background import cancel
+from asyncmr.base.background import all_of, cancel
 from asyncmr.base.errors import Conflict, Error
 from asyncmr.shards.messages import Location
-from asyncmr.shards.router import MAY_PASS, ShardMap
+from asyncmr.shards.router import MAY_PASS, ShardMap, warn_caller
 from asyncmr.tables import keys
 from asyncmr.tables.changes import result_of
 from asyncmr.tables.messages import Change, Get, Outcome, Page, Scan, Selection, Write, WriteAnswer
 
-Answer = TypeVar("Answer")
 WHOLE_ROW = Selection()
 _WRITTEN, _ROWS, _PAGE = Decoder(WriteAnswer), Decoder(list[bytes | None]), Decoder(Page)
 _FIRST_PAGE_ROWS = 100  # Many callers stop early. Each further page may be four times as long.
-
-
-def _warn(warning: str) -> None:
-    warnings.warn(warning, RuntimeWarning, stacklevel=1)
 
 
 class TableAccess:
@@ -56,7 +49,7 @@ class TableAccess:
                 location = self._regions.holding(row_keys[position])
                 groups.setdefault(location.shard, (location, []))[1].append(position)
             tries = [try_once(*group) for group in groups.values()]
-            rests = [await tries[0]] if len(tries) == 1 else await _all_of(tries)
+            rests = [await tries[0]] if len(tries) == 1 else await all_of(tries)
             left = sorted(position for rest in rests for position in rest)
             since = await self._regions.recover(*failures[0], since) if failures else None
 
@@ -65,7 +58,7 @@ class TableAccess:
         changes: Sequence[Change],
         request: bytes | None = None,
         fingerprint: bytes = b"",
-        warn: Callable[[str], object] = _warn,
+        warn: Callable[[str], object] = warn_caller,
     ) -> dict[int, Outcome]:
         """Make each change once, and return the outcomes that are not empty, by position."""
         request, outcomes = request or os.urandom(16), {}
@@ -148,13 +141,3 @@ def _rest(scan: Scan, page: Page, region: Location, limit: int) -> Scan:
         return replace(scan, stop=page.last or region.start, limit=limit)
     start = page.last + b"\0" if page.last else region.stop or keys.BEYOND
     return replace(scan, start=start, limit=limit)
-
-
-async def _all_of(calls: Sequence[Awaitable[Answer]]) -> list[Answer]:
-    """Like `gather`, but no call outlives a failure."""
-    tasks = list(map(asyncio.ensure_future, calls))
-    try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        await cancel(*tasks)
-        raise

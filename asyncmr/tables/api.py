@@ -3,18 +3,17 @@
 Keys and cells are typed `Any`. In JSON, they are spelled as `asyncmr.base.stored_values` says.
 """
 
-import re
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from asyncmr.base import limits
+from asyncmr.base import limits, paths
 from asyncmr.base.errors import InvalidRequest, TooLarge
 from asyncmr.base.units import format_size, parse_size
 from asyncmr.wire.api import ErrorInfo, Request
 from asyncmr.wire.options import Size
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+KIND = "table"
 Versions = Annotated[int, Meta(ge=1, le=limits.CELL_VERSIONS)]
 Seconds = Annotated[float, Meta(gt=0, le=1e10)]
 PropertyName = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -22,12 +21,7 @@ _PROPERTIES_CHARACTERS = 65_536
 
 
 def checked_name(name: object) -> str:
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
-        raise InvalidRequest(
-            f"{name!r:.80} cannot name a table: use up to 200 letters, digits and _ . -, "
-            "and start with neither . nor -"
-        )
-    return name
+    return paths.checked_name(KIND, name)
 
 
 def check_properties(properties: dict[str, str]) -> None:
@@ -107,10 +101,6 @@ class TableInfo(TableSummary):
 class TableList(Struct):
     tables: list[TableSummary]
     next: str | None = None
-
-
-class Dropped(Struct):
-    name: str
 
 
 class KeyedRow(Struct):

@@ -9,6 +9,7 @@ from asyncmr.base import limits
 from asyncmr.base.background import Signal
 from asyncmr.base.errors import Error, NoSpace, NotOwner, Unavailable
 from asyncmr.shards.host import Facilities
+from asyncmr.shards.sealing import Sealing
 from asyncmr.shards.tenure import Tenure
 from asyncmr.tables import requests
 from asyncmr.tables.region_copy import RegionCopy
@@ -23,7 +24,6 @@ _RETRY_S = 2.0
 _CHECKPOINT_BYTES = 24 * limits.MIB
 _MOST_LOG_BYTES = 3 * _CHECKPOINT_BYTES  # Writes wait beyond this, which bounds a recovery's time.
 _CHECKPOINT_S = 600.0
-_SEGMENT_S = 30.0  # Repair covers only sealed segments.
 _IDLE_S = 3.0
 _SMALL_FILES = 20
 _LEAST_GARBAGE_BYTES = 16 * limits.KIB
@@ -48,9 +48,8 @@ class Upkeep:
         self._tenure = tenure
         self._retention = retention
         self._region_bytes = region_bytes
-        self._facilities = facilities
         self._memory = memory
-        self._workers = facilities.workers  # As they were when the open segment got its members.
+        self._sealing = Sealing(copy.log, copy.writing, facilities)
         self._written_at = self._stored_at = time.monotonic()
         self._forgot_at = float("-inf")  # A region may never keep one owner for long.
         self._split_above = region_bytes
@@ -93,7 +92,7 @@ class Upkeep:
 
     async def _look_after(self) -> list[bytes]:
         copy, state = self._copy, self._copy.store.state
-        await self._seal_if_due()
+        await self._sealing.seal_if_due()
         if copy.has_loads:
             await copy.checkpoint()
             self._changed.notify()
@@ -113,14 +112,6 @@ class Upkeep:
             await copy.checkpoint()
             self._is_dirty, self._stored_at = False, time.monotonic()
         return []
-
-    async def _seal_if_due(self) -> None:
-        """The next segment gets new members, which makes up for lost or draining workers."""
-        workers, age_s = self._facilities.workers, self._copy.log.open_for_s
-        if (age_s or 0) > _SEGMENT_S or workers is not self._workers:
-            async with self._copy.writing:  # This also waits for a segment that is being opened.
-                await self._copy.log.seal()
-        self._workers = workers
 
     def _should_compact(self) -> bool:
         """RocksDB compacts as writes arrive. It would leave the deleted rows of a quiet region,

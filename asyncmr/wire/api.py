@@ -312,3 +312,9 @@ class TaskStatus(Struct):
 
 class TaskList(Struct):
     tasks: list[TaskStatus]
+
+
+class Dropped(Struct):
+    """The table or topic that has gone to the trash."""
+
+    name: str

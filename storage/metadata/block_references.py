@@ -50,6 +50,14 @@ def hold(tx: Transaction, owner: str, blocks: Iterable[str]) -> None:
     tx.for_each("INSERT OR IGNORE INTO holds VALUES (?, ?)", ((owner, b) for b in blocks))
 
 
+def held_by(tx: Transaction, owner: str) -> list[str]:
+    return tx.column("SELECT block FROM holds WHERE owner = ?", owner)
+
+
+def holders_of(tx: Transaction, block: str) -> list[str]:
+    return tx.column("SELECT owner FROM holds WHERE block = ?", block)
+
+
 def release(tx: Transaction, owner: str) -> None:
     bury_unused(tx, tx.column("DELETE FROM holds WHERE owner = ? RETURNING block", owner))
 
@@ -62,7 +70,7 @@ def release_some(tx: Transaction, owner: str, blocks: list[str]) -> None:
 
 def hold_only(tx: Transaction, owner: str, blocks: set[str]) -> None:
     """Make an owner hold exactly these blocks."""
-    held = set(tx.column("SELECT block FROM holds WHERE owner = ?", owner))
+    held = set(held_by(tx, owner))
     for block in sorted(blocks - held):
         if not tx.rows("SELECT 1 FROM blocks WHERE id = ?", block):
             raise Conflict(f"block {block} has been deleted")

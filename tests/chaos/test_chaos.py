@@ -1,4 +1,4 @@
-"""Uploads, jobs and row operations go on while processes are killed and replicas damaged."""
+"""Uploads, jobs, tables and topics go on while processes are killed and replicas damaged."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ import psutil
 import asyncmr
 from support.cluster import TOKEN
 from support.jobs import WordCount, assert_counted, prose
+from support.record_clients import RecordHistories
 from support.row_clients import RowHistories
 from support.waiting import until
 
@@ -40,6 +41,7 @@ class Load:
         self.acknowledged = {}  # Each file's seed and size.
         self.tally = Counter()
         self.rows = RowHistories("abcdefghijkl", random.Random(0), time.monotonic, text_size=2000)
+        self.records = RecordHistories(random.Random(0), text_size=2000)
 
     def check_file(self, path):
         seed, size = self.acknowledged[path]
@@ -74,23 +76,26 @@ class Load:
                 assert sorted(map(int, self.client.read(output).split())) == offsets
             self.tally["jobs"] += 1
 
-    async def use_rows(self):
+    async def repeat(self, what, operation):
         async with asyncmr.AsyncClient(self.client.url, TOKEN) as client:
             while not self.is_over.is_set():
                 try:
-                    await self.rows.choose()(client.table("rows"))
-                    self.tally["row operations"] += 1
+                    await operation(client)
+                    self.tally[what] += 1
                 except asyncmr.Unavailable:
-                    self.tally["failed row operations"] += 1
+                    self.tally[f"failed {what}"] += 1
                     await asyncio.sleep(0.5)
                 await asyncio.sleep(0.02)
 
-    async def use_table(self):
-        await asyncio.gather(*(self.use_rows() for _ in range(TABLE_CLIENTS)))
+    async def use_shards(self):
+        rows = "row operations", lambda client: self.rows.choose()(client.table("rows"))
+        appends = "appends", lambda client: self.records.append(client.topic("records"))
+        await asyncio.gather(*(self.repeat(*work) for work in [rows] * TABLE_CLIENTS + [appends]))
 
-    async def check_table(self):
+    async def check_shards(self):
         async with asyncmr.AsyncClient(self.client.url, TOKEN) as client:
             await self.rows.read_range(client.table("rows"))
+            await self.records.check(client.topic("records"))
         self.rows.check("the table")
 
 
@@ -156,6 +161,7 @@ def test_nothing_is_lost(own):
     own.start("--worker-timeout", 2, "--repair-delay", 1, workers=len(WORKERS))
     own.client.write("/text", text := prose(60_000), block_size="200KiB")
     own.client.create_table("rows", region_size="8KiB")
+    own.client.create_topic("records", partitions=2)
     load, chosen, done = Load(own.client), random.Random(0), Counter()
     faults = Faults(own, chosen)
     kinds = [name for name in vars(Faults) if not name.startswith("_")]
@@ -164,7 +170,7 @@ def test_nothing_is_lost(own):
         running = [
             pool.submit(load.upload),
             pool.submit(load.compute, text),
-            pool.submit(asyncio.run, load.use_table()),
+            pool.submit(asyncio.run, load.use_shards()),
         ]
         try:
             while done.total() < FAULTS and not any(work.done() for work in running):
@@ -179,8 +185,8 @@ def test_nothing_is_lost(own):
     until(lambda: own.client.fsck().healthy, 120)
     for path in load.acknowledged:
         load.check_file(path)
-    asyncio.run(load.check_table())
+    asyncio.run(load.check_shards())
     load.tally["regions"] = own.client.table("rows").info().region_count
     print(f"faults: {dict(done)}\nverified: {dict(load.tally)}")
-    assert load.tally["files"] and load.tally["jobs"] and load.tally["row operations"]
+    assert all(load.tally[what] for what in ("files", "jobs", "row operations", "appends"))
     assert load.tally["regions"] > 1

@@ -20,14 +20,15 @@ def test_every_answer_is_as_described_and_none_is_a_5xx(own, mode, submits):
     own.start(workers=0 if submits else 1)
     if not submits:
         own.client.create_table("existing").put("0", {"a": b"bytes"})
+        own.client.create_topic("existing").append([b"bytes"])
     schema = schemathesis.openapi.from_url(f"{own.url}/openapi.json", headers=HEADERS)
     operations = [found.ok() for found in schema.get_all_operations()]
     chosen = [each for each in operations if (each.label == "POST /v1/jobs") == submits]
 
     def check(case):
         if "wait" in (case.query or {}):
-            case.query["timeout"] = 0
-        if case.path.startswith("/v1/tables/{name}/"):  # A random name would only give 404s.
+            case.query["wait" if "topics" in case.path else "timeout"] = 0
+        if "/{name}/" in case.path and "workers" not in case.path:  # Or all would be 404s.
             case.path_parameters["name"] = "existing"
         case.call_and_validate(headers=HEADERS, checks=CHECKS)
 

@@ -145,6 +145,20 @@ def test_a_row_is_shown_exactly_and_as_text(page, cluster, table):
     expect(found).to_have_text(["big", "1"])
 
 
+def test_a_topic_shows_its_partitions_and_its_records_as_text(page, cluster, topic):
+    topic.append([*range(59), MARKUP], key=(1 << 70) + 1)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.get_by_role("link", name="Topics").click()
+    page.get_by_role("link", name=topic.name).click()
+    page.get_by_role("link", name="0", exact=True).first.click()
+
+    found = page.locator("#records tbody tr")
+    expect(found).to_have_count(50)
+    expect(found.last.locator("td")).to_have_text(["59", str((1 << 70) + 1), json.dumps(MARKUP)])
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_another_origin_on_the_same_host_cannot_use_the_cookie(page, cluster, client, home, gate):
     client.write(f"{home}/in", "x")
     job = client.submit(gated(gate), home)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from simulation import faults
 from simulation.machinery.seams import path_of
-from simulation.workloads import Files, Jobs, Tables, Upkeep
+from simulation.workloads import Files, Jobs, Tables, Topics, Upkeep
 
 from asyncmr.base import clock, durable
 from asyncmr.base.errors import NotOwner
@@ -33,6 +33,7 @@ from asyncmr.storage.replication.repair import Repair
 from asyncmr.storage.replication.replica_map import ReplicaMap
 from asyncmr.tables import requests
 from asyncmr.tables.region import Region
+from asyncmr.topics.receipts import Receipts
 from asyncmr.wire.protocol import Stored
 from asyncmr.wire.tasks import TaskResult, add_counters
 
@@ -292,6 +293,11 @@ def a_checkpoint_drops_a_segment_that_it_does_not_contain(patch):
         return checkpoint(tx, call, replace(taken, segments=later))
 
     patch.setattr(records, "checkpoint", drop_all)
+
+
+@bug("made twice", [Topics], [faults.lose_answers], is_slow=True, strikes=12)
+def a_retried_append_is_made_again(patch):
+    patch.setattr(Receipts, "get", lambda *_: None)
 
 
 @bug("still has", [Tables], [], is_slow=True, storm_s=2)

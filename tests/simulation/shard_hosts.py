@@ -8,10 +8,11 @@ from simulation.machinery import rocks
 from simulation.machinery.process import Process
 
 from asyncmr.base import limits
-from asyncmr.shards import assignment
+from asyncmr.shards import assignment, sealing
 from asyncmr.shards.messages import Shard
 from asyncmr.shards.tenure import Tenure
 from asyncmr.tables import region, requests, store, upkeep
+from asyncmr.topics import partition, runs
 from asyncmr.worker import shard_host
 
 _START_S = 0.3
@@ -43,7 +44,7 @@ class ShardHostProcess:
 
 @dataclass(eq=False)
 class Tenant:
-    """A region that a host has begun to open."""
+    """A shard that a host has begun to open."""
 
     shard: Shard
     tenure: Tenure
@@ -57,11 +58,12 @@ def install(world, patches):
     for (module, name), value in _shrunk(world.random).items():
         assert hasattr(module, name), f"{module.__name__} has no constant {name}"
         patches.set(module, name, value)
-    _watch_regions(world, patches)
+    _watch(world, patches, region.Regions, region._CALL)
+    _watch(world, patches, partition.Partitions, partition._CALL)
 
 
 def _shrunk(random):
-    """So that a history has checkpoints, new segments, compactions and splits."""
+    """So that a history has checkpoints, new segments, compactions, splits and merged pieces."""
     checkpoint_bytes = random.choice([3000, 10_000, 1 << 20])
     return {
         (limits, "MIN_REGION_BYTES"): 1,
@@ -70,29 +72,32 @@ def _shrunk(random):
         (requests, "_PERIOD_US"): 600_000_001,  # One period ends 3 s into the history.
         (upkeep, "_CHECKPOINT_BYTES"): checkpoint_bytes,
         (upkeep, "_MOST_LOG_BYTES"): 3 * checkpoint_bytes,
-        (upkeep, "_SEGMENT_S"): random.choice([1, 30, 30]),
+        (sealing, "_SEGMENT_S"): random.choice([1, 30, 30]),
         (upkeep, "_IDLE_S"): 1,
         (upkeep, "_LEAST_GARBAGE_BYTES"): 300,
+        (limits, "MIN_RETENTION_BYTES"): 1,
+        (partition, "_TAIL_S"): random.choice([0.5, 2, 30]),
+        (runs, "PIECE_BYTES"): random.choice([1500, 1 << 20]),
     }
 
 
-def _watch_regions(world, patches):
-    new = region.Regions.new
+def _watch(world, patches, maker, calls):
+    new = maker.new
 
-    def new_and_watched(regions, shard, tenure, folder):
-        service = new(regions, shard, tenure, folder)
+    def new_and_watched(self, shard, tenure, folder):
+        service = new(self, shard, tenure, folder)
         tenant, answer = Tenant(shard, tenure, asyncio.get_running_loop()), service.answer
 
         async def watched_answer(message):
-            call, arrived = region._CALL.decode(message), world.clock.now
-            world.tell("region_called", call)
+            call, arrived = calls.decode(message), world.clock.now
+            world.tell("shard_called", call)
             found = await answer(message)
-            world.tell("region_answered", tenant, call, arrived)
+            world.tell("shard_answered", tenant, call, arrived)
             return found
 
         service.answer = watched_answer
         world.note(f"{tenant.process.name}: opens", shard.url, shard.id, "in epoch", shard.epoch)
-        world.tell("region_opening", tenant)
+        world.tell("shard_opening", tenant)
         return service
 
-    patches.set(region.Regions, "new", new_and_watched)
+    patches.set(maker, "new", new_and_watched)

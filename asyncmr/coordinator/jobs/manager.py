@@ -84,7 +84,7 @@ class JobManager:
 
         self._check_resources(Settings.of(request))
         for resource in filter(None, map(paths.resource_of, dict.fromkeys(request.inputs()))):
-            await self._kinds[resource.kind].prepare_snapshot(resource.name)
+            await self._kinds[resource.kind].seal_logs(resource.name)
         job_id, found = await self._database.write(store)
         for stored in found:
             log.info("job %s submitted", job_id)
@@ -307,7 +307,8 @@ class JobManager:
 
     async def _end(self, job: Job) -> None:
         if not job.error and (output := paths.resource_of(job.spec.output)):
-            await self._kinds[output.kind].change(output.name, partial(self._store_end, job=job))
+            store = partial(self._store_end, job=job)
+            await self._kinds[output.kind].change_paused(output.name, store)
         else:
             await self._database.write(self._store_end, job)
 

@@ -12,7 +12,7 @@ from asyncmr.wire.tasks import File, Written
 
 
 class Kind(Protocol):
-    async def prepare_snapshot(self, name: str) -> None:
+    async def seal_logs(self, name: str) -> None:
         """Put into blocks whatever has been acknowledged."""
 
     def snapshot(self, tx: Transaction, name: str) -> list[File]:
@@ -21,7 +21,7 @@ class Kind(Protocol):
     def output_layout(self, tx: Transaction, name: str) -> bytes:
         """Check an output, and return what the tasks that write it need to know."""
 
-    async def change(self, name: str, change: Callable[[Transaction], None]) -> None:
+    async def change_paused(self, name: str, change: Callable[[Transaction], None]) -> None:
         """Run a transaction that may call `commit`."""
 
     def commit(

@@ -7,14 +7,19 @@ import { filesView } from "./files.js";
 import { jobView } from "./job.js";
 import { jobsView } from "./jobs.js";
 import { tablesView, tableView } from "./tables.js";
+import { topicsView, topicView } from "./topics.js";
 
 const REFRESH_MS = 1000;
+const RESOURCES = new Map([["tables", [tablesView, tableView]], ["topics", [topicsView, topicView]]]);
 const trouble = document.getElementById("trouble");
 
 function viewFor(hash) {
   const [, name, rest] = hash.match(/^#?\/?([^/?]*)(.*)/s);
   if (name === "files") return [filesView, rest, "#/files/"];
-  if (name === "tables") return /^\/[^?]/.test(rest) ? [tableView, rest.slice(1), "#/tables"] : [tablesView, rest.replace(/^\//, ""), "#/tables"];
+  if (RESOURCES.has(name)) {
+    const [all, one] = RESOURCES.get(name);
+    return [/^\/[^?]/.test(rest) ? one : all, rest.replace(/^\//, ""), `#/${name}`];
+  }
   if (name !== "jobs") return [clusterView, "", "#/"];
   return rest.startsWith("/") ? [jobView, rest.slice(1), "#/jobs"] : [jobsView, rest, "#/jobs"];
 }

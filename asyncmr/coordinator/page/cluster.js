@@ -40,13 +40,13 @@ const queueTable = (queues) => table(queues, [
 export const clusterView = (_, main) => async () => {
   const { cluster, health, jobs } = await get("/");
   const warnings = cluster.workers.flatMap((worker) => worker.warnings.map((text) => `${worker.name}: ${text}`));
-  const address = (path) => (path.startsWith("table://") ? path.replace("table:/", "#/tables") : `#/files${encodePath(path)}`);
+  const address = (path) => (path.startsWith("/") ? `#/files${encodePath(path)}` : `#/${path.replace("://", "s/")}`);
   const damaged = [["Path", (path) => link(address(path), path)]];
   document.title = "asyncmr";
   patch(main,
     tiles(cluster, health),
     [...cluster.warnings, ...warnings].map((text) => notice("warn", text)),
-    health.damaged_files.length && card("Files and tables that cannot be read", table(health.damaged_files, damaged)),
+    health.damaged_files.length && card("Files, tables and topics that cannot be read", table(health.damaged_files, damaged)),
     card("Recent jobs", jobTable(jobs.slice(0, RECENT_JOBS))),
     card("Workers", workerTable(cluster.workers)),
     card("Queues", queueTable(cluster.queues)));

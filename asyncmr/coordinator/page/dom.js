@@ -1,5 +1,7 @@
 // Everything on the page is built by `el`, which takes strings only as text, never as markup.
 
+import { count } from "./format.js";
+
 export function el(spec, ...children) {
   const [tag, ...classes] = spec.split(".");
   const node = document.createElement(tag || "div");
@@ -25,6 +27,7 @@ export function patch(parent, ...children) {
 }
 
 export const card = (title, ...content) => el("section", el("h2", title), ...content);
+export const code = (text, most) => el("code", text.slice(0, most), text.length > most && el("span.faint", ` … ${count(text.length - most)} more characters`));
 export const link = (href, text) => el("a", { href }, text);
 export const notice = (tone, text) => el(`p.notice.${tone}`, text);
 export const tile = (label, value, note, tone = "") =>

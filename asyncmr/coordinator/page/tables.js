@@ -1,5 +1,5 @@
 import { get, request } from "./api.js";
-import { card, el, link, patch, table } from "./dom.js";
+import { card, code, el, link, patch, table } from "./dom.js";
 import { count, counted, duration, moment, size } from "./format.js";
 import { members, parts } from "./json.js";
 
@@ -10,7 +10,6 @@ const CELL_CHARACTERS = 10_000;
 
 const getText = async (url) => (await request(url)).text();
 const address = (name, query) => `#/tables/${name}?${new URLSearchParams(query)}`;
-const code = (text, most) => el("code", text.slice(0, most), text.length > most && el("span.faint", ` … ${count(text.length - most)} more characters`));
 
 export const tablesView = (query, main) => async () => {
   const { tables, next } = await get(`/v1/tables${query}`);

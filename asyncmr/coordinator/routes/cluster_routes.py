@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import get_args
 
@@ -22,7 +22,7 @@ async def cluster(call: Call) -> api.ClusterStatus:
 
 @routes.add("GET", "/v1/fsck")
 async def fsck(call: Call) -> api.Health:
-    """Check that every block has its replicas, and list the files and tables that are damaged."""
+    """Check that every block has its replicas, and list what is damaged."""
     return await call.coordinator.health()
 
 
@@ -51,7 +51,7 @@ async def forget(call: Call) -> api.ClusterStatus:
 
 @routes.add("POST", "/v1/rebalance")
 async def rebalance(call: Call) -> api.ClusterStatus:
-    """Start moving replicas and regions from fuller workers to emptier ones."""
+    """Start moving replicas and shards from fuller workers to emptier ones."""
     call.coordinator.shards.assignment.rebalancing = True
     call.coordinator.blocks.repair.rebalancing = True
     return call.coordinator.status()
@@ -79,12 +79,13 @@ async def show_metrics(call: Call) -> http.Response:
     page.gauge("under_replicated_blocks", "Blocks with too few replicas.", short)
     shards = [s for s in coordinator.shards.assignment.shards.values() if s.record.is_active]
     served = Counter(state.worker or "" for state in shards if state.is_serving)
-    page.gauge("shards", "Regions served.", {w.name: served[w.name] for w in workers}, "worker")
-    page.gauge("unserved_shards", "Regions that are not served.", len(shards) - served.total())
-    sizes: Counter[str] = Counter()
+    page.gauge("shards", "Shards served.", {w.name: served[w.name] for w in workers}, "worker")
+    page.gauge("unserved_shards", "Shards that are not served.", len(shards) - served.total())
+    sizes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for state in shards:
-        sizes[state.record.name] += state.size
-    page.gauge("table_bytes", "Size of rows, before compression.", sizes, "table")
+        sizes[state.record.kind][state.record.name] += state.size
+    page.gauge("table_bytes", "Size of rows, before compression.", sizes["table"], "table")
+    page.gauge("topic_bytes", "Size of records.", sizes["topic"], "topic")
     return page.response()
 
 

@@ -38,10 +38,11 @@ async def shard_calls(call: Call) -> http.WebSocketResponse:
     return await channel.serve(call.request, ShardCall, call.coordinator.shards.pass_on)
 
 
-@routes.add("GET", "/internal/tables/{name}")
-async def locate_regions(call: Call) -> Locations:
+@routes.add("GET", "/internal/locations/{kind:table|topic}/{name}")
+async def locate_shards(call: Call) -> Locations:
     call.check_protocol()
-    return await call.coordinator.tables.locate(call.request.match_info["name"])
+    named = call.request.match_info
+    return await call.coordinator.resources[named["kind"]].locate(named["name"])
 
 
 @routes.add("POST", "/internal/submissions/{id}/withdraw")

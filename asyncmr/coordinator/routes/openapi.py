@@ -77,6 +77,6 @@ def _operation(route: Route, schemas: dict[Any, Any], query: dict[str, Any]) -> 
         "parameters": parameters,
         "responses": responses,
     }
-    if (body := route.body or route.own_body) or route.method == "PUT":
+    if (body := route.body or route.own_body) or (route.raw and route.method != "GET"):
         operation["requestBody"] = {"content": content(body)}
     return operation

@@ -112,8 +112,8 @@ class Routes(list[Route]):
     ) -> Callable[[Function], Function]:
         """Return a decorator that registers a route function.
 
-        `raw` is the media type of a body that is not JSON: the request's for a PUT, and otherwise
-        the answer's. `body` describes a JSON body that the function reads by itself. A function
+        `raw` is the media type of a body that is not JSON: the answer's for a GET, and otherwise
+        the request's. `body` describes a JSON body that the function reads by itself. A function
         that writes its own JSON describes it by returning `Annotated[http.Response, TYPE]`.
         """
 

@@ -19,6 +19,7 @@ from asyncmr.gateways.hbase import mapping
 from asyncmr.gateways.hbase.definition import thrift
 from asyncmr.tables import api
 from asyncmr.tables.access import TableAccess
+from asyncmr.wire.api import Dropped
 
 ANY_FAMILY = "*"
 _FAMILIES, _DISABLED = "hbase.families", "hbase.disabled"
@@ -177,5 +178,5 @@ class Tables:
         self._changed_at = time.monotonic()
 
     async def drop(self, given: bytes) -> None:
-        await self._connection.call("DELETE", await self._in_state(given, False), api.Dropped)
+        await self._connection.call("DELETE", await self._in_state(given, False), Dropped)
         self._changed_at = time.monotonic()

@@ -6,9 +6,9 @@ It is made with the world, and has any of these methods:
     attempt_started(attempt)
     attempt_ended(attempt, outcome)
     upload_acknowledged(status, started, held)   `held` has each worker's blocks at that moment
-    region_opening(tenant)
-    region_called(call)
-    region_answered(tenant, call, arrived)       only if the call succeeded
+    shard_opening(tenant)
+    shard_called(call)
+    shard_answered(tenant, call, arrived)        only if the call succeeded
     async at_rest(client)                        at the end, in the order of the list
 """
 
@@ -19,5 +19,5 @@ from simulation.invariants.owners import Owners
 from simulation.invariants.scheduling import Scheduling
 from simulation.invariants.synced_writes import SyncedWrites
 
-# Leaks is last, since it deletes every file and table.
+# Leaks is last, since it deletes every file, table and topic.
 ALL = [Scheduling, Attempts, Owners, SyncedWrites, Copies, Leaks]

@@ -1,4 +1,4 @@
-"""Once every file and table is gone, so is every block, segment, hold, scratch file and attempt."""
+"""Once all that was stored is gone, so is every block, segment, hold, scratch file and attempt."""
 
 from contextlib import closing
 
@@ -23,6 +23,8 @@ class Leaks:
             await client.delete(f"/{entry.name}", recursive=True, skip_trash=True)
         for table in await client.tables():
             await client.drop_table(table.name)
+        for topic in await client.topics():
+            await client.drop_topic(topic.name)
         await client.empty_trash()
         for worker in self._world.cluster.workers:
             state = worker.service.hello()
@@ -32,7 +34,7 @@ class Leaks:
             names = [path.name for place in places for path in worker.data.glob(place)]
             if left := [*state.replicas, *state.attempts, *state.map_outputs, *names]:
                 return f"{worker.name} still has {min(left)}"
-        for name in "tables", "shards", "holds":
+        for name in "resources", "shards", "pieces", "receipts", "holds":
             if rows := self._stored_rows(name):
                 return f"the metadata still has {name}: {rows}"
         blocks = (await client.fsck()).blocks

@@ -18,7 +18,7 @@ class Owners:
         self._tenants = []
         self._first_answers = {}  # Their times, by tenant.
 
-    def region_opening(self, tenant):
+    def shard_opening(self, tenant):
         """A frozen host counts, since it may wake at any moment."""
         for other in self._tenants:
             if other.shard.id == tenant.shard.id and other.process.is_alive:
@@ -29,7 +29,7 @@ class Owners:
                     raise AssertionError(f"{names} both have a lease on {tenant.shard.id}")
         self._tenants.append(tenant)
 
-    def region_answered(self, tenant, call, arrived):
+    def shard_answered(self, tenant, call, arrived):
         """The pieces of a split go on from its epoch, so a key's epochs only rise."""
         self._first_answers.setdefault(tenant, self._world.clock.now)
         for other, since in self._first_answers.items():

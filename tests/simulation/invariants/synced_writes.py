@@ -1,12 +1,20 @@
-"""A write to a table is acknowledged only once two workers would keep it through a power cut.
+"""A write to a shard is acknowledged only once two workers would keep it through a power cut.
 
 This looks at the disks, not at the log's own counts. A request's id is stored with its changes, in
-the log and then in checkpoints, so it shows where the write is.
+the log and then in checkpoints, so it shows where the write is. A topic's append is
+checked only at its first try, since by a later one its records may have been merged or expired.
 """
 
 from simulation.cluster import WORKER_TIMEOUT_S
 
-from asyncmr.tables.messages import Write
+from asyncmr.tables import messages as tables
+from asyncmr.topics import messages as topics
+
+
+def _request_of(call):
+    if isinstance(call, topics.Write):
+        return call.append.request
+    return call.request if isinstance(call, tables.Write) else None
 
 
 class SyncedWrites:
@@ -20,18 +28,20 @@ class SyncedWrites:
         if sum(not (member.is_dead or member.draining) for member in members) < 2:
             self._alone_at = self._world.clock.now
 
-    def region_called(self, call):
-        if isinstance(call, Write):
-            self._sent_at.setdefault(call.request, self._world.clock.now)
+    def shard_called(self, call):
+        if request := _request_of(call):
+            self._sent_at.setdefault(request, self._world.clock.now)
 
-    def region_answered(self, tenant, call, arrived):
-        if not isinstance(call, Write):
+    def shard_answered(self, tenant, call, arrived):
+        if not (request := _request_of(call)):
             return
-        sent_at = self._sent_at[call.request]
+        sent_at = self._sent_at[request]
+        if isinstance(call, topics.Write) and arrived > sent_at:
+            return
         # An owner may not hear that other workers are back until its lease is nearly over.
         promised = 1 if self._alone_at >= sent_at - WORKER_TIMEOUT_S else 2
         copies = sum(
-            worker.spoiled_at >= sent_at or worker.disk.has_synced(call.request)
+            worker.spoiled_at >= sent_at or worker.disk.has_synced(request)
             for worker in self._world.cluster.workers
         )
         assert copies >= promised, (

@@ -4,8 +4,9 @@ from simulation.workloads.abandoned_uploads import AbandonedUploads
 from simulation.workloads.files import Files
 from simulation.workloads.jobs import Jobs
 from simulation.workloads.tables import Tables
+from simulation.workloads.topics import Topics
 from simulation.workloads.trees import Trees
 from simulation.workloads.upkeep import Upkeep
 
 # Twice means twice as likely.
-ALL = [Files, Files, Jobs, Jobs, Tables, Tables, Trees, Upkeep, AbandonedUploads]
+ALL = [Files, Files, Jobs, Jobs, Tables, Tables, Topics, Topics, Trees, Upkeep, AbandonedUploads]

@@ -15,6 +15,7 @@ from asyncmr.jobs.job import name_of
 from asyncmr.wire.options import OPTION_NAMES, Options, Settings, checked
 from asyncmr.wire.tasks import File, LoopPlan, Slice, StepPlan
 from asyncmr.worker.runner.sorting.sorter import Sorter
+from asyncmr.worker.runner.steps.parts import Sink
 from asyncmr.worker.runner.task import Task
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -72,7 +73,9 @@ class Step(ABC):
         for name in (name for name in input_names if name not in self.formatless):
             if type(found := self.format_of(name)).read is Format.read:
                 raise InvalidRequest(f"{name_of(found)} is not an input format")
-        if type(self.output_format).write is Format.write:
+        if type(self.output_format).write is Format.write and not isinstance(
+            self.output_format, Sink
+        ):
             raise InvalidRequest(f"{name_of(self.output_format)} is not an output format")
 
     def divide(self, task: Task, inputs: list[tuple[str, list[File]]]) -> list[Slice]:

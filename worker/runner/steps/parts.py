@@ -17,12 +17,22 @@ PairStream = Iterator[tuple[Any, Any]]
 Item = TypeVar("Item")
 
 
+class Sink(Format):
+    """Stands in for the format of an output that has no parts, such as a topic."""
+
+    def take(self, task: Task, pairs: PairStream) -> None:
+        raise NotImplementedError
+
+
 def unless_empty(items: Iterator[Item]) -> Iterator[Item] | None:
     first = list(islice(items, 1))
     return chain(first, items) if first else None
 
 
 def write(task: Task, format_: Format, pairs: PairStream, folder: str = "") -> None:
+    if isinstance(format_, Sink):
+        format_.take(task, pairs)
+        return
     if format_._needs_rows():
         if (found := unless_empty(pairs)) is None:
             return

@@ -7,8 +7,9 @@ from asyncmr.wire.api import JobRequest
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.tables import load_steps
+from asyncmr.worker.runner.topics import topic_output
 
-_ENDINGS = {"table": load_steps.ending}
+_ENDINGS = {"table": load_steps.ending, "topic": topic_output.ending}
 
 
 def adapted(steps: list[Step], request: JobRequest) -> list[Step]:

@@ -1,0 +1,81 @@
+"""The coordinator's view of one kind of resource: its catalogue, and the state of its shards."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, TypeVar
+
+from asyncmr.base import paths
+from asyncmr.coordinator.shard_manager import ShardManager
+from asyncmr.shards.catalogue import Catalogue, Resource, Settings
+from asyncmr.shards.messages import Locations
+from asyncmr.shards.router import ShardMap
+from asyncmr.storage.metadata.database import Database, Transaction
+
+Answer = TypeVar("Answer")
+CACHED_MAPS = 256
+_OPENING_S = 10.0
+
+
+class _Replaced(Exception):
+    """The name belongs to another resource than the one that was paused."""
+
+
+class ResourceManager(Generic[Settings]):
+    def __init__(
+        self, catalogue: Catalogue[Settings], database: Database, shards: ShardManager
+    ) -> None:
+        self.catalogue = catalogue
+        self._database = database
+        self._shards = shards
+
+    def _shard_map(self, name: str) -> ShardMap:
+        url = f"{self.catalogue.kind}://{paths.checked_name(self.catalogue.kind, name)}"
+        return ShardMap(url, self._shards.router, partial(self.locate, name))
+
+    async def _get(self, name: str) -> Resource[Settings]:
+        """A read may see a change before the shards in memory have it, or after another."""
+        while True:
+            resource = await self._database.read(self.catalogue.get, name)
+            if any(state.record.is_active for state in self._shards.of_resource(resource.id)):
+                return resource
+            await self._database.flush()
+
+    async def _page(self, after: str, limit: int) -> tuple[list[Resource[Settings]], str | None]:
+        found = await self._database.read(self.catalogue.page, after, limit + 1)
+        return found[:limit], found[limit - 1].name if len(found) > limit else None
+
+    async def locate(self, name: str) -> Locations:
+        return self._shards.locate((await self._get(name)).id)
+
+    async def seal_logs(self, name: str) -> None:
+        """Put into blocks whatever has been acknowledged, if the resource exists."""
+        if resource := await self._database.read(self.catalogue.find, name):
+            await self._shards.seal_logs(resource.id)
+
+    async def change_paused(self, name: str, change: Callable[[Transaction], Answer]) -> Answer:
+        """Change the metadata while no shard of a resource is served, if that resource exists."""
+
+        def checked_change(tx: Transaction, paused: Resource[Settings] | None) -> Answer:
+            if self.catalogue.find(tx, name) != paused:
+                raise _Replaced
+            return change(tx)
+
+        while True:
+            resource = await self._database.read(self.catalogue.find, name)
+            try:
+                async with self._shards.paused(resource.id if resource else ""):
+                    return await self._database.write(checked_change, resource)
+            except _Replaced:
+                continue
+
+    async def until_served(self, name: str) -> None:
+        """Wait a while, until each shard is served or is known not to be for now."""
+        resource = await self._get(name)
+
+        def is_decided() -> bool:
+            states = self._shards.of_resource(resource.id)
+            return not self._shards.assignment.accepting or all(
+                state.is_serving or state.problem or not state.record.is_active for state in states
+            )
+
+        await self._shards.changed.until(is_decided, _OPENING_S)

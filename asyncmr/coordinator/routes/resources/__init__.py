@@ -1,0 +1,1 @@
+"""The routes for tables and topics."""

@@ -1,0 +1,1 @@
+"""Topics: partitioned logs of records. Each partition is a shard."""
