@@ -21,6 +21,8 @@ import asyncmr
 
 ROWS, CLIENTS, BATCH_ROWS, RUN_S = 200_000, 16, 5000, 6
 LOADED_ROWS, FAILOVER_ROWS = 5_000_000, 230_000
+# Three members on one machine each hold every row twice, in a table and in a log.
+MONGODB_LOADED_ROWS = 1_000_000
 
 
 @contextmanager
@@ -131,13 +133,13 @@ def load_by_job(client, rows):
 def loading(repeat):
     with fresh_folder() as folder, MongoDB.running(folder) as url:
         loaders = 2 * os.cpu_count()
-        edges = [LOADED_ROWS * share // loaders for share in range(loaders + 1)]
+        edges = [MONGODB_LOADED_ROWS * share // loaders for share in range(loaders + 1)]
         started = time.perf_counter()
         in_processes(_put_range, [(MongoDB, url, *edges[n : n + 2]) for n in range(loaders)])
-        theirs = time.perf_counter() - started
+        theirs = MONGODB_LOADED_ROWS / (time.perf_counter() - started)
     with fresh_folder() as folder, cluster(folder, workers=3) as client:
-        ours = load_by_job(client, LOADED_ROWS)
-    yield f"| Loading {LOADED_ROWS:,} rows | {ours:.0f} s | {theirs:.0f} s | {theirs / ours:.2f}× |"
+        ours = LOADED_ROWS / load_by_job(client, LOADED_ROWS)
+    yield f"| Loaded rows | {_shown(ours)} | {_shown(theirs)} | {ours / theirs:.2f}× |"
 
 
 def _shard_hosts():
