@@ -120,7 +120,7 @@ bench: install
 	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
 	$(if $(ARGS),,$(MAKE) bench-tables)
 
-# Needs MongoDB's `mongod` on the PATH, and 40 GB of disk.
+# Needs MongoDB's `mongod` on the PATH, 12 GB of memory and 40 GB of disk.
 bench-tables: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/tables.py $(ARGS)

@@ -21,7 +21,7 @@ import asyncmr
 
 ROWS, CLIENTS, BATCH_ROWS, RUN_S = 200_000, 16, 5000, 6
 LOADED_ROWS, FAILOVER_ROWS = 5_000_000, 230_000
-# Three members on one machine each hold every row twice, in a table and in a log.
+# Its three members share one machine, and take 9 GB of memory for these.
 MONGODB_LOADED_ROWS = 1_000_000
 
 
