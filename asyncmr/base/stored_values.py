@@ -70,7 +70,11 @@ def _stand_in(value: Any) -> Any:
         return dict(value)
     if (contents := python_values.contents_of(value)) is not None:
         return contents
-    raise InvalidRequest(
+    raise _unstorable(value)
+
+
+def _unstorable(value: Any) -> InvalidRequest:
+    return InvalidRequest(
         f"a value of type {type(value).__name__} cannot be stored: use None, bool, int, float, "
         "Decimal, str, bytes, date, datetime, UUID, or a tuple, list or dict of these"
     )
@@ -83,9 +87,12 @@ def _pack(value: Any) -> bytes:
     return packed
 
 
-def check_depth(value: Any, left: int = DEPTH) -> None:
+def check_contents(value: Any, left: int = DEPTH) -> None:
+    """Refuse what msgpack would pack, but `unpack` could not restore."""
     if type(value) in FLAT_TYPES:
         return
+    if type(value) in (msgpack.ExtType, msgpack.Timestamp):
+        raise _unstorable(value)
     is_container = type(value) is dict or isinstance(value, list | tuple | Mapping)
     if not is_container and (value := python_values.contents_of(value)) is None:
         return
@@ -94,13 +101,13 @@ def check_depth(value: Any, left: int = DEPTH) -> None:
     for items in (value,) if isinstance(value, list | tuple) else (value, value.values()):
         if not FLAT_TYPES.issuperset(map(type, items)):
             for item in items:
-                check_depth(item, left - 1)
+                check_contents(item, left - 1)
 
 
 def pack(value: Any) -> bytes:
     try:
-        if len(packed := _pack(value)) > DEPTH:  # Each level takes at least a byte.
-            check_depth(value)
+        packed = _pack(value)
+        check_contents(value)
         return packed
     except InvalidRequest:
         raise

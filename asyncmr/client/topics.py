@@ -1,6 +1,6 @@
 """The SDK's handles for topics."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any
 
@@ -10,9 +10,8 @@ from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client import resources
 from asyncmr.client.connection import Connection
 from asyncmr.topics import api, batches
-from asyncmr.topics.access import Offset, TopicAccess, records_of
+from asyncmr.topics.access import Offset, Pages, TopicAccess, records_of
 from asyncmr.topics.api import Appended, Record
-from asyncmr.topics.messages import Page
 from asyncmr.wire.options import checked
 
 
@@ -58,23 +57,19 @@ class AsyncTopic:
         """Append a record for each value, all in one partition. They are durable on return."""
         return await self._records.append(*_packed(values, key))
 
-    async def _pages(
-        self, partition: int | None, offset: Offset | None, follow: bool
-    ) -> AsyncGenerator[tuple[int, Page]]:
+    async def _pages(self, partition: int | None, offset: Offset | None, follow: bool) -> Pages:
         if partition is not None:
             partition = _number(partition, "partition is a number")
         if offset not in (None, "earliest", "latest"):
             offset = _number(offset, 'offset is a number, "earliest" or "latest"')
         cursor = await self._records.open(partition, "earliest" if offset is None else offset)
-        async with aclosing(self._records.pages(cursor, follow)) as pages:
-            async for page in pages:
-                yield page
+        return await self._records.pages(cursor, follow)
 
     async def read(
         self, *, partition: int | None = None, offset: Offset | None = None, follow: bool = False
     ) -> AsyncIterator[Record]:
         """Yield the records that are there, and with `follow` also those that are still to come."""
-        async with aclosing(self._pages(partition, offset, follow)) as pages:
+        async with aclosing(await self._pages(partition, offset, follow)) as pages:
             async for page in pages:
                 for record in records_of(*page):
                     yield record
@@ -99,12 +94,15 @@ class Topic:
     def _pages(
         self, partition: int | None, offset: Offset | None, follow: bool
     ) -> Iterator[Iterator[Record]]:
-        for page in self._loop.iterate(self._inner._pages(partition, offset, follow)):
+        # Where the reading starts is fixed by this call, and not by the first `next`.
+        return self._unpacked(self._loop.run(self._inner._pages(partition, offset, follow)))
+
+    def _unpacked(self, pages: Pages) -> Iterator[Iterator[Record]]:
+        for page in self._loop.iterate(pages):
             yield records_of(*page)
 
     def read(
         self, *, partition: int | None = None, offset: Offset | None = None, follow: bool = False
     ) -> Iterator[Record]:
         """Yield the records that are there, and with `follow` also those that are still to come."""
-        for records in self._pages(partition, offset, follow):
-            yield from records
+        return (record for page in self._pages(partition, offset, follow) for record in page)

@@ -242,7 +242,9 @@ class ShardManager:
         # A running host keeps trying, so an old failure is that of one which has gone.
         lately = now - 3 * _REACH_S
         reasons |= {name: why for name, (why, at) in self._unreachable.items() if at > lately}
-        found = [f"worker {name} cannot serve tables: {why}" for name, why in reasons.items()]
+        found = [
+            f"worker {name} cannot serve tables or topics: {why}" for name, why in reasons.items()
+        ]
         problems = self.troubled().items()
         return found + [f"a part of {url} is not served: {why}" for url, why in problems]
 

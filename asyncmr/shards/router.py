@@ -5,6 +5,7 @@ import time
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable
+from operator import sub
 from typing import TypeVar
 
 from msgspec.msgpack import Decoder
@@ -22,6 +23,23 @@ _MOST_PATIENCE_S = 500.0  # A retry must come while the owner still remembers th
 def warn_caller(warning: str) -> None:
     """Pass on what an owner has said about a write, such as that it has only one copy."""
     warnings.warn(warning, RuntimeWarning, stacklevel=1)
+
+
+class RetryWindow:
+    """Keeps a write from being sent again when its owner may have forgotten the first try."""
+
+    def __init__(self) -> None:
+        self._opened: tuple[float, float] | None = None
+
+    def check(self) -> None:
+        """Call this before each try."""
+        now = time.monotonic(), time.time()  # Only the second goes on while a laptop sleeps.
+        self._opened = self._opened or now
+        if max(map(sub, now, self._opened)) > _MOST_PATIENCE_S:
+            raise errors.Unavailable(
+                "a write was not answered, and it is too late to send it again; "
+                "it may have been stored"
+            )
 
 
 class Router:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from asyncmr.base.background import all_of, cancel
 from asyncmr.base.errors import Conflict, Error
 from asyncmr.shards.messages import Location
-from asyncmr.shards.router import MAY_PASS, ShardMap, warn_caller
+from asyncmr.shards.router import MAY_PASS, RetryWindow, ShardMap, warn_caller
 from asyncmr.tables import keys
 from asyncmr.tables.changes import result_of
 from asyncmr.tables.messages import Change, Get, Outcome, Page, Scan, Selection, Write, WriteAnswer
@@ -61,9 +61,10 @@ class TableAccess:
         warn: Callable[[str], object] = warn_caller,
     ) -> dict[int, Outcome]:
         """Make each change once, and return the outcomes that are not empty, by position."""
-        request, outcomes = request or os.urandom(16), {}
+        request, outcomes, window = request or os.urandom(16), {}, RetryWindow()
 
         async def ask(location: Location, positions: list[int]) -> list[int]:
+            window.check()
             call = Write(request, fingerprint, [(at, changes[at]) for at in positions])
             answer = await self._regions.router.call(location, call, _WRITTEN)
             if found := answer.outcomes:

@@ -40,7 +40,7 @@ def packed(pairs: Iterable[tuple[Any, Any]], cell: str) -> Iterator[tuple[bytes,
             except (TypeError, ValueError, OverflowError):
                 cells = None
             if cells and not flat.issuperset(map(type, value.values())):
-                stored_values.check_depth(value)
+                stored_values.check_contents(value)
             if cells is None or len(cells) > most:
                 cells = rows.pack_cells(value)
                 if len(known) < _MOST_KNOWN_NAMES:

@@ -15,13 +15,14 @@ from msgspec.msgpack import Decoder
 from asyncmr.base.background import all_of, cancel
 from asyncmr.base.errors import Conflict, Error, InvalidRequest
 from asyncmr.shards.messages import Location
-from asyncmr.shards.router import MAY_PASS, ShardMap, warn_caller
+from asyncmr.shards.router import MAY_PASS, RetryWindow, ShardMap, warn_caller
 from asyncmr.topics.api import Appended, Record
 from asyncmr.topics.batches import Batch
 from asyncmr.topics.messages import Append, Bounds, Page, Read, Watch, Write, WriteAnswer
 
 Answer = TypeVar("Answer")
 Offset = int | Literal["earliest", "latest"]
+Pages = AsyncGenerator[tuple[int, Page]]
 _WRITTEN, _PAGE, _BOUNDS = Decoder(WriteAnswer), Decoder(Page), Decoder(Bounds)
 _WATCH_S = 20.0  # Well below the time after which a channel gives up on a call.
 _ALL = 1 << 62
@@ -36,11 +37,11 @@ def offset_from_text(text: str) -> Offset:
 
 
 class Cursor(Struct, array_like=True):
-    """Where a reader goes on in each of its partitions. None is the oldest record that is kept."""
+    """Where a reader goes on in each of its partitions."""
 
     topic: str  # Its id, since a topic that is made anew has the same offsets.
     # The partition that was read longest ago comes first.
-    offsets: Annotated[dict[int, Annotated[int, Meta(ge=0)] | None], Meta(min_length=1)]
+    offsets: Annotated[dict[int, Annotated[int, Meta(ge=0)]], Meta(min_length=1)]
 
     def advance(self, partition: int, page: Page) -> None:
         del self.offsets[partition]
@@ -57,13 +58,25 @@ def records_of(partition: int, page: Page) -> Iterator[Record]:
     return islice(chain.from_iterable(batch_by_batch()), page.skipped, page.skipped + page.count)
 
 
+async def _fetched_ahead(source: Pages) -> Pages:
+    """Fetch each page while the one before it is used."""
+    ahead = asyncio.ensure_future(anext(source, None))
+    try:
+        while found := await ahead:
+            ahead = asyncio.ensure_future(anext(source, None))
+            yield found
+    finally:
+        await cancel(ahead)
+        await source.aclose()
+
+
 class TopicAccess:
     def __init__(self, name: str, partitions: ShardMap) -> None:
         self.name = name
         self._partitions = partitions
         self._turns = count(int.from_bytes(os.urandom(2)))
         self._settled: defaultdict[int, list[bytes]] = defaultdict(list)  # By partition.
-        self._watches: dict[tuple[str, int | None], asyncio.Task[None]] = {}
+        self._watches: dict[tuple[str, int], asyncio.Task[None]] = {}
 
     async def append(
         self,
@@ -79,8 +92,9 @@ class TopicAccess:
         append = Append(batches, request or os.urandom(16), fingerprint)
         partitions = self._partitions
         await partitions.load()
-        since = None
+        since, window = None, RetryWindow()
         while True:
+            window.check()
             location = partitions.shards[partition := key_hash % len(partitions.shards)]
             call = Write(append, self._settled.pop(partition, []))
             try:
@@ -116,10 +130,11 @@ class TopicAccess:
         """Start at an offset of one partition, or of each."""
         await self._partitions.refresh()
         chosen = range(len(self._partitions.shards)) if partition is None else [partition]
-        first = offset if isinstance(offset, int) else None
+        first = offset if isinstance(offset, int) else 0
         cursor = Cursor(self._partitions.resource, dict.fromkeys(chosen, first))
-        if offset == "latest":
-            cursor.offsets = {at: found.end for at, found in (await self.bounds(cursor)).items()}
+        if isinstance(offset, str):  # Fixed now, so that what expires later is not skipped.
+            for at, found in (await self.bounds(cursor)).items():
+                cursor.offsets[at] = found.end if offset == "latest" else found.start
         return cursor
 
     async def refresh(self) -> None:
@@ -145,7 +160,7 @@ class TopicAccess:
         await asyncio.wait(watches.values(), timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
         return [partition for partition, watch in watches.items() if watch.done()]
 
-    def _watch(self, location: Location, end: int | None) -> asyncio.Task[None]:
+    def _watch(self, location: Location, end: int) -> asyncio.Task[None]:
         """A call cannot be taken back, so waits share it. Otherwise calls would pile up."""
 
         async def watch() -> None:
@@ -159,30 +174,25 @@ class TopicAccess:
             self._watches[location.shard, end] = asyncio.create_task(watch())
         return self._watches[location.shard, end]
 
-    async def pages(self, cursor: Cursor, follow: bool) -> AsyncGenerator[tuple[int, Page]]:
-        """Yield pages with their partitions. Each is fetched while the one before it is used."""
-        source = self._following(cursor) if follow else self._up_to_now(cursor)
-        ahead = asyncio.ensure_future(anext(source, None))
-        try:
-            while found := await ahead:
-                ahead = asyncio.ensure_future(anext(source, None))
-                yield found
-        finally:
-            await cancel(ahead)
-            await source.aclose()
+    async def pages(self, cursor: Cursor, follow: bool) -> Pages:
+        """Without `follow`, the pages end where the topic ends now."""
+        if follow:
+            return _fetched_ahead(self._following(cursor))
+        return _fetched_ahead(self._up_to(cursor, await self.bounds(cursor)))
 
-    async def _up_to_now(self, cursor: Cursor) -> AsyncGenerator[tuple[int, Page]]:
-        for partition, bounds in (await self.bounds(cursor)).items():
-            while True:
+    async def _up_to(self, cursor: Cursor, unfinished: dict[int, Bounds]) -> Pages:
+        """The partitions take turns, or the last one's oldest records could expire unread."""
+        while unfinished:
+            for partition, bounds in list(unfinished.items()):
                 # The first page is asked for in any case, since that checks the offset.
                 page = await self.read(cursor, partition)
                 page.count = min(page.count, bounds.end - page.offset)
                 if page.count > 0:
                     yield partition, page
                 if page.offset + page.count >= bounds.end:
-                    break
+                    del unfinished[partition]
 
-    async def _following(self, cursor: Cursor) -> AsyncGenerator[tuple[int, Page]]:
+    async def _following(self, cursor: Cursor) -> Pages:
         while True:
             for partition in await self.wait(cursor):
                 if (page := await self.read(cursor, partition)).count:

@@ -2,14 +2,16 @@
 
 from typing import Any, Literal
 
-from asyncmr.base import stored_values
-from asyncmr.base.errors import InvalidRequest
+from asyncmr.base import limits, stored_values
+from asyncmr.base.errors import InvalidRequest, TooLarge
 
 LineFormat = Literal["jsonl", "text", "bytes"]
 
 
 def values_of(line: bytes, format_: LineFormat) -> list[Any]:
     """Return the value of a line that has lost its LF, or none for a blank line of JSON Lines."""
+    if len(line) > limits.APPEND_BYTES:
+        raise TooLarge(f"it is past the limit of {limits.APPEND_BYTES:,} bytes")
     if format_ == "bytes":
         return [line]
     try:
@@ -21,9 +23,11 @@ def values_of(line: bytes, format_: LineFormat) -> list[Any]:
     if format_ == "text":
         return [text]
     try:
-        return [stored_values.from_json(text, "it")] if text.strip() else []
+        values = [stored_values.from_json(text, "it")] if text.strip() else []
     except InvalidRequest as error:
         raise InvalidRequest(f"{error}; for plain lines, use the format `text`") from None
+    stored_values.pack(values)  # A value past a limit is refused here, where its line is known.
+    return values
 
 
 def parse(body: bytes, format_: LineFormat) -> list[Any]:

@@ -37,7 +37,7 @@ class WriteAnswer(Struct, array_like=True):
 
 
 class Read(Struct, tag=2, array_like=True):
-    offset: int | None  # None is the oldest that is kept.
+    offset: int
     limit: int
 
 

@@ -203,21 +203,19 @@ class Partition:
         return receipts
 
     async def _read(self, call: Read) -> Page:
-        while True:
-            offset = self._archive.start if call.offset is None else call.offset
-            where = f"partition {int.from_bytes(self._shard.start)} of {self._shard.url}"
-            if offset > self._tail.end:
-                self._tenure.check()
-                raise InvalidRequest(f"{where} ends at offset {self._tail.end}, before {offset}")
-            if offset >= self._tail.first:
-                return self._tail.page(offset, call.limit)
-            if run := await self._archive.run_with(offset):
-                return run.page(offset, call.limit)
-            if call.offset is not None:
-                raise NotFound(
-                    f"offset {offset} of {where} is past its retention; "
-                    f"the partition now starts at {self._archive.start}"
-                )
+        offset = call.offset
+        where = f"partition {int.from_bytes(self._shard.start)} of {self._shard.url}"
+        if offset > self._tail.end:
+            self._tenure.check()
+            raise InvalidRequest(f"{where} ends at offset {self._tail.end}, before {offset}")
+        if offset >= self._tail.first:
+            return self._tail.page(offset, call.limit)
+        if run := await self._archive.run_with(offset):
+            return run.page(offset, call.limit)
+        raise NotFound(
+            f"offset {offset} of {where} is past its retention; "
+            f"the partition now starts at {self._archive.start}"
+        )
 
     async def _watch(self, call: Watch) -> Bounds:
         await self._changed.until(

@@ -4,6 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+import msgpack
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,8 +58,10 @@ def test_numpy_and_pandas_values_are_stored_as_what_they_stand_for(topic):
         ([1], {"a": 1}, "dict"),
         ([1], "k" * (limits.RECORD_KEY_BYTES + 1), "past the limit"),
         (iter(lambda: bytes(10_000), None), None, "past the limit"),
+        ([msgpack.ExtType(42, b"")], None, "ExtType cannot be stored"),
+        ([{"at": (msgpack.Timestamp(1),)}], None, "Timestamp cannot be stored"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_append_stores_nothing(topic, given, key, complaint):
     with pytest.raises(asyncmr.InvalidRequest, match=complaint):
@@ -106,6 +109,25 @@ def test_a_reading_ends_where_the_topic_ended_when_it_began(new_topic):
     topic.append([1]), topic.append([2])
 
     assert sorted(topic.append([9]) and record.value for record in topic.read()) == [1, 2]
+
+
+def test_a_reading_begins_at_its_call(topic):
+    topic.append(["before"])
+    following, present = topic.read(offset="latest", follow=True), topic.read()
+    topic.append(["after"])
+
+    assert [record.value for record in present] == ["before"]
+    assert next(following).value == "after"
+
+
+def test_records_that_expire_before_their_partitions_turn_are_not_skipped(new_topic):
+    topic = new_topic(partitions=4, retention_size="4KiB")
+    last = next(key for key in range(99) if topic.append([1], key=key).partition == 3)
+    reading = topic.read()
+    until(lambda: topic.append(["x" * 2000], key=last) and topic.info().start_offsets[3])
+
+    with pytest.raises(asyncmr.NotFound, match=r"offset 0 of partition 3 .* past its retention"):
+        list(reading)
 
 
 def test_large_records_are_read_back_from_the_history(topic):

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 
+import pytest
+
 from support import commands
 
 
@@ -36,6 +38,15 @@ def test_a_flood_is_stored_up_to_a_bad_line(cluster, topic):
 
     assert "line 50001" in refused.stderr
     assert [record.value for record in topic.read()] == list(range(50_000))
+
+
+@pytest.mark.parametrize("bad", ["[" * 100 + "]" * 100, "9" * 4250, "1" * 17_000_000], ids=len)
+def test_a_line_past_a_limit_is_named_and_those_before_it_are_stored(cluster, topic, bad):
+    command = "topic", "append", topic.name, "--format", "jsonl"
+    refused = cluster.cli(*command, input=f"1\n2\n{bad}\n3\n", status=1)
+
+    assert "line 3: " in refused.stderr and "none after" in refused.stderr
+    assert [record.value for record in topic.read()] == [1, 2]
 
 
 def test_the_other_commands(cluster, name):

@@ -32,6 +32,12 @@ def test_a_job_reads_a_topic_and_appends_to_it_between_other_appends(client, new
     assert dict(client.run(Total, url)) == dict.fromkeys("bcde", 9900) | {"a": 9899}
 
 
+def test_a_topics_name_does_not_choose_a_codec(client, name):
+    client.create_topic(f"{name}.gz").append([1, 2], key="k")
+
+    assert dict(client.run(Total, f"topic://{name}.gz")) == {"k": 3}
+
+
 def test_a_missing_topic_is_made_and_overwrite_replaces_it(client, home, name):
     client.write(f"{home}/in", "a b a")
     for overwrite, times in (False, 1), (False, 2), (True, 1):

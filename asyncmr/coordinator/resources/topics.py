@@ -41,7 +41,7 @@ class TopicManager(ResourceManager[api.TopicSettings]):
     async def info(self, name: str) -> api.TopicInfo:
         """Only the owners know where their partitions end, so this waits for them."""
         access = self.access(name)
-        cursor, topic = await access.open(), await self._get(name)
+        cursor, topic = await access.open(offset=0), await self._get(name)
         bounds = (await access.bounds(cursor)).values()
         return api.TopicInfo(
             **asdict(self._summary(topic)),

@@ -15,7 +15,8 @@ from asyncmr.worker.runner.task import Task
 
 @contextmanager
 def opened(task: Task, piece: Slice) -> Iterator[Iterator[Pair]]:
-    with task_files.open_source(task, piece) as source:
+    # Under its shown name, a topic that is called `a.gz` would be taken for gzip.
+    with task_files.open_source(task, piece, name=piece.path) as source:
 
         def batches() -> Iterator[Batch]:
             for name, size in job_layouts.STRETCH.decode(piece.layout).files:
