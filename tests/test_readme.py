@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from support import commands
-from support.relays import free_port
+from support.ports import free_port
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)

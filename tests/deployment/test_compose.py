@@ -12,7 +12,7 @@ import pytest
 import asyncmr
 from support import commands
 from support.cluster import TOKEN, request
-from support.relays import free_port
+from support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 CONFIG = "docker-compose", "--file", ROOT / "compose.yaml", "config", "--format", "json"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import asyncmr
 from support import commands
+from support.ports import free_port
 from support.waiting import until
 
 TOKEN = "test-token"
@@ -45,7 +46,7 @@ class Cluster:
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
         self.folder = folder
-        self.url = "http://127.0.0.1:0"
+        self.url = f"http://127.0.0.1:{free_port()}"
         self.processes = {}
         self.client = None
         self._commands = {}

@@ -4,10 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from support.ports import free_port
 
 
 class Hold:

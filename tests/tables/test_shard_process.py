@@ -9,7 +9,7 @@ import trustme
 import asyncmr
 from support import commands
 from support.cluster import TOKEN, request
-from support.relays import free_port
+from support.ports import free_port
 from support.waiting import until
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from support import commands
 from support.examples import CASES, FOLDER
-from support.relays import free_port
+from support.ports import free_port
 from support.waiting import until
 
 HOME = Path(pyspark.__file__).parent
