@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from asyncmr.base import errors, limits
 from asyncmr.coordinator.routes.resources import common
 from asyncmr.coordinator.routes.resources.common import KeyQuery, NamesQuery
-from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
 from asyncmr.topics import api, batches, catalogue, lines
 from asyncmr.topics.access import Cursor, TopicAccess, offset_from_text, records_of
 from asyncmr.topics.lines import LineFormat
@@ -83,7 +83,7 @@ async def restore_topic(call: Call) -> api.TopicSummary:
     return await call.coordinator.topics.summary(_name(call))
 
 
-@routes.add("POST", _RECORDS, raw="application/jsonl")
+@routes.add("POST", _RECORDS, raw=BYTES)
 async def append_records(call: Call, query: AppendQuery) -> Annotated[http.Response, api.Appended]:
     """Append a record for each line of the body. All go to one partition, or none does."""
     common.check_query(call)
