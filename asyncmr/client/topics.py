@@ -62,8 +62,9 @@ class AsyncTopic:
             partition = _number(partition, "partition is a number")
         if offset not in (None, "earliest", "latest"):
             offset = _number(offset, 'offset is a number, "earliest" or "latest"')
-        cursor = await self._records.open(partition, "earliest" if offset is None else offset)
-        return await self._records.pages(cursor, follow)
+        return await self._records.pages(
+            partition, "earliest" if offset is None else offset, follow
+        )
 
     async def read(
         self, *, partition: int | None = None, offset: Offset | None = None, follow: bool = False

@@ -126,24 +126,29 @@ class TopicAccess:
             except MAY_PASS as error:
                 since = await self._partitions.recover(location, error, since)
 
-    async def open(self, partition: int | None = None, offset: Offset = "earliest") -> Cursor:
+    async def open(self, partition: int | None, offset: Offset) -> Cursor:
         """Start at an offset of one partition, or of each."""
+        if isinstance(offset, str):
+            return (await self.open_with_bounds(partition, offset))[0]
         await self._partitions.refresh()
         chosen = range(len(self._partitions.shards)) if partition is None else [partition]
-        first = offset if isinstance(offset, int) else 0
-        cursor = Cursor(self._partitions.resource, dict.fromkeys(chosen, first))
+        return Cursor(self._partitions.resource, dict.fromkeys(chosen, offset))
+
+    async def open_with_bounds(
+        self, partition: int | None = None, offset: Offset = "earliest"
+    ) -> tuple[Cursor, dict[int, Bounds]]:
+        """Like `open`, and also ask the owners where those partitions start and end."""
+        cursor = await self.open(partition, offset if isinstance(offset, int) else 0)
+        calls = [self._call(cursor.topic, at, Watch(), _BOUNDS) for at in cursor.offsets]
+        bounds = dict(zip(cursor.offsets, await all_of(calls), strict=True))
         if isinstance(offset, str):  # Fixed now, so that what expires later is not skipped.
-            for at, found in (await self.bounds(cursor)).items():
+            for at, found in bounds.items():
                 cursor.offsets[at] = found.end if offset == "latest" else found.start
-        return cursor
+        return cursor, bounds
 
     async def refresh(self) -> None:
         """Call this before using a cursor that `open` did not return."""
         await self._partitions.refresh()
-
-    async def bounds(self, cursor: Cursor) -> dict[int, Bounds]:
-        calls = [self._call(cursor.topic, at, Watch(), _BOUNDS) for at in cursor.offsets]
-        return dict(zip(cursor.offsets, await all_of(calls), strict=True))
 
     async def read(self, cursor: Cursor, partition: int, limit: int = _ALL) -> Page:
         """Return some of a partition's next records, if it has any, and move the cursor on."""
@@ -174,11 +179,11 @@ class TopicAccess:
             self._watches[location.shard, end] = asyncio.create_task(watch())
         return self._watches[location.shard, end]
 
-    async def pages(self, cursor: Cursor, follow: bool) -> Pages:
+    async def pages(self, partition: int | None, offset: Offset, follow: bool) -> Pages:
         """Without `follow`, the pages end where the topic ends now."""
         if follow:
-            return _fetched_ahead(self._following(cursor))
-        return _fetched_ahead(self._up_to(cursor, await self.bounds(cursor)))
+            return _fetched_ahead(self._following(await self.open(partition, offset)))
+        return _fetched_ahead(self._up_to(*await self.open_with_bounds(partition, offset)))
 
     async def _up_to(self, cursor: Cursor, unfinished: dict[int, Bounds]) -> Pages:
         """The partitions take turns, or the last one's oldest records could expire unread."""

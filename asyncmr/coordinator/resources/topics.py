@@ -40,15 +40,14 @@ class TopicManager(ResourceManager[api.TopicSettings]):
 
     async def info(self, name: str) -> api.TopicInfo:
         """Only the owners know where their partitions end, so this waits for them."""
-        access = self.access(name)
-        cursor, topic = await access.open(offset=0), await self._get(name)
-        bounds = (await access.bounds(cursor)).values()
+        _, bounds = await self.access(name).open_with_bounds()
+        topic = await self._get(name)
         return api.TopicInfo(
             **asdict(self._summary(topic)),
             retention=topic.settings.retention,
             retention_size=topic.settings.retention_bytes,
-            start_offsets=[each.start for each in bounds],
-            end_offsets=[each.end for each in bounds],
+            start_offsets=[each.start for each in bounds.values()],
+            end_offsets=[each.end for each in bounds.values()],
             workers=[state.worker for state in self._shards.of_resource(topic.id)],
         )
 
