@@ -5,16 +5,6 @@ from itertools import count
 import asyncmr
 
 
-async def _all_records(topic):
-    """Start again if the oldest expire before they are read."""
-    for _ in range(5):
-        try:
-            return [record async for record in topic.read()]
-        except asyncmr.NotFound as error:
-            assert "past its retention" in str(error)
-    raise AssertionError("records keep expiring, although none is appended")
-
-
 class RecordHistories:
     def __init__(self, random, text_size):
         self._random, self._text_size = random, text_size
@@ -56,7 +46,7 @@ class RecordHistories:
 
     async def check(self, topic):
         """Call this when no append is under way."""
-        records = await _all_records(topic)
+        records = [record async for record in topic.read()]
         info, places, homes = await topic.info(), {}, {}
         for partition, end in enumerate(info.end_offsets):
             offsets = [record.offset for record in records if record.partition == partition]
