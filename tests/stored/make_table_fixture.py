@@ -4,15 +4,12 @@ Never replace one that has been released.
 """
 
 import sys
-import tempfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from pathlib import Path
 from uuid import UUID
 
 from stored.make_fixture import FOR_EVER, archive
 
-from support.cluster import Cluster
 from support.tables import stored_shards
 from support.waiting import until
 
@@ -50,6 +47,4 @@ def fill(cluster):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
-        fill(cluster)
-        archive(cluster, sys.argv[1])
+    archive(fill, sys.argv[1])

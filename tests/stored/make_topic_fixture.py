@@ -4,13 +4,9 @@ Never replace one that has been released.
 """
 
 import sys
-import tempfile
-from pathlib import Path
 
 from stored.make_fixture import FOR_EVER, archive
 from stored.make_table_fixture import VALUES
-
-from support.cluster import Cluster
 
 KEYS = "ann", "bob", 7, (1, "a"), b"\0"
 
@@ -36,6 +32,4 @@ def fill(cluster):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
-        fill(cluster)
-        archive(cluster, sys.argv[1])
+    archive(fill, sys.argv[1])

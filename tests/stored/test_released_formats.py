@@ -1,10 +1,7 @@
 """What a release stored opens whole, with the jobs that it had not finished."""
 
-import tarfile
-from pathlib import Path
-
 import pytest
-from stored.make_fixture import FOR_EVER
+from stored.make_fixture import start_from
 
 import asyncmr
 from asyncmr.storage.data_directory import FORMAT
@@ -12,9 +9,7 @@ from asyncmr.storage.data_directory import FORMAT
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_stored_cluster_opens_and_goes_on(own, version):
-    with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.gz")) as archive:
-        archive.extractall(own.folder, filter="data")
-    client = own.start(*FOR_EVER, workers=1).client
+    client = start_from(own, f"format-{version}.tar.gz")
     jobs = {status.name: client.job(status.id) for status in client.jobs()}
     for job in jobs.values():
         job.wait()

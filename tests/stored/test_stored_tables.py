@@ -1,18 +1,13 @@
 """Tables that an earlier version stored open whole, in each of their stored forms."""
 
-import tarfile
-from pathlib import Path
-
 import pytest
-from stored.make_fixture import FOR_EVER
+from stored.make_fixture import start_from
 from stored.make_table_fixture import FILLER, VALUES
 
 
 @pytest.mark.parametrize("version", [1])
 def test_stored_tables_open(own, version):
-    with tarfile.open(Path(__file__).with_name(f"tables-{version}.tar.gz")) as archive:
-        archive.extractall(own.folder, filter="data")
-    client = own.start(*FOR_EVER, workers=1).client
+    client = start_from(own, f"tables-{version}.tar.gz")
     table = client.table("rows")
     client.restore_table("dropped")
 

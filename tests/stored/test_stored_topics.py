@@ -1,19 +1,14 @@
 """Topics that an earlier version stored open whole, in each of their stored forms."""
 
-import tarfile
-from pathlib import Path
-
 import pytest
-from stored.make_fixture import FOR_EVER
+from stored.make_fixture import start_from
 from stored.make_table_fixture import VALUES
 from stored.make_topic_fixture import KEYS
 
 
 @pytest.mark.parametrize("version", [1])
 def test_stored_topics_open(own, version):
-    with tarfile.open(Path(__file__).with_name(f"topics-{version}.tar.gz")) as archive:
-        archive.extractall(own.folder, filter="data")
-    client = own.start(*FOR_EVER, workers=1).client
+    client = start_from(own, f"topics-{version}.tar.gz")
     topic, keyed = client.topic("records"), client.topic("keyed")
 
     expected = [(None, value) for value in VALUES]
