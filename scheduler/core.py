@@ -5,28 +5,22 @@ that are committed now. Reducers start only when all maps have committed, and wh
 again has a different digest, all reducers start over.
 """
 
-from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from random import Random
 
-from asyncmr.base import limits, paths
-from asyncmr.base.errors import BadInput, Conflict, Error, TooLarge
-from asyncmr.scheduler import fairness, lookahead, matching, planning, speculation
-from asyncmr.scheduler.actions import Action, Finish, Release, Start, Stop, StoreStage
-from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, StageSpec, Task, Worker
+from asyncmr.base.errors import Conflict, Error
+from asyncmr.scheduler import excess, fairness, lookahead, matching, planning, speculation
+from asyncmr.scheduler.actions import Action, Finish, Start, Stop, StoreStage
+from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, StageSpec, Task, Worker
+from asyncmr.scheduler.stages import Stages
 from asyncmr.scheduler.task_states import TaskStates
 from asyncmr.wire.api import AttemptState, AttemptStatus, ErrorInfo
 from asyncmr.wire.block_index import BlockIndex
-from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import (
     CleanupWork,
-    ConformWork,
-    MapWork,
     Outcome,
     PlanWork,
     Progress,
-    ScanWork,
-    Slice,
     TaskFailure,
     TaskResult,
     attempt_id,
@@ -53,7 +47,8 @@ class Scheduler:
         self.is_paused = False  # After a restart, while workers report what they have.
         self._locate = locate
         self._random = random
-        self._states = TaskStates()
+        self._states = TaskStates(self.workers)
+        self._stages = Stages(self._states, self.workers, locate)
         self._opened: list[Attempt] = []  # Since the last `actions`.
 
     def actions(self, now: float) -> list[Action]:
@@ -107,7 +102,7 @@ class Scheduler:
         files = [file for files in job.inputs.values() for file in files]
         job.block_indexes = {file.path: BlockIndex(file) for file in files}
         for spec in stages or [StageSpec("plan", [PlanWork()])]:
-            stage = self._add_stage(job, spec)
+            stage = self._stages.add(job, spec)
             for task in stage.tasks:
                 if commit := commits.get((stage.index, task.index)):
                     task.history.append(commit.attempt)
@@ -120,14 +115,9 @@ class Scheduler:
     def resume(self, now: float) -> None:
         self.is_paused = False
         for job in list(self.jobs.values()):
-            for stage in job.stages:
-                for task in stage.tasks:  # They were planned before any block had been reported.
-                    if task in stage.pending:
-                        stage.pending.discard(task)
-                        task.hosts = self._hosts(job, task.work)
-                        stage.pending.add(task)
+            self._stages.locate_again(job)  # It was planned before any block had been reported.
             self._advance(job, now)
-        self._offer_all()
+        self._states.offer_all()
 
     def cancel(self, job: Job, now: float) -> None:
         if job.stages[-1].spec.kind == "publish":
@@ -140,7 +130,7 @@ class Scheduler:
         self._states.kill(list(job.running.values()), "the job ended", now)
         if job.spec.has_external_output and self.workers:
             cleanup = StageSpec("cleanup", [CleanupWork()], job.stages[-1].spec.step, error=error)
-            self._states.actions.append(StoreStage(self._add_stage(job, cleanup)))
+            self._states.actions.append(StoreStage(self._stages.add(job, cleanup)))
         else:
             job.error = error
             self._finish(job, now)
@@ -173,7 +163,7 @@ class Scheduler:
                 self._states.actions.append(Stop(worker.name, name))
         for job in list(self.jobs.values()):
             self._advance(job, now)
-        self._offer_all()
+        self._states.offer_all()
 
     def worker_away(self, name: str) -> None:
         """Give no new tasks to a worker whose connection has closed. It may still rejoin."""
@@ -197,12 +187,12 @@ class Scheduler:
                 self._give_up(task, name, ErrorInfo("unavailable", "the worker went away"), now)
         for job in list(self.jobs.values()):
             self._lose_outputs(job, name)
-        self._offer_all()
+        self._states.offer_all()
 
     def set_draining(self, name: str, draining: bool) -> None:
         if name in self.workers:
             self.workers[name].draining = draining
-            self._offer_all()
+            self._states.offer_all()
 
     def needs_outputs_of(self, name: str) -> bool:
         return any(stage.held_by.get(name) for job in self.jobs.values() for stage in job.stages)
@@ -236,7 +226,7 @@ class Scheduler:
                 self._finish(job, now)  # No worker is left to run its cleanup.
         waiting = [s for job in self.jobs.values() for s in job.open_stages() if s.pending]
         if any(stage.is_light for stage in waiting):
-            self._offer_all()
+            self._states.offer_all()
         elif waiting:
             idle = (worker for worker in self.workers.values() if worker.busy_slots < worker.slots)
             self._states.freed |= dict.fromkeys(idle)
@@ -263,9 +253,6 @@ class Scheduler:
                 self._states.kill(victims, f"preempted for job {job.id}", now)
                 self._start(task, worker, now)
                 shares = self.shares()
-
-    def _offer_all(self) -> None:
-        self._states.freed |= dict.fromkeys(self.workers.values())
 
     def _task_of(self, name: str) -> Task | None:
         job_id, stage, index = parse_attempt_id(name)
@@ -311,10 +298,10 @@ class Scheduler:
                     self._states.store_commit(reader, None)
         self._states.store_commit(task, Commit(status, result))
         # A job that has failed is still over the limit when its cleanup succeeds.
-        if not job.error and (excess := _excess(stage)):
-            self.fail(job, excess, now)
+        if not job.error and (error := excess.of_stage(stage)):
+            self.fail(job, error, now)
         elif not was_whole and not stage.unfinished:
-            self._offer_all()
+            self._states.offer_all()
             self._advance(job, now)
 
     def _strike(self, name: str, now: float) -> None:
@@ -328,7 +315,7 @@ class Scheduler:
         task, worker = attempt.task, attempt.worker.name
         stage, job = task.stage, task.stage.job
         self._close_as_reported(attempt, "failed", failure.message, now)
-        self._offer_all()
+        self._states.offer_all()
         lost = self._revoke_outputs(failure.lost_outputs)
         if failure.unreachable:
             self._fetch_failed(task, worker, failure.unreachable)
@@ -384,7 +371,7 @@ class Scheduler:
     def _advance(self, job: Job, now: float) -> None:
         """If the job's last stage is complete, plan the next stage or finish the job."""
         while job.ended is None and not self.is_paused and not job.stages[-1].unfinished:
-            if self._revoke_unreadable(job.stages[-1]):
+            if self._stages.revoke_unreadable(job.stages[-1]):
                 return
             self._states.kill(list(job.running.values()), "its output is no longer needed", now)
             slots = sum(worker.slots for worker in self.workers.values() if not worker.draining)
@@ -396,80 +383,10 @@ class Scheduler:
             if spec is None:
                 self._finish(job, now)
             else:
-                self._states.actions.append(StoreStage(self._add_stage(job, spec)))
-
-    def _revoke_unreadable(self, stage: Stage) -> bool:
-        """Revoke the commits whose output has no live replica. Return whether tasks must rerun."""
-        for task in stage.tasks:
-            files = task.commit.result.files if task.commit else []
-            if not all(self._locate(block.id) for file in files for block in file.blocks):
-                self._states.store_commit(task, None)
-                self._offer_all()
-        return stage.unfinished > 0
-
-    def _add_stage(self, job: Job, spec: StageSpec) -> Stage:
-        plan = job.plan
-        settings = plan.steps[spec.step].settings if plan else Settings.of(job.spec.request)
-        stage = Stage(job, len(job.stages), spec, settings, unfinished=len(spec.works))
-        if job.stages and spec.kind in ("sample", "map", "unify"):
-            self._hand_on(job.stages[-1])
-        for index, work in enumerate(spec.works):
-            size = sum(piece.size for piece in _slices(work))
-            stage.tasks.append(Task(stage, index, work, size + 1, self._hosts(job, work)))
-            stage.pending.add(stage.tasks[-1])
-        job.stages.append(stage)
-        job.latest[spec.step, spec.kind] = stage
-        job.error = spec.error
-        for spent in planning.spent_parts(job):
-            job.unspent.remove(spent)
-            self._states.actions.append(Release(spent))
-        self._offer_all()
-        return stage
-
-    def _hand_on(self, finished: Stage) -> None:
-        """If this stage ended a step, keep its output as input and drop the step's shuffle data."""
-        if finished.spec.kind in ("map", "reduce"):
-            finished.job.unspent.append(finished)
-            parts = [file for file in finished.parts() if not paths.is_external(file.path)]
-            finished.job.block_indexes |= {file.path: BlockIndex(file) for file in parts}
-            for source in finished.sources:
-                self._states.drop_shuffle_output(source)
-
-    def _hosts(self, job: Job, work: object) -> dict[str, str]:
-        """Return the workers that hold much of a task's input, each with its rack."""
-        held: Counter[str] = Counter()
-        for piece in _slices(work):
-            if index := job.block_indexes.get(piece.path):
-                for _, block in index.overlapping(piece.start, piece.end):
-                    held.update(dict.fromkeys(self._locate(block.id), block.size))
-        most = max(held.values(), default=0)
-        names = [name for name, size in held.items() if 2 * size > most and name in self.workers]
-        return {name: self.workers[name].rack for name in names}
+                self._states.actions.append(StoreStage(self._stages.add(job, spec)))
 
     def _finish(self, job: Job, now: float) -> None:
         self._states.kill(list(job.running.values()), "the job ended", now)
         job.ended = now
         del self.jobs[job.id]
         self._states.actions.append(Finish(job))
-
-
-def _slices(work: object) -> list[Slice]:
-    return work.slices if isinstance(work, MapWork | ScanWork | ConformWork) else []
-
-
-def _excess(stage: Stage) -> ErrorInfo | None:
-    """Return an error if the tasks together exceed a limit on counters or bad records."""
-    counters, allowed = stage.job.counters, stage.settings.max_bad_records
-    if sum(map(len, counters.values())) > limits.COUNTERS + 50:  # Allow for the built-in ones.
-        return ErrorInfo(TooLarge.code, f"a job may have at most {limits.COUNTERS:,} counters")
-    for group, amounts in counters.items():
-        for name, amount in amounts.items():
-            if abs(amount) > limits.COUNTER_AMOUNT:
-                return ErrorInfo(TooLarge.code, f"the counter {group}/{name} has outgrown 64 bits")
-    steps = stage.job.plan.steps if stage.job.plan else []
-    in_all = max((step.settings.max_bad_records for step in steps), default=0)
-    for counted, most in (stage.counters, allowed), (counters, in_all):
-        if most and counted.get("job", {}).get("bad_records", 0) > most:
-            heading = f"more than {most:,} records are bad (max_bad_records)"
-            return ErrorInfo(BadInput.code, "\n".join([heading, *stage.job.warnings]))
-    return None

@@ -17,9 +17,13 @@ WARNINGS = 10
 class TaskStates:
     """Makes every transition, updates the counts that depend on it, and collects the actions."""
 
-    def __init__(self) -> None:
+    def __init__(self, workers: dict[str, Worker]) -> None:
+        self._workers = workers
         self.actions: list[Action] = []
         self.freed: dict[Worker, None] = {}  # Workers that may have room for a task.
+
+    def offer_all(self) -> None:
+        self.freed |= dict.fromkeys(self._workers.values())
 
     def open_attempt(self, task: Task, worker: Worker, status: AttemptStatus) -> Attempt:
         attempt = Attempt(task, worker, status)
