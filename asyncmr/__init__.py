@@ -21,6 +21,7 @@ from asyncmr.base.errors import (
     Unauthorized,
     Unavailable,
 )
+from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job import Job
 from asyncmr.jobs.pipeline import Loop, Pipeline
 from asyncmr.jobs.streaming import StreamingJob
@@ -41,6 +42,7 @@ __all__ = [
     "BadInput",
     "Client",
     "Conflict",
+    "Continuous",
     "DataLost",
     "Error",
     "InvalidRequest",

@@ -7,6 +7,7 @@ stage is durable, or a restarted coordinator could plan it differently and still
 from msgspec import Struct
 
 from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, Task
+from asyncmr.wire.api import ErrorInfo
 
 
 class StoreStage(Struct, frozen=True):
@@ -49,6 +50,13 @@ class Stop(Struct, frozen=True):
     attempt: str
 
 
+class Pause(Struct, frozen=True):
+    """A continuous job's last stage is complete, or its batch has been dropped for a `setback`."""
+
+    job: Job
+    setback: ErrorInfo | None = None
+
+
 class Finish(Struct, frozen=True):
     """The job has ended. Without an error, publish its output."""
 
@@ -56,4 +64,4 @@ class Finish(Struct, frozen=True):
 
 
 Store = StoreStage | StoreCommit | Release
-Action = Store | Start | Enqueue | Stop | Finish
+Action = Store | Start | Enqueue | Stop | Pause | Finish

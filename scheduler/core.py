@@ -10,8 +10,8 @@ from random import Random
 
 from asyncmr.base.errors import Conflict, Error
 from asyncmr.scheduler import excess, fairness, lookahead, matching, planning, speculation
-from asyncmr.scheduler.actions import Action, Finish, Start, Stop, StoreStage
-from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, StageSpec, Task, Worker
+from asyncmr.scheduler.actions import Action, Finish, Pause, Start, Stop, StoreStage
+from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, StageSpec, Task, Worker
 from asyncmr.scheduler.stages import Stages
 from asyncmr.scheduler.task_states import TaskStates
 from asyncmr.wire.api import AttemptState, AttemptStatus, ErrorInfo
@@ -32,6 +32,7 @@ MACHINE_FAILURES = 12
 STRIKES = 3
 AVOID_S = 300.0
 UNREACHABLE_REPORTS = 2
+RESERVED_S = 0.5  # How long a slot waits for the next stage of the continuous job that freed it.
 
 
 class Scheduler:
@@ -67,6 +68,10 @@ class Scheduler:
         actions, self._states.actions = self._states.actions, []
         return actions
 
+    def slots(self) -> int:
+        """How many tasks a stage should be planned for."""
+        return max(1, sum(worker.slots for worker in self.workers.values() if not worker.draining))
+
     def shares(self) -> fairness.Shares:
         return fairness.Shares(self.jobs.values(), self._weights)
 
@@ -98,6 +103,9 @@ class Scheduler:
         self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
     ) -> None:
         """Add a new or stored job. Stored map outputs count as lost until a worker reports them."""
+        for other in self.jobs.values():
+            if other.is_continuous:  # Or its months of work would put it last for good.
+                other.used_slot_s = 0
         self.jobs[job.id] = job
         files = [file for files in job.inputs.values() for file in files]
         job.block_indexes = {file.path: BlockIndex(file) for file in files}
@@ -111,6 +119,14 @@ class Scheduler:
                     job.started = job.started or commit.attempt.started
         if not stages:
             self._states.actions.append(StoreStage(job.stages[0]))
+
+    def add_stage(self, job: Job, spec: StageSpec) -> Stage:
+        """Give a continuous job a stage that has tasks. A `Pause` tells when it has ended."""
+        spec.nonce, job.reserved_until = self._random.getrandbits(64), 0.0
+        return self._stages.add(job, spec)
+
+    def clear_stages(self, job: Job, now: float) -> None:
+        self._stages.clear(job, now)
 
     def resume(self, now: float) -> None:
         self.is_paused = False
@@ -133,7 +149,7 @@ class Scheduler:
             self._states.actions.append(StoreStage(self._stages.add(job, cleanup)))
         else:
             job.error = error
-            self._finish(job, now)
+            self.finish(job, now)
 
     def worker_joined(
         self, worker: Worker, attempts: dict[str, int], map_outputs: Iterable[str], now: float
@@ -223,7 +239,7 @@ class Scheduler:
                 if not attempt.task.stage.pending and speculation.is_straggling(attempt, now):
                     attempt.task.stage.pending.add(attempt.task, urgent=True)
             if job.error and not self.is_paused and all(w.draining for w in self.workers.values()):
-                self._finish(job, now)  # No worker is left to run its cleanup.
+                self.finish(job, now)  # No worker is left to run its cleanup.
         waiting = [s for job in self.jobs.values() for s in job.open_stages() if s.pending]
         if any(stage.is_light for stage in waiting):
             self._states.offer_all()
@@ -257,7 +273,8 @@ class Scheduler:
     def _task_of(self, name: str) -> Task | None:
         job_id, stage, index = parse_attempt_id(name)
         job = self.jobs.get(job_id)
-        return job.stages[stage].tasks[index] if job and stage < len(job.stages) else None
+        tasks = job.stages[stage].tasks if job and stage < len(job.stages) else []
+        return tasks[index] if index < len(tasks) else None
 
     def _is_wanted(self, task: Task) -> bool:
         last = task.stage.job.stages[-1]
@@ -329,9 +346,12 @@ class Scheduler:
         task = max(blamed, key=lambda each: each.machine_failures, default=task)
 
         if job.error:
-            self._finish(job, now)  # Cleaning up gets one try.
+            self.finish(job, now)  # Cleaning up gets one try.
         elif failure.blame == "job":
             self.fail(job, ErrorInfo(failure.code, failure.message), now)
+        elif job.is_continuous and task.machine_failures >= MACHINE_FAILURES:
+            self._stages.clear(job, now)
+            self._states.actions.append(Pause(job, ErrorInfo(failure.code, failure.message)))
         elif (
             task.user_failures >= stage.settings.max_attempts
             or task.machine_failures >= MACHINE_FAILURES
@@ -374,19 +394,24 @@ class Scheduler:
             if self._stages.revoke_unreadable(job.stages[-1]):
                 return
             self._states.kill(list(job.running.values()), "its output is no longer needed", now)
-            slots = sum(worker.slots for worker in self.workers.values() if not worker.draining)
+            if job.is_continuous and not job.error:
+                job.reserved_until = 0.0 if job.stages[-1].is_light else now + RESERVED_S
+                self._states.actions.append(Pause(job))
+                return
             try:
-                spec = None if job.error else planning.next_stage(job, max(1, slots), self._locate)
+                spec = None if job.error else planning.next_stage(job, self.slots(), self._locate)
             except Error as error:
                 self.fail(job, ErrorInfo(error.code, str(error)), now)
                 return
             if spec is None:
-                self._finish(job, now)
+                self.finish(job, now)
             else:
                 self._states.actions.append(StoreStage(self._stages.add(job, spec)))
 
-    def _finish(self, job: Job, now: float) -> None:
+    def finish(self, job: Job, now: float) -> None:
         self._states.kill(list(job.running.values()), "the job ended", now)
         job.ended = now
+        if job.reserved_until:
+            self._states.offer_all()
         del self.jobs[job.id]
         self._states.actions.append(Finish(job))

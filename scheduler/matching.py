@@ -27,6 +27,7 @@ def choose(
     """Return a task for this worker from the first job that has a suitable one."""
     is_reserved = False
     for job in jobs:
+        is_reserved |= now < job.reserved_until
         for stage in job.open_stages():
             if not stage.pending or not worker.could_run(stage):
                 continue

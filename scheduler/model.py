@@ -17,7 +17,19 @@ from asyncmr.wire.block_index import BlockIndex
 from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import File, JobSpec, Plan, TaskResult, Work, Written
 
-Kind = Literal["plan", "scan", "sample", "map", "reduce", "unify", "conform", "publish", "cleanup"]
+Kind = Literal[
+    "plan",
+    "poll",
+    "scan",
+    "sample",
+    "map",
+    "reduce",
+    "unify",
+    "conform",
+    "merge",
+    "publish",
+    "cleanup",
+]
 # Light tasks, such as planning, take no slot but start only a few at a time.
 # One that runs longer than this may be hung, so it no longer holds up the others.
 LIGHT_S = 1.0
@@ -36,6 +48,11 @@ class StageSpec(Struct, omit_defaults=True):
     sources: list[int] = []  # The stages whose shuffle output the tasks read.
     error: ErrorInfo | None = None  # Why a cleanup stage is there.
     totals: Counters = {}  # The job's counters so far, which its tasks can read.
+    # The rest is for the stages of a continuous job, which are never stored.
+    batch: bytes = b""
+    nonce: int = 0  # Tells it from the stages that had its index before.
+    is_light: bool = False
+    hosts: list[str] = []  # For each task, the worker that has its state.
 
 
 class Commit(Struct):
@@ -143,7 +160,7 @@ class Stage:
 
     @property
     def is_light(self) -> bool:
-        return self.spec.kind in LIGHT_KINDS
+        return self.spec.is_light or self.spec.kind in LIGHT_KINDS
 
     @property
     def cpus(self) -> int:
@@ -160,7 +177,7 @@ class Stage:
     @property
     def basis(self) -> int:
         """A digest of the map outputs that this stage reads. It changes if any of them does."""
-        return sum(source.digest for source in self.sources) % (1 << 64)
+        return sum((source.digest for source in self.sources), self.spec.nonce) % (1 << 64)
 
     def usual_s(self, task: Task) -> float:
         """Estimate a task's duration from the finished tasks, of which there must be one."""
@@ -193,6 +210,7 @@ class Job:
     busy_slots: int = 0
     used_slot_s: float = 0.0
     starved_since: float | None = None
+    reserved_until: float = 0.0  # Until then it is about to get a stage, and keeps its claim.
     counters: Counters = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)
     started: float | None = None
@@ -212,10 +230,16 @@ class Job:
         return commit.result.plan if commit else None
 
     @property
+    def is_continuous(self) -> bool:
+        """Its stages come from the scheduler's caller, and are dropped after each batch."""
+        return bool((plan := self.plan) and plan.continuous)
+
+    @property
     def queue(self) -> str:
         return self.stages[-1].settings.queue
 
     def open_stages(self) -> list[Stage]:
         """Return the stages whose tasks may start: the last, or its sources if they lost output."""
         last = self.stages[-1]
-        return [source for source in last.sources if source.unfinished] or [last]
+        lost = [source for source in last.sources if source.unfinished]
+        return lost if lost and last.unfinished else [last]

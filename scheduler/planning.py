@@ -116,7 +116,7 @@ def _toward_end(job: Job, plan: Plan) -> StageSpec | None:
     last, files = job.stages[-1], output_files(job)
     stage = partial(StageSpec, step=last.spec.step)
     if last.spec.kind == "unify":
-        return stage("conform", [*_conforming(job.stages[-2], last.results()[0].schema)])
+        return stage("conform", [*conforming(job.stages[-2], last.results()[0].schema)])
     schemas = list(dict.fromkeys(file.schema for file in files if file.schema))
     if len(schemas) > 1:
         return stage("unify", [UnifyWork(schemas)])
@@ -124,7 +124,7 @@ def _toward_end(job: Job, plan: Plan) -> StageSpec | None:
     return stage("publish", [publish]) if job.spec.has_external_output else None
 
 
-def _conforming(writer: Stage, schema: bytes) -> Iterator[ConformWork]:
+def conforming(writer: Stage, schema: bytes) -> Iterator[ConformWork]:
     """Yield a conform task for each task that wrote parts with a different schema."""
     for result in writer.results():
         if stray := [file for file in result.files if file.schema not in (b"", schema)]:

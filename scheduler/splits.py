@@ -10,7 +10,7 @@ from asyncmr.base.errors import TooLarge
 from asyncmr.wire.tasks import File, ScanWork, Slice, Splitting, StepPlan
 
 _LEAST_SPLIT_BYTES = limits.MIB
-_FILE_COST_BYTES = 16 * limits.KIB  # Opening a file costs about as much as reading this.
+FILE_COST_BYTES = 16 * limits.KIB  # Opening a file costs about as much as reading this.
 _SLACK = 1.1  # A split may be this many blocks long, so that a short rest costs no task or wave.
 _LEAST_REDUCER_BYTES = 8 * limits.MIB
 _MOST_REDUCER_BYTES = 512 * limits.MIB
@@ -60,7 +60,7 @@ def _too_many_tasks() -> TooLarge:
 
 def _targets(files: list[File], step: StepPlan, slots: int) -> tuple[int, int]:
     """Return the size up to which small files are packed, and the size to which large are cut."""
-    share = even_share(sum(file.size + _FILE_COST_BYTES for file in files), slots)
+    share = even_share(sum(file.size + FILE_COST_BYTES for file in files), slots)
     chosen = step.settings.split_size
     return chosen or share, chosen or max(share, _LEAST_SPLIT_BYTES)
 
@@ -94,7 +94,7 @@ def make_splits(
         slices = list(cut.get((file.path, file.input), [file.slice()]))
         if _splitting(file, step) == "anywhere":
             slices = [file.slice(*ends) for ends in pairwise(_edges(file, cut_bytes))]
-        cost = file.size + _FILE_COST_BYTES
+        cost = file.size + FILE_COST_BYTES
         if len(slices) > 1 or file.layout:  # A shard has a task of its own.
             splits += [[piece] for piece in slices]
             room = 0

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from asyncmr.base import paths
 from asyncmr.scheduler import planning
 from asyncmr.scheduler.actions import Release
@@ -10,7 +12,7 @@ from asyncmr.scheduler.model import Job, Stage, StageSpec, Task, Worker
 from asyncmr.scheduler.task_states import TaskStates
 from asyncmr.wire.block_index import BlockIndex
 from asyncmr.wire.options import Settings
-from asyncmr.wire.tasks import ConformWork, MapWork, ScanWork, Slice
+from asyncmr.wire.tasks import ConformWork, MapWork, MergeWork, ScanWork, Slice
 
 
 class Stages:
@@ -24,13 +26,15 @@ class Stages:
     def add(self, job: Job, spec: StageSpec) -> Stage:
         plan = job.plan
         settings = plan.steps[spec.step].settings if plan else Settings.of(job.spec.request)
+        if job.is_continuous:  # The attempt that lost would be killed, and its runner's state too.
+            settings = replace(settings, speculative=False)
         stage = Stage(job, len(job.stages), spec, settings, unfinished=len(spec.works))
         if job.stages and spec.kind in ("sample", "map", "unify"):
             self._hand_on(job.stages[-1])
         for index, work in enumerate(spec.works):
             size = sum(piece.size for piece in _slices(work))
-            stage.tasks.append(Task(stage, index, work, size + 1, self._hosts(job, work)))
-            stage.pending.add(stage.tasks[-1])
+            stage.tasks.append(Task(stage, index, work, size + 1, {}))
+            self._add_pending(stage.tasks[-1])
         job.stages.append(stage)
         job.latest[spec.step, spec.kind] = stage
         job.error = spec.error
@@ -55,19 +59,30 @@ class Stages:
             for task in stage.tasks:
                 if task in stage.pending:
                     stage.pending.discard(task)
-                    task.hosts = self._hosts(job, task.work)
-                    stage.pending.add(task)
+                    self._add_pending(task)
 
-    def _hosts(self, job: Job, work: object) -> dict[str, str]:
-        """Return the workers that hold much of a task's input, each with its rack."""
-        held: Counter[str] = Counter()
-        for piece in _slices(work):
-            if index := job.block_indexes.get(piece.path):
+    def _add_pending(self, task: Task) -> None:
+        """Its hosts are the workers that hold much of its input, or the one with its state."""
+        stage = task.stage
+        held = Counter(stage.spec.hosts[task.index : task.index + 1])
+        for piece in _slices(task.work):
+            if index := stage.job.block_indexes.get(piece.path):
                 for _, block in index.overlapping(piece.start, piece.end):
                     held.update(dict.fromkeys(self._locate(block.id), block.size))
         most = max(held.values(), default=0)
         names = [name for name, size in held.items() if 2 * size > most and name in self._workers]
-        return {name: self._workers[name].rack for name in names}
+        task.hosts = {name: self._workers[name].rack for name in names}
+        stage.pending.add(task)
+
+    def clear(self, job: Job, now: float) -> None:
+        """Forget all but a continuous job's plan, so that nothing grows from batch to batch."""
+        self._states.kill(list(job.running.values()), "its batch was dropped", now)
+        for stage in job.stages[1:]:
+            if stage.spec.partitions:
+                self._states.drop_shuffle_output(stage)
+        del job.stages[1:]
+        job.latest, job.unspent, job.block_indexes = {(0, "plan"): job.stages[0]}, [], {}
+        job.counters, job.unreachable, job.shunned = {}, Counter(), set()
 
     def revoke_unreadable(self, stage: Stage) -> bool:
         """Revoke the commits whose output has no live replica. Return whether tasks must rerun."""
@@ -80,4 +95,4 @@ class Stages:
 
 
 def _slices(work: object) -> list[Slice]:
-    return work.slices if isinstance(work, MapWork | ScanWork | ConformWork) else []
+    return work.slices if isinstance(work, MapWork | ScanWork | ConformWork | MergeWork) else []

@@ -80,7 +80,7 @@ def state_of(job: Job) -> JobState:
 def _waiting_for(job: Job, workers: Collection[Worker]) -> str | None:
     stage = job.open_stages()[0]
     if any(worker.could_run(stage) for worker in workers):
-        return None if job.running else "a free slot"
+        return "a free slot" if stage.unfinished and not job.running else None
     if all(worker.draining for worker in workers):
         return "a worker to join"
     return f"a worker that has {stage.cpus} slots and {format_size(stage.memory_bytes)} of memory"

@@ -82,7 +82,8 @@ class TaskStates:
         if task.commit and task.stage.spec.partitions:
             self.actions.append(Stop(task.commit.attempt.worker, task.commit.attempt.id))
         self.set_commit(task, commit)
-        self.actions.append(StoreCommit(task, commit))
+        if not (task.stage.index and task.stage.job.is_continuous):
+            self.actions.append(StoreCommit(task, commit))
 
     def set_commit(self, task: Task, commit: Commit | None) -> None:
         self.set_lost(task, True)

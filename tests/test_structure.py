@@ -18,7 +18,7 @@ LAYERS = [
     "wire kernel",
     "formats aggregate storage scheduler",
     "jobs shards",
-    "tables topics",
+    "tables topics continuous",
     "hadoop client",
     "worker coordinator gateways",
     "engines",
@@ -109,7 +109,7 @@ def test_urllib3_is_loaded_before_runners_fork_and_not_by_the_command_line():
 def test_every_public_name_is_there():
     errors = "AlreadyExists BadInput Conflict DataLost Error InvalidRequest JobFailed NoSpace"
     errors += " NotFound TooLarge Unauthorized Unavailable"
-    others = "AsyncClient Client Job LocalCluster Loop Pipeline Result StreamingJob"
+    others = "AsyncClient Client Continuous Job LocalCluster Loop Pipeline Result StreamingJob"
     others += " aggregate formats run"
 
     assert sorted(asyncmr.__all__) == sorted(f"{errors} {others}".split())

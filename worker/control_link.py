@@ -16,6 +16,7 @@ from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello,
 log = logging.getLogger("asyncmr")
 _RETRY_S = 0.25
 _LINGER_S = 0.03
+_HEADERS = {protocol.VERSION_HEADER: str(protocol.VERSION)}
 _DECODER: msgspec.msgpack.Decoder[list[FromCoordinator] | Refusal] = msgspec.msgpack.Decoder(
     list[FromCoordinator] | Refusal
 )
@@ -55,13 +56,13 @@ class Link:
         self._outbox.append(message)
 
     async def ask(
-        self, method: str, path: str, kind: type[web.Message], body: object
+        self, method: str, path: str, kind: type[web.Message], body: object = None
     ) -> web.Message:
         """Make an HTTP request to the coordinator, and decode its JSON answer."""
         self._is_due.set()  # The coordinator may need a lingering message to answer this.
         url = URL(self._coordinator + path, encoded=True)
         data = None if body is None else msgspec.json.encode(body)
-        async with self._session.request(method, url, data=data) as response:
+        async with self._session.request(method, url, data=data, headers=_HEADERS) as response:
             await web.raise_for_error(response)
             return msgspec.json.decode(await response.read(), type=kind)
 
@@ -93,7 +94,7 @@ class Link:
             async with asyncio.timeout(self._timeout_s):
                 return await self._session.ws_connect(
                     f"{self._coordinator}/internal/control",
-                    headers={protocol.VERSION_HEADER: str(protocol.VERSION)},
+                    headers=_HEADERS,
                     max_msg_size=0,
                     timeout=aiohttp.ClientWSTimeout(ws_close=0.5),
                 )

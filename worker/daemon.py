@@ -30,6 +30,7 @@ from asyncmr.worker.config import WorkerConfig, address_toward
 from asyncmr.worker.control_link import Link
 from asyncmr.worker.fork_server import ForkServer
 from asyncmr.worker.routes.block_routes import BlockRoutes
+from asyncmr.worker.routes.record_routes import RecordRoutes
 from asyncmr.worker.routes.task_routes import TaskRoutes
 from asyncmr.worker.runner_pool import RunnerPool
 from asyncmr.worker.shard_host import ShardHostProcess
@@ -37,7 +38,7 @@ from asyncmr.worker.supervisor import Supervisor
 
 log = logging.getLogger("asyncmr")
 
-_RUNNER_ROUTES = "read_chunk", "shuffle", "output", "locate"
+_RUNNER_ROUTES = "read_chunk", "shuffle", "output", "locate", "state", "records"
 _DISK_THREADS = 32
 _CHECKPOINT_S = 5.0
 
@@ -94,6 +95,9 @@ class Worker:
         self.app.add_routes(
             TaskRoutes(self._supervisor, self._store, self._peers, self.link).routes()
         )
+        self._channels = channel.Channels(lambda: session)
+        records = RecordRoutes(self._supervisor, self.link, self._channels, config.coordinator)
+        self.app.add_routes(records.routes())
 
     @http.middleware
     async def _guard(self, request: http.Request, handler: Handler) -> http.StreamResponse:
@@ -283,6 +287,7 @@ class Worker:
         self._shard_host.stop()
         await self._segments.close()
         await self._supervisor.close()
+        await self._channels.close()
         await self._store.close()
         self._write_generation()
 

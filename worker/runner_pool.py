@@ -23,6 +23,8 @@ class RunnerHandle:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         loop = asyncio.get_running_loop()
         self.job = ""  # Until it is taken.
+        self.is_resident = False  # That of a continuous job stays, and takes no other's place.
+        self.reducer: int | None = None  # The one whose state it has.
         self.pid: asyncio.Future[int] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()
         self.is_killed = False
@@ -76,17 +78,31 @@ class RunnerPool:
         self._idle: list[RunnerHandle] = []
         self._spare: RunnerHandle | None = None
 
-    async def take(self, job: str) -> RunnerHandle:
-        for runner in self._idle:
-            if runner.job == job and not runner.exit_code.done():
-                self._idle.remove(runner)
-                return runner
-        while self._idle and self._count_in_service() >= self._slots:
-            self._idle.pop(0).kill()
-        spare, self._spare = self._spare, None
-        runner = spare if spare and not spare.exit_code.done() else await self._fork()
-        runner.job = job
+    async def take(
+        self, job: str, is_resident: bool = False, reducer: int | None = None
+    ) -> RunnerHandle:
+        """With `reducer`, it is the runner that has that reducer's state, or one that has none."""
+        idle = [
+            runner for runner in self._idle if runner.job == job and not runner.exit_code.done()
+        ]
+        if reducer is not None:
+            idle = [r for wanted in (reducer, None) for r in idle if r.reducer == wanted]
+        if idle:
+            self._idle.remove(runner := idle[0])
+        else:
+            self._make_room()
+            spare, self._spare = self._spare, None
+            runner = spare if spare and not spare.exit_code.done() else await self._fork()
+        runner.job, runner.is_resident = job, is_resident
+        runner.reducer = runner.reducer if reducer is None else reducer
         return runner
+
+    def _make_room(self) -> None:
+        for runner in list(self._idle):
+            is_surplus = not runner.is_resident and self._count_in_service() >= self._slots
+            if is_surplus or runner.exit_code.done():
+                self._idle.remove(runner)
+                runner.kill()
 
     async def keep_spare(self) -> None:
         """Fork a runner before any job asks for one, since that takes as long as a short task."""
@@ -111,7 +127,7 @@ class RunnerPool:
     def _count_in_service(self) -> int:
         """A killed runner is listed as alive until the fork server has reported its exit."""
         runners = *self._alive.values(), *self._starting
-        return sum(not runner.is_killed and runner is not self._spare for runner in runners)
+        return sum(not (r.is_killed or r.is_resident or r is self._spare) for r in runners)
 
     def give_back(self, runner: RunnerHandle) -> None:
         self._idle.append(runner)

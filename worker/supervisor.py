@@ -20,7 +20,7 @@ from asyncmr.base import errors
 from asyncmr.base.background import Background
 from asyncmr.storage.blocks.block_store import BlockStore
 from asyncmr.wire.protocol import Assignment, AttemptEnded, Launch
-from asyncmr.wire.tasks import Outcome, Progress, TaskFailure, TaskResult
+from asyncmr.wire.tasks import Outcome, Progress, ReduceWork, TaskFailure, TaskResult
 from asyncmr.worker import shuffle, task_limits, task_logs
 from asyncmr.worker.runner_pool import RunnerHandle, RunnerPool
 
@@ -53,7 +53,7 @@ class Supervisor:
         self.jobs: set[str] = set()
         self.ended = Counter(succeeded=0, failed=0)
         self._queued: dict[str, Launch] = {}  # By the attempt whose end each waits for.
-        self._untidy: list[tuple[list[str], str]] = []  # Ended attempts' leftovers and logs.
+        self._untidy: list[tuple[list[str], str | None]] = []  # Ended attempts' files and logs.
         self._pool = pool
         self._store = store
         self._assign = assign
@@ -133,14 +133,18 @@ class Supervisor:
                 await asyncio.to_thread((disk.directory.path / "logs" / job).rmdir)
 
     async def _run(self, attempt: Attempt) -> None:
-        name, job = attempt.launch.attempt, attempt.launch.job.id
+        launch = attempt.launch
+        name, job = launch.attempt, launch.job.id
+        reducer = (
+            launch.index if launch.is_continuous and isinstance(launch.work, ReduceWork) else None
+        )
         try:
             directory = self._store.next_disk(_SCRATCH_BYTES).directory.path
-            runner = await self._pool.take(job)
+            runner = await self._pool.take(job, launch.is_continuous, reducer)
         except (OSError, errors.Error) as error:
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))
             return
-        job_directory, log_path = f"{directory}/jobs/{job}", task_logs.path_in(directory, name)
+        job_directory, log_path = f"{directory}/jobs/{job}", task_logs.path_in(directory, launch)
         leftovers = [f"{job_directory}/{name}", f"{job_directory}/{name}.tmp"]
         try:
             runner.assign(self._assign(attempt.launch, job_directory, log_path))
@@ -161,7 +165,8 @@ class Supervisor:
                 leftovers.append(str(shuffle.output_path(directory, name)))
             if not self._untidy:
                 self._background.start(self._tidy_up(_TIDY_DELAY_S))
-            self._untidy.append((leftovers, log_path))
+            # The next batch may have opened a continuous job's log already.
+            self._untidy.append((leftovers, None if launch.is_continuous else log_path))
 
     async def _tidy_up(self, delay_s: float = 0) -> None:
         await asyncio.sleep(delay_s)
@@ -171,7 +176,9 @@ class Supervisor:
     def _end(self, attempt: Attempt, outcome: Outcome) -> None:
         attempt.outcome, name = outcome, attempt.launch.attempt
         how = f"failed: {outcome.code}" if isinstance(outcome, TaskFailure) else "succeeded"
-        log.info("job %s attempt %s %s", attempt.launch.job.id, name, how)
+        is_routine = attempt.launch.is_continuous and isinstance(outcome, TaskResult)
+        level = logging.DEBUG if is_routine else logging.INFO
+        log.log(level, "job %s attempt %s %s", attempt.launch.job.id, name, how)
         self.ended[how.partition(":")[0]] += 1
         if following := self._queued.pop(name, None):
             self._start(following)
@@ -249,8 +256,9 @@ def _remove(path: str | Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _tidy(ended: list[tuple[list[str], str]]) -> None:
+def _tidy(ended: list[tuple[list[str], str | None]]) -> None:
     for leftovers, log_path in ended:
-        task_logs.close(log_path)
+        if log_path:
+            task_logs.close(log_path)
         for path in leftovers:
             _remove(path)

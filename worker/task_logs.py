@@ -9,14 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from asyncmr.base import limits
+from asyncmr.wire.protocol import Launch
 
 _TAIL_BYTES = 64 * limits.KIB
 _CUT = b"\n[asyncmr: the log passed its limit, and a part was dropped here]\n"
 _trimming = threading.Lock()
 
 
-def path_in(data_directory: Path, attempt: str) -> str:
-    return f"{data_directory}/logs/{attempt.partition('.')[0]}/{attempt}.log"
+def path_in(data_directory: Path, launch: Launch) -> str:
+    """The batches of a continuous job share their logs, or there would be millions."""
+    name = launch.attempt.rpartition(".")[0] if launch.is_continuous else launch.attempt
+    return f"{data_directory}/logs/{launch.job.id}/{name}.log"
 
 
 def is_over_limit(path: str) -> bool:

@@ -88,6 +88,16 @@ async def all_of(calls: Iterable[Awaitable[Value]]) -> list[Value]:
         raise
 
 
+async def first_of(*calls: Awaitable[Value]) -> Value:
+    """Return or raise as the first call to end does, and cancel the others."""
+    tasks = list(map(asyncio.ensure_future, calls))
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        await cancel(*tasks)
+
+
 async def in_daemon_thread(call: Callable[[], Value]) -> Value:
     """For a call that may never return, such as a read from a pipe. No exit waits for it."""
     outcome: Future[Value] = Future()

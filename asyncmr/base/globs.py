@@ -47,6 +47,12 @@ def glob(tree: Tree, pattern: str, hidden: list[str] | None = None) -> list[Node
     return list(dict.fromkeys(node for choice in choices for node in search.match(choice)))
 
 
+def fixed_part(pattern: str) -> str:
+    """Returns the directory in which all matches lie, or the path itself if it is no pattern."""
+    found = re.search(r"[*?\[{]", pattern)
+    return dirname(pattern[: found.start()]) if found else pattern
+
+
 class _Search:
     """Matches patterns against a tree, and caches the directories that it has listed."""
 

@@ -13,6 +13,7 @@ from asyncmr.base.errors import AlreadyExists, Conflict, InvalidRequest
 # A directory for temporary files that the coordinator deletes by itself. Listing `/` omits it.
 SYSTEM = "/.asyncmr"
 STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
+CONTINUOUS_REJECTS = f"{SYSTEM}/rejects"
 SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 
 # What a cluster stores beside files, and a job can name as KIND://NAME.
@@ -74,6 +75,10 @@ def refuse_resource(path: object, what: str = "a local run") -> None:
 def is_external(path: str) -> bool:
     """Whether a path is outside the cluster's storage: a `file:` path or a URL."""
     return bool(_EXTERNAL.match(path)) and not resource_of(path)
+
+
+def is_kafka(path: str) -> bool:
+    return path.startswith("kafka://")
 
 
 def is_web_address(path: str) -> bool:

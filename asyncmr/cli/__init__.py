@@ -23,6 +23,7 @@ _COMMANDS = {
     "exec": ("execute", "execute"),
     "fs": ("fs", "app"),
     "job": ("job", "app"),
+    "checkpoint": ("checkpoint", "app"),
     "table": ("table", "app"),
     "topic": ("topic", "app"),
     "admin": ("admin", "app"),

@@ -77,6 +77,6 @@ def logs(
 
 @app.command()
 def cancel(job_id: JobId, url: Url = None, token_file: TokenFile = None) -> None:
-    """Stop a job. It leaves no output."""
+    """Stop a job. It leaves no output, but a continuous job keeps what it has committed."""
     with connect(url, token_file) as client:
         print(f"job {job_id} {client.job(job_id).cancel().state}")

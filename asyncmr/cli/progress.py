@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from asyncmr.base.units import format_size
-from asyncmr.cli.common import say
+from asyncmr.cli.common import format_time, say
 from asyncmr.wire.api import LIGHT_KINDS, JobStatus
 
 _LINE_INTERVAL_S = 2.0
@@ -52,6 +52,15 @@ def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     yield advance
 
 
+def _figures(status: JobStatus) -> list[str]:
+    """Of a continuous job, whose stages come and go too fast to be shown."""
+    own = status.counters["job"]
+    figures = [f"{own['batches']:,} batches"]
+    figures += [] if status.lag is None else [f"lag {status.lag:,}"]
+    figures += [] if status.watermark is None else [f"watermark {format_time(status.watermark)}"]
+    return figures + [f"{own['late_records']:,} late"] * (own["late_records"] > 0)
+
+
 def summary(status: JobStatus) -> str:
     stages = [
         f"{s.name} {s.done}/{s.tasks} ({s.progress:.0%})"
@@ -59,7 +68,7 @@ def summary(status: JobStatus) -> str:
         if s.kind not in LIGHT_KINDS
     ][-_SHOWN_STAGES:]
     waiting = [f"waiting for {status.waiting_for}"] if status.waiting_for else []
-    return ", ".join(stages + waiting) or status.state
+    return ", ".join((_figures(status) if status.checkpoint else stages) + waiting) or status.state
 
 
 @contextmanager
@@ -77,6 +86,9 @@ def job() -> Iterator[Callable[[JobStatus], None]]:
         shown = {-1: bars.add_task("starting", total=None, tasks="")}
 
         def show(status: JobStatus) -> None:
+            if status.checkpoint:
+                bars.update(shown[-1], description=summary(status), visible=True)
+                return
             waiting = f"waiting for {status.waiting_for}" if status.waiting_for else "starting"
             is_idle = bool(status.waiting_for) or (status.started is None and not status.has_ended)
             bars.update(shown[-1], description=waiting, visible=is_idle)
@@ -106,5 +118,9 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
     if len(status.heaviest_partitions) > 1:
         sizes = (f"{p.partition} ({format_size(p.size)})" for p in status.heaviest_partitions)
         write(f"  heaviest partitions: {', '.join(sizes)}")
+    if status.watermark_held_by:
+        write(f"  the watermark is held by {status.watermark_held_by}")
+    if status.rejects:
+        write(f"  bad and late records are kept in {status.rejects}")
     for warning in status.warnings:
         write(f"warning: {warning}")

@@ -87,6 +87,20 @@ def run(
         ),
     ] = None,
     queue: flags.Queue = None,
+    follow: Annotated[
+        bool | None,
+        Option(
+            "--follow/--no-follow",
+            help="With --no-follow, a continuous job ends once it has taken what has arrived.",
+        ),
+    ] = None,
+    flush: Annotated[
+        bool | None, Option("--flush/--no-flush", help="With --no-follow, close open windows too.")
+    ] = None,
+    reset: Annotated[
+        bool | None,
+        Option("--reset/--no-reset", help="Start a continuous job afresh, without its checkpoint."),
+    ] = None,
     engine: Annotated[
         Literal["asyncmr", "spark"], Option(help="The engine that runs the tasks.")
     ] = "asyncmr",

@@ -11,6 +11,7 @@ from asyncmr import kernel
 from asyncmr.base import errors, paths
 from asyncmr.cli import progress
 from asyncmr.cli.common import connect, load_aiohttp, say
+from asyncmr.cli.continuous_results import ContinuousResults
 from asyncmr.engines import embedded
 from asyncmr.worker import fork_server
 
@@ -33,16 +34,19 @@ class Session:
         return self.client.submit(job, inputs, output, **options)
 
     def follow(self, handle: "JobHandle", detach: bool = False) -> None:
-        """Show progress until the job ends, then print its result if it has no output."""
+        """Show progress until the job ends, and print its result if it has no output."""
+        results = ContinuousResults(self.client)
         try:
             if detach and not handle.status().error:
                 print(handle.id)
                 return
             with progress.job() as show:
+                results.print_until_end(handle, show)
                 status = handle.wait(on_status=show)
         except KeyboardInterrupt:
             try:
-                say(f"job {handle.id} {handle.cancel().state}")
+                results.print_new(status := handle.cancel())
+                say(f"job {handle.id} {status.state}")
             except (errors.Error, KeyboardInterrupt) as error:
                 reason = str(error) or "the coordinator has not answered"
                 say(f"job {handle.id} may still run to its end: {reason}")
@@ -51,7 +55,7 @@ class Session:
             if self._logs_to and not detach:
                 print(handle.logs(), end="", file=self._logs_to, flush=True)
         progress.report(status)
-        if paths.is_within(status.output, paths.RESULTS):
+        if paths.is_within(status.output, paths.RESULTS) and not status.checkpoint:
             try:
                 with self.client.open(status.output) as result:
                     shutil.copyfileobj(result, sys.stdout.buffer, 1 << 20)

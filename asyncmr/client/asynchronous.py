@@ -26,6 +26,7 @@ from asyncmr.client.streams import AsyncFile
 from asyncmr.client.submitting import Submission
 from asyncmr.client.tables import AsyncTable
 from asyncmr.client.topics import AsyncTopic
+from asyncmr.continuous.api import CheckpointInfo, CheckpointList, CheckpointSummary
 from asyncmr.tables import api as table_api
 from asyncmr.topics import api as topic_api
 from asyncmr.wire import api, tls, web
@@ -40,6 +41,10 @@ _LATE_S = 5.0  # How long past its timeout a wait still listens for the last sta
 
 def _unwatched(size: int) -> None:
     pass
+
+
+def _checkpoint_route(name: str) -> str:
+    return f"/v1/checkpoints/{paths.checked_name('checkpoint', name)}"
 
 
 async def _undo(cancelling: Awaitable[object]) -> None:
@@ -334,9 +339,11 @@ class AsyncClient:
             await _undo(handle.cancel())
             raise
         has_directory = output is not None and not paths.resource_of(result.status.output)
-        if not has_directory and result.counters["job"].get("bad_records"):
-            rejects = await self.read(join(paths.RESULTS, handle.id, paths.REJECTS))
-            result.rejects = list(map(json.loads, rejects.splitlines()))
+        own = result.counters["job"]
+        if not has_directory and (count := own.get("bad_records", 0) + own.get("late_records", 0)):
+            kept = result.status.rejects or join(paths.RESULTS, handle.id, paths.REJECTS)
+            # A checkpoint's also has those of the jobs before this one.
+            result.rejects = list(map(json.loads, (await self.read(kept)).splitlines()[-count:]))
         if output is None:
             await self.download(result.status.output, result._make_spool())
             await self.delete(result.status.output, recursive=True)
@@ -348,6 +355,17 @@ class AsyncClient:
     async def jobs(self, *, limit: int = 100) -> list[api.JobStatus]:
         """Newest first."""
         return (await self._call("GET", "/v1/jobs", api.JobList, limit=limit)).jobs
+
+    async def checkpoint(self, name: str) -> CheckpointInfo:
+        """Tell how far the continuous jobs of this name have come."""
+        return await self._call("GET", _checkpoint_route(name), CheckpointInfo)
+
+    async def checkpoints(self) -> list[CheckpointSummary]:
+        return await resources.summaries(self._connection, "checkpoints", CheckpointList)
+
+    async def delete_checkpoint(self, name: str) -> None:
+        """Delete it with its state, so that the next job of this name starts afresh."""
+        await self._call("DELETE", _checkpoint_route(name), api.Dropped)
 
     async def create_table(
         self,

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from asyncmr.base import errors
 from asyncmr.base.background import Background
 from asyncmr.base.batching import Batcher
+from asyncmr.continuous import checkpoints
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.shards import records
@@ -279,6 +280,7 @@ def _mark_old(tx: Transaction, is_old: bool) -> None:
 
 def _damaged_files(tx: Transaction, missing: list[str]) -> tuple[int, list[str]]:
     """Blocks that only the trash or a job still has do not make the cluster unhealthy."""
-    found = (records.users_of_block(tx, b) + namespace.paths_with_block(tx, b) for b in missing)
+    lookups = records.users_of_block, checkpoints.users_of_block, namespace.paths_with_block
+    found = ([user for lookup in lookups for user in lookup(tx, block)] for block in missing)
     owners = [paths for paths in found if paths]
     return len(owners), sorted({path for paths in owners for path in paths})[:_LISTED_FILES]

@@ -12,9 +12,11 @@ import aiohttp
 from asyncmr import __version__
 from asyncmr.base import clock, errors, paths
 from asyncmr.base.background import Background
+from asyncmr.continuous import checkpoints
 from asyncmr.coordinator import idempotency
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import DAY_S, CoordinatorConfig
+from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.manager import JobManager
 from asyncmr.coordinator.membership import Member, Membership
@@ -51,7 +53,8 @@ class Coordinator:
             "table": self.tables,
             "topic": self.topics,
         }
-        self.jobs = JobManager(config, self.database, self.members, self.blocks, self.resources)
+        stores = Stores(self.database, self.shards, self.topics, self.resources)
+        self.jobs = JobManager(config, self.members, self.blocks, stores)
         self._background = Background()
 
     async def start(self) -> None:
@@ -76,6 +79,8 @@ class Coordinator:
             self._replicas.bury(block, time.monotonic())
         if tx.shards:
             self.shards.committed(tx.shards)
+        if tx.touched:
+            self.jobs.continuous.touched(tx.touched)
 
     async def _tick(self) -> None:
         self.members.tick(self)
@@ -141,7 +146,7 @@ class Coordinator:
         try:
             # A checkpoint between the hold and the copy would refer to blocks that are not held.
             async with self.shards.checkpoints_held_back():
-                await self.database.write(records.hold_for_backup, now)
+                await self.database.write(_hold_for_backup, now)
                 await asyncio.to_thread(self.database.back_up, target)
             yield
         except BaseException:
@@ -214,3 +219,7 @@ class Coordinator:
             health.damaged_files += sorted(set(troubled) - set(health.damaged_files))
         health.warnings += self.shards.warnings()
         return health
+
+
+def _hold_for_backup(tx: Transaction, now: float) -> None:
+    records.hold_for_backup(tx, now, checkpoints.passing_blocks(tx))

@@ -10,6 +10,7 @@ from asyncmr.base import errors
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.routes import (
+    checkpoint_routes,
     cluster_routes,
     internal_routes,
     job_routes,
@@ -23,7 +24,15 @@ from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
 from asyncmr.wire import tokens, web
 
-_PUBLIC = file_routes, job_routes, table_routes, table_property_routes, topic_routes, cluster_routes
+_PUBLIC = (
+    file_routes,
+    job_routes,
+    checkpoint_routes,
+    table_routes,
+    table_property_routes,
+    topic_routes,
+    cluster_routes,
+)
 
 
 def application(coordinator: Coordinator) -> http.Application:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
+from weakref import WeakValueDictionary
 
 import aiohttp
 from aiohttp import web as http
@@ -70,6 +71,7 @@ class ShardManager:
         self._may_lose: set[str] = set()  # Segments whose loss an operator has accepted.
         self._sealing: set[asyncio.Future[None]] = set()
         self._backups = 0
+        self._delivering: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._background = Background()
 
     async def load(self) -> None:
@@ -214,9 +216,25 @@ class ShardManager:
             self._backups -= 1
             self.changed.notify()
 
+    async def until_no_backup(self) -> None:
+        """Call this just before a write that replaces blocks which a backup must keep."""
+        await self.changed.until(lambda: not self._backups)
+
+    def delivering(self, resource: str) -> asyncio.Lock:
+        """Held from the first notice of a delivery until it has been committed or given up."""
+        return self._delivering.setdefault(resource, asyncio.Lock())
+
     def of_resource(self, resource: str) -> list[ShardState]:
         states = [s for s in self.assignment.shards.values() if s.record.resource == resource]
         return sorted(states, key=lambda state: state.record.start)
+
+    async def until_owners_confirmed(self, resource: str) -> None:
+        """After a backup is restored, an owner still has newer data until it has reported."""
+
+        def is_confirmed(state: ShardState) -> bool:
+            return bool(state.report) or not self.assignment.location(state).owner
+
+        await self.changed.until(lambda: all(map(is_confirmed, self.of_resource(resource))))
 
     def locate(self, resource: str) -> Locations:
         found = list(map(self.assignment.location, self.of_resource(resource)))
@@ -322,12 +340,17 @@ class ShardManager:
                 return
             await asyncio.sleep(_PROBE_INTERVAL_S)
 
+    def _record(self, shard: str) -> Shard | None:
+        return state.record if (state := self.assignment.shards.get(shard)) else None
+
     async def _answer_owner(self, call: FromOwner) -> object:
-        state, write = self.assignment.shards.get(call.shard), self._database.write
-        shard = records.check_owner(state.record if state else None, call)
+        shard, write = records.check_owner(self._record(call.shard), call), self._database.write
         match call.request:
             case messages.Describe():
                 return messages.Description(shard, len(self.of_resource(shard.resource)))
+            case messages.CatchUp(taken):
+                async with self.delivering(shard.resource):
+                    return records.check_owner(self._record(shard.id), call).deliveries_after(taken)
             case messages.Locate(block):
                 await self._members.changed.until(partial(self._is_readable, block.id), _STALL_S)
                 return await self._blocks.locate(block)
@@ -343,13 +366,13 @@ class ShardManager:
                 if (opened := shard.open_segment) and opened.id == segment_id:
                     self._make_block(segment_id, size, opened.members)
                 return Changed(call.changes, size)
-            case messages.Checkpoint() as taken:
-                await self.changed.until(lambda: not self._backups)
-                return Changed((await write(records.checkpoint, call, taken)).changes)
+            case messages.Checkpoint() as checkpoint:
+                await self.until_no_backup()
+                return Changed((await write(records.checkpoint, call, checkpoint)).changes)
             case messages.ReadHistory():
                 return await self._database.read(history.read, call)
             case messages.ChangeHistory() as change:
-                await self.changed.until(lambda: not self._backups)
+                await self.until_no_backup()
                 return Changed((await write(history.change, call, change)).changes)
 
     async def _allocate(

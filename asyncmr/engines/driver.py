@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from random import Random
 
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.coordinator.jobs import launches
 from asyncmr.scheduler import model, status
 from asyncmr.scheduler.actions import Start
@@ -17,6 +18,10 @@ from asyncmr.wire.protocol import Launch, Peer
 from asyncmr.wire.tasks import JobSpec, Outcome, TaskFailure
 
 RunStage = Callable[[list[Launch]], Iterable[Outcome]]
+NEEDS_COORDINATOR = (
+    "a Continuous job runs only on a cluster or with `asyncmr run`; "
+    "here, give the job that is inside it, such as file.py:MyJob"
+)
 
 
 def run(spec: JobSpec, worker_name: str, slots: int, run_stage: RunStage) -> JobStatus:
@@ -41,6 +46,8 @@ def run(spec: JobSpec, worker_name: str, slots: int, run_stage: RunStage) -> Job
             if isinstance(outcome, TaskFailure):
                 outcome.blame = "job"  # Which the scheduler does not retry.
             scheduler.attempt_ended(worker_name, launch.attempt, outcome, time.time())
+            if job.is_continuous:
+                raise InvalidRequest(NEEDS_COORDINATOR)
             if job.error:  # Also when the task succeeded, but took the job over a limit.
                 break
     return status.job_status(job, ())

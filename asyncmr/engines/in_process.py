@@ -24,6 +24,7 @@ from asyncmr.engines import driver, memory_inputs
 from asyncmr.engines.memory_inputs import Input
 from asyncmr.jobs import bundle
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
+from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job_files import job_in_file
 from asyncmr.wire.api import JobFailed, JobRequest, JobStatus
 from asyncmr.wire.options import checked
@@ -147,7 +148,9 @@ class _Runner:
         return self._attempts.run(task, fetch.fetch_partition)
 
     def _load(self, task: Task) -> tuple[str, list[Step]]:
-        name, steps = loading.name_and_steps(self._find_job(), self._options)
+        if isinstance(job := self._find_job(), Continuous):
+            raise InvalidRequest(driver.NEEDS_COORDINATOR)
+        name, steps = loading.name_and_steps(job, self._options)
         self._shown_paths |= memory_inputs.attach(steps[0], self._prepare(steps), self._inputs)
         return name, steps
 

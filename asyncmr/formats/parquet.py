@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -139,6 +139,25 @@ class Parquet(Format):
         part = self._open(source)
         groups = (part.read_row_group(i, use_threads=False) for i in range(part.num_row_groups))
         return b"", lambda file: self._write_tables(file, _parse_schema(schema), groups)
+
+    def _merge(self, file: IO[bytes], sources: Iterator[Source]) -> None:
+        """Writes parts of one schema as one, whose row groups have the usual size."""
+        parts = map(self._open, sources)
+        first = next(parts)
+
+        def joined_groups() -> Iterator[Any]:
+            tables, rows, size = [], 0, 0
+            for part in chain([first], parts):
+                for index in range(part.num_row_groups):
+                    tables.append(table := part.read_row_group(index, use_threads=False))
+                    rows, size = rows + table.num_rows, size + table.nbytes
+                    if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
+                        yield _arrow().concat_tables(tables)
+                        tables, rows, size = [], 0, 0
+            if tables:
+                yield _arrow().concat_tables(tables)
+
+        self._write_tables(file, first.schema_arrow, joined_groups())
 
 
 def _parse_schema(serialized: bytes) -> Any:

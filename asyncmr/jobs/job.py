@@ -26,6 +26,8 @@ class Context:
     input_path: str | None = None
     input_name: str | None = None
     round: int = 0
+    window: tuple[float, float] | None = None  # In a continuous job, the one that `reduce` is for.
+    state: dict[Any, Any] | None = None  # In a stateful one, what lasts for the current key.
     status: str = ""  # Set it to show a line of text beside the attempt.
     totals: Counters = field(default_factory=dict, repr=False)  # Counters of the finished stages.
     _counters: Counters = field(default_factory=dict, repr=False)

@@ -50,7 +50,7 @@ def change(tx: Transaction, call: FromOwner, wanted: ChangeHistory) -> Shard:
 
     shard.size += sum(piece.size for piece in added) - sum(piece.size for piece in removed)
     shard.history_end = max([shard.history_end, *(piece.end for piece in added)])
-    records.absorb(tx, shard, wanted.segments, wanted.has_loads)
+    records.absorb(tx, shard, wanted.segments, wanted.has_loads, wanted.taken)
     return shard
 
 

@@ -23,9 +23,10 @@ from msgspec.msgpack import Decoder
 from yarl import URL
 
 from asyncmr.base import errors
-from asyncmr.base.background import Background, Signal
+from asyncmr.base.background import Background, Signal, first_of
 from asyncmr.shards import messages
 from asyncmr.shards.files import FileCache
+from asyncmr.shards.inbox import Inbox
 from asyncmr.shards.messages import Leases, Owner, Released, Renew, Shard, ShardCall, ShardReport
 from asyncmr.shards.tenure import Lease, Tenure
 from asyncmr.storage.blocks.peers import Peers
@@ -55,11 +56,13 @@ class HostConfig(Struct):
 class Service(Protocol):
     """What serves one shard of some kind."""
 
+    inbox: Inbox
+
     @property
     def size(self) -> int: ...
 
     async def open(self) -> None:
-        """Bring the shard's content here."""
+        """Bring the shard's content here. That includes letting its inbox catch up."""
 
     async def run(self) -> None:
         """Look after the shard. Return or raise once it can no longer be served."""
@@ -140,6 +143,13 @@ class Host:
         await self._changed.until(is_decided, _OPENING_S)
         if not ((tenant := self._tenants.get(call.shard)) and tenant.service):
             raise errors.NotOwner(f"worker {self.owner.worker} does not serve it now")
+        inbox = tenant.service.inbox
+        if call.message == messages.NOTICE:
+            inbox.give_notice()
+            return inbox.taken
+        await inbox.until_current()
+        if call.message == messages.SETTLE:
+            return inbox.taken
         return await tenant.service.answer(call.message)
 
     def _coordinator(self) -> channel.Channel:
@@ -227,7 +237,7 @@ class Host:
             tenant.service = service
             self._news.set()
             self._changed.notify()
-            await service.run()
+            await first_of(service.run(), service.inbox.run())
         except errors.NotOwner:
             pass
         except (errors.Error, OSError) as error:

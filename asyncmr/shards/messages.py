@@ -1,6 +1,7 @@
 """A shard's stored record, and the messages between the coordinator, shard hosts and clients."""
 
 from msgspec import Raw, Struct
+from msgspec.msgpack import encode
 
 from asyncmr.storage.log.messages import Segment
 from asyncmr.wire.api import ErrorInfo
@@ -9,6 +10,9 @@ from asyncmr.wire.tasks import Block, File
 
 HOSTS_ROUTE = "/internal/shard-hosts"  # On the coordinator, for hosts.
 CALLS_ROUTE = "/internal/shards"  # On a host, and on the coordinator, which passes calls on.
+# Every kind of shard answers these two calls, with the number of the last delivery it has taken.
+SETTLE = Raw(encode("settle"))  # Like any call, it waits for the deliveries that have been noticed.
+NOTICE = Raw(encode("notice"))  # A delivery is about to be committed.
 
 
 class Owner(Struct, frozen=True):
@@ -30,6 +34,13 @@ class Load(Struct):
     count: int = 0  # Of its records, if they are numbered.
 
 
+class Delivery(Struct, array_like=True):
+    """A load from a continuous job. The owner puts it into the log, and goes on serving."""
+
+    number: int
+    load: Load
+
+
 class Piece(Struct, array_like=True):
     """Consecutive records of a shard's history. Each file has the format of a log's segment."""
 
@@ -49,9 +60,10 @@ class Piece(Struct, array_like=True):
 
 
 class Shard(Struct, kw_only=True):
-    """What the metadata stores of a shard. Its content is `files`, then `log`, then `loads`.
+    """What the metadata stores of a shard.
 
-    A shard whose records are numbered, such as a partition, has a history in place of `files`.
+    Its content is `files`, `log`, the `deliveries` that are not in those, and then `loads`. A shard
+    whose records are numbered, such as a partition, has a history in place of `files`.
     """
 
     id: str
@@ -65,6 +77,8 @@ class Shard(Struct, kw_only=True):
     files: list[File] = []  # That checkpoint.
     history_end: int = 0  # The number of the first record of its log.
     log: list[Segment] = []  # Only the last can be open.
+    deliveries: list[Delivery] = []
+    last_delivery: int = 0  # Its number.
     loads: list[Load] = []
     is_active: bool = True  # In the trash it is not, and gets no owner.
     owner: Owner | None = None
@@ -82,8 +96,12 @@ class Shard(Struct, kw_only=True):
     def sealed_segments(self) -> list[File]:
         return [File(s.id, s.size, [Block(s.id, s.size)]) for s in self.log if s.size]
 
+    def deliveries_after(self, taken: int) -> list[Delivery]:
+        return [delivery for delivery in self.deliveries if delivery.number > taken]
+
     def block_ids(self) -> set[str]:
-        files = self.files + [load.file for load in self.loads]
+        loads = [delivery.load for delivery in self.deliveries] + self.loads
+        files = self.files + [load.file for load in loads]
         return {block.id for file in files for block in file.blocks} | {s.id for s in self.log}
 
 
@@ -131,6 +149,12 @@ class Description(Struct):
     siblings: int  # How many shards its resource has.
 
 
+class CatchUp(Struct, tag=True):
+    """Asks for the deliveries after `taken`. The answer waits for one that is being committed."""
+
+    taken: int
+
+
 class Locate(Struct, tag=True):
     block: Block
 
@@ -156,6 +180,7 @@ class Checkpoint(Struct, tag=True):
     segments: list[str]
     has_loads: bool = False  # They contain its loads too.
     split_at: list[bytes] = []  # The shard is replaced by one for each piece of its range.
+    taken: int = 0  # The deliveries up to this one are no longer needed.
 
 
 class ReadHistory(Struct, tag=True):
@@ -175,10 +200,12 @@ class ChangeHistory(Struct, tag=True):
     segments: list[str] = []
     has_loads: bool = False  # They contain its loads too.
     receipts: bytes = b""
+    taken: int = 0  # As in `Checkpoint`.
 
 
 Request = (
     Describe
+    | CatchUp
     | Locate
     | Allocate
     | AllocateSegment

@@ -1,13 +1,14 @@
 """Keeps shards in the metadata. Each holds the blocks of its files, its log and its loads."""
 
 import secrets
+import time
 from itertools import pairwise, product
 
 from msgspec.msgpack import Decoder, encode
 from msgspec.structs import replace
 
 from asyncmr.base.errors import NotOwner
-from asyncmr.shards.messages import Checkpoint, FromOwner, Load, Owner, Shard
+from asyncmr.shards.messages import Checkpoint, Delivery, FromOwner, Load, Owner, Shard
 from asyncmr.storage.log.messages import Segment
 from asyncmr.storage.metadata import block_references
 from asyncmr.storage.metadata.database import Transaction
@@ -113,23 +114,24 @@ def seal_segment(tx: Transaction, shard_id: str, segment: str, size: int) -> int
     return next((known.size or 0 for known in shard.log if known.id == segment), 0)
 
 
-def checkpoint(tx: Transaction, call: FromOwner, taken: Checkpoint) -> Shard:
+def checkpoint(tx: Transaction, call: FromOwner, wanted: Checkpoint) -> Shard:
     shard = owned(tx, call)
-    if shard.changes > call.changes and shard.files == taken.files and not taken.split_at:
+    if shard.changes > call.changes and shard.files == wanted.files and not wanted.split_at:
         return shard  # The answer to an earlier try was lost.
     known = shard.block_ids()
-    blocks = [block for file in taken.files for block in file.blocks if block.id not in known]
+    blocks = [block for file in wanted.files for block in file.blocks if block.id not in known]
     block_references.mark_written(tx, blocks)
-    shard.files, shard.size = taken.files, taken.size
-    absorb(tx, shard, taken.segments, taken.has_loads)
-    if taken.split_at:
-        _split(tx, shard, taken.split_at)
+    shard.files, shard.size = wanted.files, wanted.size
+    absorb(tx, shard, wanted.segments, wanted.has_loads, wanted.taken)
+    if wanted.split_at:
+        _split(tx, shard, wanted.split_at)
     return shard
 
 
-def absorb(tx: Transaction, shard: Shard, segments: list[str], has_loads: bool) -> None:
+def absorb(tx: Transaction, shard: Shard, segments: list[str], has_loads: bool, taken: int) -> None:
     """Save a shard whose checkpoint or history now has these segments, and perhaps its loads."""
     shard.log = [segment for segment in shard.log if segment.id not in segments]
+    shard.deliveries = shard.deliveries_after(taken)
     shard.loads, shard.changes = [] if has_loads else shard.loads, shard.changes + 1
     save(tx, shard)
     block_references.release(tx, holder_of(shard.id, "files"))
@@ -141,18 +143,36 @@ def _split(tx: Transaction, shard: Shard, keys: list[bytes]) -> None:
         raise NotOwner(f"shard {shard.id} cannot split, since its log is not empty")
     for start, stop in pairwise([shard.start, *keys, shard.stop]):
         piece = replace(shard, id=new_id(), start=start, stop=stop, owner=None)
-        piece.size, piece.loads = shard.size // (len(keys) + 1), _loads_for(piece, shard.loads)
+        piece.size, piece.loads = shard.size // (len(keys) + 1), loads_for(piece, shard.loads)
+        piece.deliveries = [each for each in shard.deliveries if loads_for(piece, [each.load])]
         save(tx, piece)
     delete(tx, shard.id)
 
 
 def add_loads(tx: Transaction, resource: str, loads: list[Load]) -> None:
     for shard in of_resource(tx, resource):
-        if own := _loads_for(shard, loads):
+        if own := loads_for(shard, loads):
             save(tx, replace(shard, loads=shard.loads + own))
 
 
-def _loads_for(shard: Shard, loads: list[Load]) -> list[Load]:
+def add_deliveries(
+    tx: Transaction, resource: str, loads: list[Load], taken: dict[str, int]
+) -> None:
+    """Also drop the earlier ones that each shard has `taken`."""
+    block_references.mark_written(tx, [block for load in loads for block in load.file.blocks])
+    for shard in of_resource(tx, resource):
+        if own := loads_for(shard, loads):
+            if shard.loads:  # They are older, but a new owner would take them in last.
+                raise NotOwner(f"shard {shard.id} is still taking in a job's output")
+            # With metadata from a backup, the log may have higher numbers than the record.
+            first = max(shard.last_delivery + 1, int(time.time() * 1e6))
+            added = [Delivery(number, load) for number, load in enumerate(own, first)]
+            shard.deliveries = shard.deliveries_after(taken.get(shard.id, 0)) + added
+            shard.last_delivery = added[-1].number
+            save(tx, shard)
+
+
+def loads_for(shard: Shard, loads: list[Load]) -> list[Load]:
     return [
         load
         for load in loads
@@ -176,13 +196,14 @@ def _backup_owners(tx: Transaction, before: float) -> list[str]:
     return tx.column(query, _BACKUP, _backup_owner(max(0, before)))
 
 
-def hold_for_backup(tx: Transaction, now: float) -> None:
-    """Keep every shard's present blocks, and those of the previous backup, in case this one fails.
+def hold_for_backup(tx: Transaction, now: float, others: list[str]) -> None:
+    """Keep every shard's blocks and `others`, and the previous backup's, in case this one fails.
 
     Checkpoints replace blocks all the time, so a backup would otherwise soon refer to none.
     """
     for owner in _backup_owners(tx, now)[:-1]:
         block_references.release(tx, owner)
+    block_references.hold(tx, _backup_owner(now), others)
     for shard, purpose in product(tx.column("SELECT id FROM shards"), _KEPT):
         held = block_references.held_by(tx, holder_of(shard, purpose))
         block_references.hold(tx, _backup_owner(now), held)

@@ -9,7 +9,15 @@ from msgspec.msgpack import Decoder
 
 from asyncmr.base import errors
 from asyncmr.shards import messages
-from asyncmr.shards.messages import Changed, Checkpoint, Description, FromOwner, History, Request
+from asyncmr.shards.messages import (
+    Changed,
+    Checkpoint,
+    Delivery,
+    Description,
+    FromOwner,
+    History,
+    Request,
+)
 from asyncmr.storage.log.messages import Segment
 from asyncmr.wire.channel import Channel, Disconnected
 from asyncmr.wire.protocol import Allocate, Allocation, Peer
@@ -19,6 +27,7 @@ Answer = TypeVar("Answer")
 _RETRY_S = 0.1
 _CHANGED, _DESCRIPTION = Decoder(Changed), Decoder(Description)
 _ALLOCATION, _PEERS, _HISTORY = Decoder(Allocation), Decoder(list[Peer]), Decoder(History)
+_DELIVERIES = Decoder(list[Delivery])
 
 
 class Lease:
@@ -87,6 +96,9 @@ class Tenure:
         found = await self._ask(messages.Describe(), _DESCRIPTION)
         self.changes = max(self.changes, found.shard.changes)
         return found
+
+    async def deliveries_after(self, taken: int) -> list[Delivery]:
+        return await self._ask(messages.CatchUp(taken), _DELIVERIES)
 
     async def locate(self, block: Block) -> list[Peer]:
         return await self._ask(messages.Locate(block), _PEERS)

@@ -1,11 +1,11 @@
 """What the coordinator and a job's tasks tell each other about tables. Running jobs store these."""
 
 from msgspec import Struct
-from msgspec.msgpack import decode, encode
+from msgspec.msgpack import encode
 
-from asyncmr.shards.messages import Load, Shard
+from asyncmr.shards.messages import Shard
 from asyncmr.tables.api import TableSettings
-from asyncmr.wire.tasks import File, Written
+from asyncmr.wire.tasks import File
 
 
 class RegionSnapshot(Struct):
@@ -36,9 +36,3 @@ class Summary(Struct, array_like=True):
     first: bytes
     last: bytes
     size: int
-
-
-def load_of(written: Written) -> Load:
-    summary = decode(written.summary, type=Summary)
-    file = File(written.name, written.size, written.blocks)
-    return Load(file, summary.first, summary.last, summary.size)

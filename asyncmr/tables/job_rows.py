@@ -69,11 +69,14 @@ def rows_of(
             yield key, _merged(key, chain((first, second), changes), now)
             break
         else:
-            yield key, join((head, first, tail)) if type(first) is bytes else _only(first, now)
+            yield key, join((head, first, tail)) if type(first) is bytes else row_of(first, now)
 
 
-def _only(change: Any, now: int) -> bytes | None:
-    return None if change is None else encode(Row(Raw(change[0]), now, key=change[1]))
+def row_of(change: Change, now: int) -> bytes | None:
+    if change is None:
+        return None
+    cells, original = (change, b"") if isinstance(change, bytes) else change
+    return encode(Row(Raw(cells), now, key=original))
 
 
 def _merged(key: bytes, changes: Iterable[Change], now: int) -> bytes | None:

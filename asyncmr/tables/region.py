@@ -16,10 +16,11 @@ from asyncmr.base import limits
 from asyncmr.base.background import cancel
 from asyncmr.base.errors import Error, NotOwner
 from asyncmr.shards.host import Facilities
-from asyncmr.shards.messages import Shard
+from asyncmr.shards.inbox import Inbox
+from asyncmr.shards.messages import Delivery, Shard
 from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log.writer import LogWriter
-from asyncmr.tables import splitting
+from asyncmr.tables import deliveries, splitting
 from asyncmr.tables.api import TableSettings
 from asyncmr.tables.messages import Call, Get, Page, Scan, Write, WriteAnswer
 from asyncmr.tables.region_copy import RegionCopy
@@ -60,9 +61,10 @@ class Region:
         self._upkeep = Upkeep(
             self._copy, tenure, self._retention, settings.region_bytes, facilities, memory
         )
+        self.inbox = Inbox(tenure, facilities.files, self._take)
         self._waiting: deque[tuple[Write, asyncio.Future[Outcomes]]] = deque()
         self._has_writes = asyncio.Event()
-        self._is_stopped = False
+        self._is_running = self._is_stopped = False
         self._failure: asyncio.Future[StoreFailed] = asyncio.get_running_loop().create_future()
 
     @property
@@ -73,6 +75,8 @@ class Region:
         copy, loads = self._copy, self._shard.loads
         try:
             await copy.restore(self._memory)
+            self.inbox.taken = deliveries.progress_in(copy.store).taken
+            await self.inbox.catch_up()
             if not loads:
                 return
             room = limits.REGIONS - (await self._tenure.describe()).siblings
@@ -86,6 +90,7 @@ class Region:
             raise
 
     async def run(self) -> None:
+        self._is_running = True
         writing = asyncio.create_task(self._write_batches())
         upkeep = asyncio.create_task(self._upkeep.run())
         try:
@@ -185,9 +190,7 @@ class Region:
             await self._upkeep.admit_write()
             async with copy.writing:
                 self._check()
-                draft = Draft(
-                    copy.store, self._retention, max(now_us(), copy.store.state.clock + 1)
-                )
+                draft = self._draft()
                 for write, _ in self._waiting:
                     tried += 1
                     if (found := draft.add(write)) is None:
@@ -202,6 +205,28 @@ class Region:
                 raise
             return min(tried or 1, len(self._waiting)), error
         return len(outcomes), outcomes
+
+    def _draft(self) -> Draft:
+        store = self._copy.store
+        return Draft(store, self._retention, max(now_us(), store.state.clock + 1))
+
+    async def _take(self, delivery: Delivery, content: bytes) -> None:
+        copy, changes = self._copy, deliveries.CHANGES.decode(content)
+        try:
+            if (progress := deliveries.progress_in(copy.store)).number != delivery.number:
+                progress = deliveries.Progress(delivery.number, 0)
+            while progress.unfinished_from is not None:
+                if self._is_running:
+                    await self._upkeep.admit_write()
+                async with copy.writing:
+                    if self._is_stopped:
+                        raise NotOwner("it is being moved or split")
+                    draft, span = self._draft(), (copy.start, copy.stop)
+                    deliveries.add_some(draft, self._retention, changes, progress, span)
+                    await copy.commit(draft.entry, encode(draft.entry))
+        except StoreFailed:
+            copy.distrust()
+            raise
 
     async def close(self) -> None:
         await self._copy.close()

@@ -15,7 +15,7 @@ from asyncmr.shards.messages import Checkpoint, Shard
 from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log import entries
 from asyncmr.storage.log.writer import LogWriter
-from asyncmr.tables import keys
+from asyncmr.tables import deliveries, keys
 from asyncmr.tables.rows import Retention
 from asyncmr.tables.store import ENTRY, SLICE_ROWS, Entry, Memory, Store, is_immutable
 from asyncmr.wire.tasks import File
@@ -104,11 +104,12 @@ class RegionCopy:
                 segments = [segment.id for segment in (await self._tenure.describe()).shard.log]
                 paths = await self.in_thread(self.store.checkpoint, folder)
                 size, log_bytes = self.store.state.size, self.log_bytes
+                taken = deliveries.progress_in(self.store).taken
             new = [p for p in paths if is_immutable(p.name) and not self._cache.stored_as(p)]
             await self.in_thread(self.store.verify, new, folder / "verified")
             files = [await self._stored(path) for path in paths]
-            taken = Checkpoint(files, size, segments, self.has_loads, split_at or [])
-            await self._tenure.checkpoint(taken)
+            stored = Checkpoint(files, size, segments, self.has_loads, split_at or [], taken)
+            await self._tenure.checkpoint(stored)
             self.files, self.has_loads = files, False
             self.log_bytes -= log_bytes
         finally:

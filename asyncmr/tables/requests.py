@@ -49,13 +49,13 @@ class Draft:
         self._retention = retention
         self._periods = _period(now), _period(now, -1)
 
-    def _get(self, key: bytes) -> bytes | None:
+    def get(self, key: bytes) -> bytes | None:
         changes = self.entry.changes
         return changes[key] if key in changes else self._store.get(key)
 
     def add(self, write: Write) -> Outcomes | None:
         """Return None if the entry has filled up. The request must then be added to the next."""
-        stored = next(filter(None, (self._get(p + write.request) for p in self._periods)), None)
+        stored = next(filter(None, (self.get(p + write.request) for p in self._periods)), None)
         record = _RECORD.decode(stored) if stored else _Record(write.fingerprint, {}, 0)
         if record.fingerprint != write.fingerprint:
             refusal = Conflict("this Idempotency-Key was already used for a different request")
@@ -81,17 +81,22 @@ class Draft:
         return record.outcomes if record.unfinished_from is None else None
 
     def _make(self, change: Change) -> bytes:
-        entry, key = self.entry, change.key
-        old_size = len(key) + len(before) if (before := self._get(key)) else 0
-        self.row_bytes += old_size
-        after, result = self._retention.changed(before, change, entry.clock)
-        if before or after:
-            new_size = len(key) + len(after) if after else 0
-            entry.changes[key] = after
-            entry.growth += new_size - old_size
-            entry.garbage += old_size
-            self.row_bytes += new_size
+        before = self.get(change.key)
+        try:
+            after, result = self._retention.changed(before, change, self.entry.clock)
+        except Error:
+            self.row_bytes += len(before or b"")
+            raise
+        self.replace(change.key, before, after)
         return result
+
+    def replace(self, key: bytes, before: bytes | None, after: bytes | None) -> None:
+        if before or after:
+            old_size, new_size = (len(key) + len(row) if row else 0 for row in (before, after))
+            self.entry.changes[key] = after
+            self.entry.growth += new_size - old_size
+            self.entry.garbage += old_size
+            self.row_bytes += old_size + new_size
 
 
 def _failed(error: Error) -> Outcome:

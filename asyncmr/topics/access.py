@@ -139,12 +139,20 @@ class TopicAccess:
     ) -> tuple[Cursor, dict[int, Bounds]]:
         """Like `open`, and also ask the owners where those partitions start and end."""
         cursor = await self.open(partition, offset if isinstance(offset, int) else 0)
-        calls = [self._call(cursor.topic, at, Watch(), _BOUNDS) for at in cursor.offsets]
-        bounds = dict(zip(cursor.offsets, await all_of(calls), strict=True))
+        bounds = await self.bounds(cursor)
         if isinstance(offset, str):  # Fixed now, so that what expires later is not skipped.
             for at, found in bounds.items():
                 cursor.offsets[at] = found.end if offset == "latest" else found.start
         return cursor, bounds
+
+    async def bounds(self, cursor: Cursor) -> dict[int, Bounds]:
+        """Ask the owners where the cursor's partitions start and end now."""
+        calls = {at: self._call(cursor.topic, at, Watch(), _BOUNDS) for at in cursor.offsets}
+        return dict(zip(calls, await all_of(calls.values()), strict=True))
+
+    async def load(self) -> None:
+        """As `refresh`, for a caller that has this object for one topic's id alone."""
+        await self._partitions.load()
 
     async def refresh(self) -> None:
         """Call this before using a cursor that `open` did not return."""

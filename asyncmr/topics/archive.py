@@ -83,11 +83,11 @@ class Archive:
             raise DataLost(f"the records from offset {piece.first} are not all in their piece")
         return run
 
-    async def add_log(self, run: Run, segments: list[File], receipts: bytes) -> None:
+    async def add_log(self, run: Run, segments: list[File], receipts: bytes, taken: int) -> None:
         """Make a piece of the segments that hold a run."""
         piece = Piece(run.first, run.end - run.first, segments, now := time.time(), now)
         names = [file.path for file in segments]
-        await self._change([], [piece], segments=names, receipts=receipts)
+        await self._change([], [piece], segments=names, receipts=receipts, taken=taken)
         self._memory.keep(_name(piece), run)
 
     async def add_loads(self, loads: list[Load]) -> None:

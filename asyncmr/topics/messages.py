@@ -14,10 +14,11 @@ class Append(Struct, array_like=True):
     fingerprint: bytes = b""
 
 
-class Entry(Struct, array_like=True):
+class Entry(Struct, array_like=True, omit_defaults=True):
     """It has no offsets, which a job could not know. A reader counts from its piece's first."""
 
     appends: list[Append]
+    delivery: int = 0  # The number of the delivery that it holds, if it does.
 
     def batches(self) -> list[Batch]:
         return [batch for append in self.appends for batch in append.batches]

@@ -26,7 +26,8 @@ from asyncmr.base.errors import (
     Unavailable,
 )
 from asyncmr.shards.host import Facilities
-from asyncmr.shards.messages import Shard
+from asyncmr.shards.inbox import Inbox
+from asyncmr.shards.messages import Delivery, Shard
 from asyncmr.shards.sealing import Sealing
 from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log.writer import LogWriter
@@ -82,8 +83,10 @@ class Partition:
         self._receipts = Receipts()
         self._log = LogWriter(facilities.channels, tenure)
         self._writing = asyncio.Lock()  # Held by whoever uses the log.
+        self._is_running = False
         self._sealing = Sealing(self._log, self._writing, facilities)
         self._appends = Batcher(self._append_all, _ENTRY_BYTES)
+        self.inbox = Inbox(tenure, facilities.files, self._take)
         self._changed = Signal()
         self._filled = Signal()
 
@@ -98,12 +101,14 @@ class Partition:
             data = await self._files.read(self._tenure, segment)
             for entry in pieces.entries_in(segment.path, data):
                 self._apply(entry)
+        await self.inbox.catch_up()
         if self._shard.loads:
             await self._archive_tail()
             await self._archive.add_loads(self._shard.loads)
             self._tail = Run(self._archive.end)
 
     async def run(self) -> None:
+        self._is_running = True
         try:
             while not self._tenure.has_ended:
                 await self._look_after()
@@ -114,6 +119,11 @@ class Partition:
 
     def _has_full_tail(self) -> bool:
         return self._tail.size > self._full_bytes()
+
+    async def _until_room(self) -> None:
+        await self._changed.until(
+            lambda: self._tail.size <= 2 * self._full_bytes() or self._tenure.has_ended
+        )
 
     def _full_bytes(self) -> int:
         return min(self._archive.piece_bytes, self._memory.tail_share())
@@ -141,8 +151,8 @@ class Partition:
             await self._log.seal()
             segments = (await self._tenure.describe()).shard.sealed_segments()
             run, began_at = Run(self._tail.first, self._tail.batches), time.monotonic()
-            receipts = self._receipts.packed_from(run.first)
-        await self._archive.add_log(run, segments, receipts)
+            receipts, taken = self._receipts.packed_from(run.first), self.inbox.taken
+        await self._archive.add_log(run, segments, receipts, taken)
         self._tail = Run(run.end, self._tail.batches[len(run.batches) :])
         self._tail_began_at = began_at
         if not self._tail.batches:
@@ -154,8 +164,10 @@ class Partition:
             self._tail_began_at = time.monotonic()
             self._memory.with_tails.add(self)
         for append in entry.appends:
-            self._receipts.add(Receipt(append.request, append.fingerprint, self._tail.end))
+            if append.request:
+                self._receipts.add(Receipt(append.request, append.fingerprint, self._tail.end))
             self._tail.extend(append.batches)
+        self.inbox.taken = max(self.inbox.taken, entry.delivery)
         self._changed.notify()
         if self._has_full_tail():
             self._filled.notify()
@@ -182,11 +194,7 @@ class Partition:
 
     async def _append_all(self, appends: list[Append]) -> dict[bytes, Receipt]:
         """Log as one entry the appends that are not retries. Return the receipts of them all."""
-
-        def has_room() -> bool:
-            return self._tail.size <= 2 * self._full_bytes() or self._tenure.has_ended
-
-        await self._changed.until(has_room)
+        await self._until_room()
         async with self._writing:
             self._tenure.check()
             entry, offset, receipts = Entry([]), self._tail.end, dict[bytes, Receipt]()
@@ -201,6 +209,18 @@ class Partition:
                 await self._log.append(encode(entry))
                 self._apply(entry)
         return receipts
+
+    async def _take(self, delivery: Delivery, content: bytes) -> None:
+        entry = Entry(
+            [Append(pieces.batches_in(delivery.load.file.path, content))], delivery.number
+        )
+        if self._is_running:
+            await self._until_room()
+        elif self._has_full_tail():
+            await self._archive_tail()
+        async with self._writing:
+            await self._log.append(encode(entry))
+            self._apply(entry)
 
     async def _read(self, call: Read) -> Page:
         offset = call.offset

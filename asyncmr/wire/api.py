@@ -17,7 +17,7 @@ Replication = Annotated[int, Meta(ge=1, le=limits.REPLICATION)]
 ShellCommand = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 InputName = Annotated[str, Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
 # Short tasks that take no slot, so that a job can start and end on a busy cluster.
-LIGHT_KINDS = "plan", "publish", "cleanup"
+LIGHT_KINDS = "plan", "poll", "publish", "cleanup"
 
 
 class Request(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -252,6 +252,13 @@ class JobStatus(Struct, kw_only=True):
     queue: str = DEFAULT_QUEUE
     heaviest_keys: list[HeavyKey] = []
     heaviest_partitions: list[HeavyPartition] = []
+    # The rest is for continuous jobs.
+    checkpoint: str | None = None
+    lag: int | None = None  # The records or files that have arrived, and are not yet committed.
+    watermark: float | None = None
+    watermark_held_by: str | None = None
+    records_per_second: float | None = None
+    rejects: str | None = None  # The directory of its bad and late records, once it has any.
 
     @property
     def has_ended(self) -> bool:
@@ -315,6 +322,6 @@ class TaskList(Struct):
 
 
 class Dropped(Struct):
-    """The table or topic that has gone to the trash."""
+    """The table or topic that has gone to the trash, or the checkpoint that has been deleted."""
 
     name: str

@@ -59,6 +59,9 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     speculative: bool | None = None
     queue: Name | None = None
     cell: Name | None = None
+    follow: bool | None = None
+    flush: bool | None = None
+    reset: bool | None = None
 
     def __post_init__(self) -> None:
         for name, (least, most) in _SIZE_RANGES.items():
@@ -82,6 +85,7 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
 
 OPTION_NAMES: tuple[str, ...] = Options.__struct_fields__
 KEYWORD_OPTIONS = OPTION_NAMES[OPTION_NAMES.index("cell") :]  # So add new options at the end.
+CONTINUOUS_OPTIONS = "follow", "flush", "reset"
 READING_OPTIONS = (
     "input_format",
     "encoding",

@@ -147,6 +147,8 @@ class Launch(Struct, tag=True, kw_only=True):
     boundaries: list[bytes] | None = None
     map_outputs: list[MapOutputs] = []
     blocks: dict[str, list[Located]] = {}
+    is_continuous: bool = False
+    batch: bytes = b""  # The `Batch` that a continuous job's task belongs to.
 
 
 class Kill(Struct, tag=True):

@@ -43,6 +43,7 @@ class File(Struct, omit_defaults=True):
     is_sequential: bool = False  # Its server can send it only from its start.
     # For a shard of a resource, such as a table's region: how to read the blocks as its records.
     layout: bytes = b""
+    data: bytes = b""  # All of a small file that is kept in the metadata, and so has no blocks.
 
     def slice(self, start: int = 0, end: int | None = None) -> "Slice":
         end = self.size if end is None else end
@@ -95,10 +96,14 @@ class JobSpec(Struct):
     params: bytes = b"null"
     hidden: Hidden = field(default_factory=Hidden)  # Of the inputs in the cluster.
     output_layout: bytes = b""  # What tasks need to know of an output that is a resource.
+    unmatched: str = ""  # The error for a pattern that matched nothing, unless it is continuous.
 
     @property
     def has_external_output(self) -> bool:
         return paths.is_external(self.output)
+
+    def shipped_blocks(self) -> set[str]:
+        return {block.id for item in self.code + self.side_files for block in item.file.blocks}
 
 
 class LoopPlan(Struct):
@@ -130,6 +135,7 @@ class Plan(Struct):
     external_inputs: dict[str, list[File]]
     side_files: list[Shipped] = []  # Those that the class names; added by the coordinator.
     name: str = ""
+    continuous: bytes = b""  # The `ContinuousPlan` of a continuous job.
 
 
 class Written(Struct, omit_defaults=True):
@@ -145,6 +151,10 @@ class Written(Struct, omit_defaults=True):
     header: Header | None = None
     schema: bytes = b""  # Of a table whose columns came from its rows. Only its format reads it.
     summary: bytes = b""  # What a resource needs to know of a file to take it in.
+    data: bytes = b""  # As in `File`.
+
+    def as_file(self, path: str = "") -> File:
+        return File(path or self.name, self.size, self.blocks, header=self.header, data=self.data)
 
 
 class PlanWork(Struct, tag="plan"):
@@ -172,9 +182,18 @@ class SampleWork(Struct, tag="sample"):
     previous: list[Slice] = []
 
 
+class OffsetRange(Struct, array_like=True):
+    """The records of a partition from offset `start` up to `stop`."""
+
+    partition: int
+    start: int
+    stop: int
+
+
 class MapWork(Struct, tag="map"):
     slices: list[Slice]
     previous: list[Slice] = []  # What a loop carries over from its last round.
+    ranges: list[OffsetRange] = []  # What a continuous job reads of a topic, in place of slices.
 
 
 class ReduceWork(Struct, tag="reduce"):
@@ -193,6 +212,21 @@ class ConformWork(Struct, tag="conform"):
     slices: list[Slice]
     names: list[str]
     schema: bytes
+
+
+class PollWork(Struct, tag="poll"):
+    """Look at an input outside the cluster, until it differs from the digest `known`."""
+
+    known: int
+    wait_s: float
+
+
+class MergeWork(Struct, tag="merge"):
+    """Write small parts of a continuous job's output again, as one."""
+
+    slices: list[Slice]
+    header: Header | None  # Which they all have.
+    are_rejects: bool
 
 
 class PublishWork(Struct, tag="publish"):
@@ -215,6 +249,8 @@ Work = (
     | ReduceWork
     | UnifyWork
     | ConformWork
+    | PollWork
+    | MergeWork
     | PublishWork
     | CleanupWork
 )
@@ -225,7 +261,7 @@ class TaskResult(Struct, tag=True, omit_defaults=True):
 
     counters: Counters = {}
     files: list[Written] = []
-    digest: int = 0  # Of a map's shuffle output.
+    digest: int = 0  # Of a map's shuffle output, or of what a poll has found.
     plan: Plan | None = None
     slices: list[Slice] = []
     boundaries: list[bytes] = []
@@ -233,6 +269,7 @@ class TaskResult(Struct, tag=True, omit_defaults=True):
     heaviest: list[tuple[int, str]] = []  # A reducer's largest groups: their sizes and keys.
     warnings: list[str] = []
     shuffle_s: float | None = None
+    report: bytes = b""  # Of a continuous job's task. See `continuous/messages.py`.
 
 
 class TaskFailure(Struct, tag=True, omit_defaults=True):

@@ -2,14 +2,16 @@
 
 import asyncio
 from functools import lru_cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 from yarl import URL
 
-from asyncmr.wire.channel import Channels
 from asyncmr.wire.protocol import Peer
+
+if TYPE_CHECKING:  # A runner needs these messages to work on tables, and should not load aiohttp.
+    from asyncmr.wire.channel import Channels
 
 Answer = TypeVar("Answer")
 
@@ -68,6 +70,6 @@ def _route(worker: str) -> str:
 
 
 def ask(
-    channels: Channels, peer: Peer, call: Call, decoder: Decoder[Answer]
+    channels: "Channels", peer: Peer, call: Call, decoder: Decoder[Answer]
 ) -> asyncio.Future[Answer]:
     return channels.to(peer.url, _route(peer.name)).call(call, decoder)

@@ -42,6 +42,8 @@ class Transaction:
     blocks: list[tuple[str, int | None, int]] = field(default_factory=list)
     buried: list[str] = field(default_factory=list)
     shards: dict[str, bytes | None] = field(default_factory=dict)  # Records; None if deleted.
+    # The paths that were made, changed or removed, and whether each is a directory.
+    touched: dict[str, bool] = field(default_factory=dict)
 
     def rows(self, query: str, *values: Any) -> list[Any]:
         return self.sql.execute(query, values).fetchall()

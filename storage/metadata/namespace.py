@@ -72,6 +72,12 @@ def children(tx: Transaction, directory: Inode, after: str = "", limit: int = -1
     return [Inode(*row) for row in tx.rows(query, directory.id, after, limit)]
 
 
+def last_children(tx: Transaction, directory: Inode, limit: int) -> list[Inode]:
+    """In the reverse order of their names."""
+    query = "SELECT * FROM inodes WHERE parent = ? ORDER BY name DESC LIMIT ?"
+    return [Inode(*row) for row in tx.rows(query, directory.id, limit)]
+
+
 def blocks_of(tx: Transaction, inode: Inode) -> list[Block]:
     query = "SELECT id, size FROM file_blocks JOIN blocks ON id = block WHERE inode = ?"
     return [Block(*row) for row in tx.rows(f"{query} ORDER BY position", inode.id)]
@@ -118,8 +124,11 @@ class Tree:
         for inode in children(self._tx, self._seen.get(path) or get(self._tx, path)):
             yield self._node(join(path, inode.name), inode)
 
+    def inode(self, node: paths.Node) -> Inode:
+        return self._seen[node.path]
+
     def snapshot(self, node: paths.Node) -> File:
-        inode = self._seen[node.path]
+        inode = self.inode(node)
         blocks = blocks_of(self._tx, inode)
         header = Header(inode.header_size, inode.header_digest) if inode.header_size else None
         return File(node.path, node.size, blocks, block_size=inode.block_size, header=header)
@@ -175,14 +184,20 @@ def create_file(
         *((header.size, header.digest) if header else (0, "")),
     )
     _add_blocks(tx, tx.sql.last_insert_rowid(), 1, blocks, replication)
+    _touch(tx, path, False)
 
 
-def append(tx: Transaction, file: Inode, blocks: list[Block]) -> None:
+def _touch(tx: Transaction, path: str, is_directory: bool) -> None:
+    tx.touched[path] = tx.touched.get(path) or is_directory
+
+
+def append(tx: Transaction, path: str, file: Inode, blocks: list[Block]) -> None:
     """Add blocks to a file. They take its replication, which may have changed during the write."""
     last = tx.value("SELECT max(position) FROM file_blocks WHERE inode = ?", file.id) or 0
     _add_blocks(tx, file.id, last + 1, blocks, file.replication)
     query = "UPDATE inodes SET size = size + ?, modified = ? WHERE id = ?"
     tx.rows(query, sum(block.size for block in blocks), time.time(), file.id)
+    _touch(tx, path, False)
 
 
 def _add_blocks(
@@ -194,9 +209,11 @@ def _add_blocks(
 
 
 def movable(tx: Transaction, path: str) -> Inode:
+    """Return what the caller is about to move or delete."""
     inode = get(tx, path)
     if inode.parent is None:
         raise InvalidRequest(f"{path} cannot be moved or deleted")
+    _touch(tx, path, inode.is_directory)
     return inode
 
 
@@ -206,6 +223,7 @@ def attach(tx: Transaction, inode: Inode, path: str) -> None:
     parent = make_directories(tx, dirname(path))
     query = "UPDATE inodes SET parent = ?, name = ? WHERE id = ?"
     tx.rows(query, parent.id, basename(path), inode.id)
+    _touch(tx, path, inode.is_directory)
 
 
 def rename(tx: Transaction, source: str, target: str) -> str:

@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import asyncmr
 from support.cluster import TOKEN
+from support.continuous import Totals, feed, time_of
 from support.jobs import gated, prose
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -157,6 +158,22 @@ def test_a_topic_shows_its_partitions_and_its_records_as_text(page, cluster, top
     expect(found.last.locator("td")).to_have_text(["59", str((1 << 70) + 1), json.dumps(MARKUP)])
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_continuous_job_shows_its_figures_and_their_charts(page, cluster, client, topic, name):
+    continuous = asyncmr.Continuous(Totals, name=name, time=time_of, window=10)
+    job = client.submit(continuous, f"topic://{topic.name}", f"table://{name}")
+    feed(job, topic, ["a", 1_700_000_000, 1])
+    feed(job, topic, ["a", 0, 1])
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{cluster.url}/#/jobs/{job.id}")
+
+    expect(page.locator(".tile", has_text="Late records").locator("b")).to_have_text("1")
+    expect(page.locator(".tile", has_text="Watermark")).to_contain_text("2023-11-1")
+    expect(page.get_by_text("held by partition 0")).to_be_visible()
+    expect(page.get_by_role("img", name="Lag over time")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    job.cancel()
 
 
 def test_another_origin_on_the_same_host_cannot_use_the_cookie(page, cluster, client, home, gate):

@@ -38,7 +38,7 @@ class RunnerPool:
         self._machine = asyncio.get_running_loop().machine
         self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
 
-    async def take(self, job):
+    async def take(self, job, is_resident, reducer):
         return Runner(job, self._machine, self._session)
 
     async def keep_spare(self):

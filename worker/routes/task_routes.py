@@ -14,6 +14,7 @@ from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.blocks.writer import Writer
 from asyncmr.wire import stalls, web
 from asyncmr.wire.protocol import Allocate, Allocation, Located, ShuffleRequest
+from asyncmr.wire.tasks import File
 from asyncmr.worker import shuffle, task_logs
 from asyncmr.worker.control_link import Link
 from asyncmr.worker.supervisor import Supervisor
@@ -33,6 +34,7 @@ class TaskRoutes:
             http.post("/internal/shuffle", self._shuffle, name="shuffle"),
             http.put("/internal/attempts/{attempt}/output", self._output, name="output"),
             http.get("/internal/attempts/{attempt}/blocks", self._locate, name="locate"),
+            http.get("/internal/attempts/{attempt}/state", self._state, name="state"),
             http.get("/internal/jobs/{job:[0-9a-f-]+}/logs", self._logs),
         ]
 
@@ -49,7 +51,7 @@ class TaskRoutes:
         directories = [disk.directory.path for disk in self._store.working_disks()]
         paths = await asyncio.to_thread(task_logs.of_job, directories, request.match_info["job"])
         if attempt := request.query.get("attempt"):
-            paths = [path for path in paths if path.stem == attempt]
+            paths = [path for path in paths if path.stem in (attempt, attempt.rpartition(".")[0])]
         return await _stream(request, _log_texts(paths, self._link.name))
 
     def _attempt(self, request: http.Request) -> str:
@@ -70,6 +72,9 @@ class TaskRoutes:
     async def _locate(self, request: http.Request) -> http.Response:
         route = "blocks?" + request.rel_url.raw_query_string
         return web.reply(await self._ask(request, "GET", route, list[Located]))
+
+    async def _state(self, request: http.Request) -> http.Response:
+        return web.reply(await self._ask(request, "GET", "state", list[File]))
 
     async def _ask(
         self,

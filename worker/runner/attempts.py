@@ -9,8 +9,10 @@ from asyncmr.wire.tasks import (
     ConformWork,
     DivideWork,
     MapWork,
+    MergeWork,
     Outcome,
     PlanWork,
+    PollWork,
     PublishWork,
     ReduceWork,
     SampleWork,
@@ -47,7 +49,11 @@ class Attempts:
         try:
             task.enter()
             result = self._perform(task, fetch)
-            result.counters, result.files = task.counters(), task.written
+            result.counters, result.files, result.report = (
+                task.counters(),
+                task.written,
+                task.report,
+            )
             result.warnings = list(map(failures.printable, dict.fromkeys(task.warnings)))
             msgspec.msgpack.encode(result)  # A counter that cannot be sent is the task's failure.
             return result
@@ -85,6 +91,11 @@ class Attempts:
                 return phases.run_map(task, step, slices)
             case ReduceWork():
                 return phases.run_reduce(task, step, fetch)
+            case PollWork() as poll:
+                return step.poll(task, poll)
+            case MergeWork() as merge:
+                step.merge(task, merge)
+                return TaskResult()
             case UnifyWork(schemas):
                 return TaskResult(schema=parts.unify(step.output_format, schemas))
             case ConformWork() as work:

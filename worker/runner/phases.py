@@ -28,6 +28,8 @@ def plan(task: Task, name: str, steps: list[Step]) -> TaskResult:
     if paths.is_within(job.output, paths.RESULTS) and isinstance(steps[-1].output_format, Parquet):
         raise InvalidRequest("Parquet's part files cannot be joined; give the job an output")
     plans = [step.plan() for step in steps]
+    if continuous := steps[0].continuous_plan(task):
+        return TaskResult(plan=Plan(plans, {}, name=name, continuous=continuous))
     patterns = filter(paths.is_external, job.request.inputs())
     skipped: list[str] = []
     inputs = {pattern: external.list_input(pattern, skipped) for pattern in patterns}

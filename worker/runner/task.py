@@ -38,6 +38,7 @@ class Task:
         )
         self.warnings: list[str] = []
         self.written: list[Written] = []
+        self.report = b""  # As in `TaskResult`.
         self.is_sample = isinstance(launch.work, SampleWork)
         self.done_bytes = 0
         self.total_bytes = 0

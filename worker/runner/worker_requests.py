@@ -111,9 +111,9 @@ def _refusal(response: BaseHTTPResponse) -> errors.Error:
         error = msgspec.json.decode(response.read(), type=ErrorBody).error
     except msgspec.DecodeError:
         return errors.Unavailable(f"the worker answered {response.status}")
-    # Whatever a worker refuses, the job itself is not at fault.
+    # Whatever else a worker refuses, the job itself is not at fault.
     failure = errors.from_code(error.code, error.message)
-    is_specific = isinstance(failure, errors.NoSpace | errors.DataLost)
+    is_specific = isinstance(failure, errors.NoSpace | errors.DataLost | errors.BadInput)
     return failure if is_specific else errors.Unavailable(error.message)
 
 

@@ -61,6 +61,8 @@ def launch_of(task: Task, attempt: str, holders: Holders, peer_of: Callable[[str
         partitions=stage.spec.partitions,
         boundaries=stage.spec.boundaries,
         map_outputs=_map_outputs(stage, peer_of),
+        is_continuous=job.is_continuous,
+        batch=stage.spec.batch,
         blocks={
             path: [
                 Located(offset, found[offset], holders(found[offset])) for offset in sorted(found)

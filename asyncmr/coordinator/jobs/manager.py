@@ -12,14 +12,26 @@ from asyncmr.base.background import Background, Signal
 from asyncmr.base.units import format_size
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator.continuous import gauges
+from asyncmr.coordinator.continuous.commits import Stores
+from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.jobs import job_store, launches, resources, submission
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.scheduler import planning, status
-from asyncmr.scheduler.actions import Enqueue, Finish, Start, Stop, Store, StoreCommit, StoreStage
+from asyncmr.scheduler.actions import (
+    Enqueue,
+    Finish,
+    Pause,
+    Start,
+    Stop,
+    Store,
+    StoreCommit,
+    StoreStage,
+)
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job, Task, Worker
-from asyncmr.storage.metadata.database import Database, Transaction
+from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire import protocol, web
 from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
 from asyncmr.wire.options import Settings
@@ -37,22 +49,22 @@ class JobManager:
     def __init__(
         self,
         config: CoordinatorConfig,
-        database: Database,
         members: Membership,
         blocks: BlockManager,
-        kinds: resources.Kinds,
+        stores: Stores,
     ) -> None:
         self.scheduler = Scheduler(blocks.holder_names, Random(), config.queues)
+        self.continuous = ContinuousJobs(stores, self.scheduler, self.act)
         self.active: dict[str, Job] = {}  # Until their end is durable.
         self.ended = Counter(succeeded=0, failed=0, cancelled=0)
         self._config = config
-        self._database = database
+        self._database = stores.database
         self._members = members
         self._blocks = blocks
-        self._kinds = kinds
+        self._kinds = stores.kinds
         self._changed = Signal()
         self._unstored_ends: dict[str, str] = {}  # Jobs whose end cannot be stored yet, and why.
-        self._stages_stored = self._all_stored = database.flush()
+        self._stages_stored = self._all_stored = self._database.flush()
         self._unacknowledged: dict[Member, list[str]] = {}  # Attempts that have ended.
         self._background = Background()
 
@@ -61,6 +73,7 @@ class JobManager:
         for stored in await self._database.read(job_store.unfinished):
             self._take_up(stored)
         self._background.start(self._resume())
+        self._background.every(gauges.SAMPLE_S, self.continuous.record_samples)
 
     async def _resume(self) -> None:
         # A task that must not run twice at once may be running on a worker that has not reported.
@@ -75,6 +88,8 @@ class JobManager:
         if stored.job.id not in self.active:
             self.active[stored.job.id] = stored.job
             self.scheduler.take_up(stored.job, stored.stages, stored.commits)
+            if stored.job.is_continuous:
+                self.continuous.start(stored.job, self.replication_of(stored.job))
             self.act()
 
     async def submit(self, request: JobRequest, once: Once) -> str:
@@ -123,6 +138,7 @@ class JobManager:
         await self._changed.until(is_judged, _PLANNING_S)
         if job.error and not job.plan and job.error.code in _PATH_ERRORS:
             raise errors.from_code(job.error.code, job.error.message)
+        await self.continuous.until_started(job)
 
     async def cancel(self, job_id: str) -> JobStatus:
         if job := self.scheduler.jobs.get(job_id):
@@ -152,9 +168,11 @@ class JobManager:
     async def status(self, job_id: str) -> JobStatus:
         """Shows nothing that is not yet durable."""
         if job := self.scheduler.jobs.get(job_id):
-            found = status.job_status(job, self.scheduler.workers.values())
-            await self._until_stored()
-            return found
+            with_figures = await self.continuous.figures(job)
+            if job.ended is None:
+                found = with_figures(status.job_status(job, self.scheduler.workers.values()))
+                await self._until_stored()
+                return found
         await self._changed.until(partial(self._has_tried_to_end, job_id))
         if job := self.active.get(job_id):
             found = status.job_status(job, ())
@@ -225,8 +243,11 @@ class JobManager:
         try:
             for step in plan.steps:
                 self._check_resources(step.settings)
-            complete = submission.complete_plan
-            result.plan = await self._database.write(complete, job.spec, job.inputs, plan)
+            if plan.continuous:
+                result.plan = await self.continuous.complete_plan(job, plan)
+            else:
+                complete = submission.complete_plan
+                result.plan = await self._database.write(complete, job.spec, job.inputs, plan)
         except Exception as error:  # Unreported, the plan would seem to run for ever.
             known = _as_ours(error)
             outcome = TaskFailure("job", known.code, str(known))
@@ -259,6 +280,8 @@ class JobManager:
                     self._launch(worker, task, name, after)
                 case Stop(worker, name):
                     self._members.send(worker, protocol.Kill(name))
+                case Pause(job, setback):
+                    self.continuous.start(job, self.replication_of(job)).driver.paused(setback)
                 case Finish(job):
                     self._background.start(self._finish(job))
         if ended := self._unacknowledged:
@@ -286,6 +309,7 @@ class JobManager:
             self.act()
 
     async def _finish(self, job: Job) -> None:
+        await self.continuous.stop(job)
         while job.id in self.active:
             try:
                 await self._end(job)
@@ -299,6 +323,7 @@ class JobManager:
                 else:
                     job.error = web.info(_as_ours(error))
         self._unstored_ends.pop(job.id, None)
+        self.continuous.runs.pop(job.id, None)
         log.info("job %s %s", job.id, f"ended: {job.error.code}" if job.error else "succeeded")
         self.ended[status.state_of(job)] += 1
         self._changed.notify()
@@ -306,7 +331,10 @@ class JobManager:
             member.send(protocol.EndJob(job.id))
 
     async def _end(self, job: Job) -> None:
-        if not job.error and (output := paths.resource_of(job.spec.output)):
+        if job.is_continuous:  # Its batches have committed all that there is.
+            final = (await self.continuous.figures(job))(status.job_status(job, ()))
+            await self._database.write(job_store.end, final, status.task_list(job))
+        elif not job.error and (output := paths.resource_of(job.spec.output)):
             store = partial(self._store_end, job=job)
             await self._kinds[output.kind].change_paused(output.name, store)
         else:
@@ -316,16 +344,17 @@ class JobManager:
         """The scheduler has let go of the job, so it is safe to read on the database's thread."""
         if not job.error and not job.spec.has_external_output:
             files, overwrite = planning.output_files(job), job.stages[-1].settings.overwrite
+            submission.check_output(tx, job.spec, job.inputs, overwrite)
             if paths.resource_of(job.spec.output):
                 resources.publish(tx, self._kinds, job, files, self.replication_of(job))
             else:
-                submission.check_output(tx, job.spec, job.inputs, overwrite)
                 job_store.publish(tx, job.spec.output, files, self.replication_of(job))
         job_store.end(tx, status.job_status(job, ()), status.task_list(job))
 
     async def close(self) -> None:
         self.scheduler.is_paused = True
         await self._background.close()
+        await self.continuous.close()
 
 
 def _acknowledge(ended: dict[Member, list[str]]) -> None:

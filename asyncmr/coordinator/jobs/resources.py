@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from posixpath import join
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from asyncmr.base import paths
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.scheduler.model import Job
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.tasks import File, Written
+
+Answer = TypeVar("Answer")
 
 
 class Kind(Protocol):
@@ -21,12 +23,20 @@ class Kind(Protocol):
     def output_layout(self, tx: Transaction, name: str) -> bytes:
         """Check an output, and return what the tasks that write it need to know."""
 
-    async def change_paused(self, name: str, change: Callable[[Transaction], None]) -> None:
+    async def change_paused(self, name: str, change: Callable[[Transaction], Answer]) -> Answer:
         """Run a transaction that may call `commit`."""
 
     def commit(
         self, tx: Transaction, name: str, layout: bytes, files: list[Written], overwrite: bool
     ) -> None: ...
+
+    def id_of(self, tx: Transaction, name: str) -> str | None:
+        """It tells a resource from an earlier one of the same name."""
+
+    async def deliver(
+        self, resource: str, files: list[Written], change: Callable[[Transaction], Answer]
+    ) -> Answer:
+        """Commit a continuous job's files to the resource with this id, together with `change`."""
 
 
 Kinds = Mapping[str, Kind]

@@ -11,6 +11,7 @@ import msgspec
 
 from asyncmr.base import clock, globs, limits, paths
 from asyncmr.base.errors import InvalidRequest, NotFound, TooLarge
+from asyncmr.continuous import checkpoints
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.resources import Kinds
 from asyncmr.jobs import bundle, resource_options
@@ -22,7 +23,7 @@ from asyncmr.wire.api import JobRequest
 from asyncmr.wire.tasks import File, Hidden, JobSpec, Plan, Shipped
 
 
-def _normalize(path: str) -> str:
+def normalize(path: str) -> str:
     return path if paths.is_external(path) or paths.resource_of(path) else paths.normalize(path)
 
 
@@ -35,29 +36,43 @@ def submit(tx: Transaction, request: JobRequest, kinds: Kinds) -> str:
     job_id = new_job_id()
     tree = Tree(tx)
     hidden: list[str] = []
+    unmatched: list[str] = []
 
     def snapshot(pattern: str) -> list[File]:
         if resource := paths.resource_of(pattern):
             return kinds[resource.kind].snapshot(tx, resource.name)
-        return list(map(tree.snapshot, globs.input_files(tree, _normalize(pattern), hidden)))
+        try:
+            return list(map(tree.snapshot, globs.input_files(tree, normalize(pattern), hidden)))
+        except NotFound as error:
+            # Only the plan can tell whether the job is continuous, and will wait for a match.
+            is_job_file = request.job and request.job not in BUILTIN_JOBS
+            if not (is_job_file and tree.stat(globs.fixed_part(normalize(pattern)))):
+                raise
+            unmatched.append(str(error))
+            return []
 
     inputs = {given: snapshot(given) for given in request.inputs() if not paths.is_external(given)}
     spec = JobSpec(
         id=job_id,
         request=msgspec.structs.replace(request, params=None),
-        output=_normalize(request.output or join(paths.RESULTS, job_id)),
+        output=normalize(request.output or join(paths.RESULTS, job_id)),
         code=_code(tree, request.job),
         side_files=_side_files(tree, request.files or [], "/"),
         submitted=clock.now(),
         params=msgspec.json.encode(request.params),
         hidden=Hidden.of(hidden),
+        unmatched=unmatched[0] if unmatched else "",
     )
     if spec.output in ("/", paths.SYSTEM):
         raise InvalidRequest(f"the output cannot be {spec.output}")
     if output := paths.resource_of(spec.output):
         spec.output_layout = kinds[output.kind].output_layout(tx, output.name)
     # If only the job's class could allow it, an existing output is judged once that is loaded.
-    if request.overwrite is not None or not spec.code:
+    # So is one that a continuous job may be about to go on with.
+    is_decided = (
+        request.overwrite is not None and spec.output not in checkpoints.outputs(tx).values()
+    )
+    if is_decided or not spec.code:
         check_output(tx, spec, inputs, bool(request.overwrite))
 
     shipped = [item.file for item in spec.code + spec.side_files]
@@ -72,7 +87,13 @@ def complete_plan(
     tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], plan: Plan
 ) -> Plan:
     """Act on the options that only the job's class knew."""
+    if spec.unmatched:
+        raise NotFound(spec.unmatched)
     check_output(tx, spec, inputs, plan.steps[-1].settings.overwrite)
+    return with_side_files(tx, spec, plan)
+
+
+def with_side_files(tx: Transaction, spec: JobSpec, plan: Plan) -> Plan:
     if spec.request.files is not None:
         return plan
     names = list(dict.fromkeys(name for step in plan.steps for name in step.settings.files))
@@ -90,9 +111,11 @@ def complete_plan(
 def check_output(
     tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], overwrite: bool
 ) -> None:
+    if overwrite:
+        checkpoints.check_replaceable(tx, spec.output)
     if not (spec.has_external_output or paths.resource_of(spec.output)):
         read = [file.path for files in inputs.values() for file in files]
-        read += [*map(_normalize, inputs), *(item.file.path for item in spec.side_files)]
+        read += [*map(normalize, inputs), *(item.file.path for item in spec.side_files)]
         paths.check_output(Tree(tx), spec.output, overwrite, read)
 
 
@@ -109,7 +132,7 @@ def _code(tree: Tree, job: str | None) -> list[Shipped]:
     """The job's own file first, then the modules and packages beside it."""
     if job is None or job in BUILTIN_JOBS:
         return []
-    path = _normalize(bundle.split_reference(job)[0])
+    path = normalize(bundle.split_reference(job)[0])
     if not path.endswith((".py", ".zip")):
         builtins = ", ".join(BUILTIN_JOBS)
         raise InvalidRequest(f"the job {job} is neither a .py file nor a built-in ({builtins})")

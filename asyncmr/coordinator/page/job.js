@@ -1,4 +1,5 @@
 import { encodePath, get, head, now, request } from "./api.js";
+import { continuousCharts, continuousTiles } from "./continuous.js";
 import { badge, bar, card, el, link, notice, patch, table, tile } from "./dom.js";
 import { count, duration, moment, size } from "./format.js";
 import { elapsed, isShown } from "./jobs.js";
@@ -11,10 +12,10 @@ const LOG_CHARACTERS = 200_000;
 
 function heading(job) {
   async function cancel() {
-    if (!confirm("Cancel this job? It will leave no output.")) return;
+    if (!confirm(`Cancel this job? ${job.checkpoint ? "What it has committed stays." : "It will leave no output."}`)) return;
     await request(`/v1/jobs/${job.id}/cancel`, { method: "POST" }).catch((error) => alert(error.message));
   }
-  const isBrowsable = job.state === "succeeded" && job.output.startsWith("/") && !job.output.startsWith("/.");
+  const isBrowsable = (job.state === "succeeded" || job.checkpoint) && job.output.startsWith("/") && !job.output.startsWith("/.");
   return el("",
     el(".row", el("h1", job.name || job.id), badge(job.state), !job.ended && el("button.end", { onclick: cancel }, "Cancel")),
     el(".row.faint", el("code", job.id), el("span", `queue ${job.queue}`), el("span", moment(job.submitted)),
@@ -106,12 +107,16 @@ export function jobView(id, main) {
     const isFirst = !main.firstChild;
     if (isFirst) main.append(top, chart.element, middle, logs, bottom);
     document.title = `${job.name} · ${job.state}`;
-    patch(top, heading(job), tiles(job, attempts),
+    const history = job.checkpoint && !job.ended && (await get(`/v1/checkpoints/${job.checkpoint}`)).history;
+    patch(top, heading(job), job.checkpoint ? continuousTiles(job) : tiles(job, attempts),
       job.state === "failed" && card("Error", el("pre.bad", job.error.message)),
       job.warnings.map((text) => notice("warn", text)),
-      card("Stages", stageTable(job.stages)));
-    chart.draw(attempts, job.ended ?? now());
-    patch(middle, card("Failed, running and slowest attempts", attemptTable(attempts, showLog)));
+      job.checkpoint ? history && continuousCharts(history) : card("Stages", stageTable(job.stages)));
+    // A continuous job has only its current batch's attempts, which matter once they have failed.
+    chart.element.hidden = Boolean(job.checkpoint);
+    if (!job.checkpoint) chart.draw(attempts, job.ended ?? now());
+    const listed = !job.checkpoint || attempts.some((attempt) => attempt.state === "failed");
+    patch(middle, listed && card("Failed, running and slowest attempts", attemptTable(attempts, showLog)));
     patch(bottom, skew(job), counters(job.counters));
     if (job.ended || now() - shownAt > LOG_REFRESH_S) showLog(chosen, true);
     return !job.ended;

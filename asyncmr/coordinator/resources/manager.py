@@ -1,15 +1,18 @@
 """The coordinator's view of one kind of resource: its catalogue, and the state of its shards."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
 from asyncmr.base import paths
+from asyncmr.coordinator.resources.deliveries import Deliveries
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.shards.catalogue import Catalogue, Resource, Settings
-from asyncmr.shards.messages import Locations
+from asyncmr.shards.messages import Load, Locations
 from asyncmr.shards.router import ShardMap
 from asyncmr.storage.metadata.database import Database, Transaction
+from asyncmr.wire.tasks import Written
 
 Answer = TypeVar("Answer")
 CACHED_MAPS = 256
@@ -20,13 +23,18 @@ class _Replaced(Exception):
     """The name belongs to another resource than the one that was paused."""
 
 
-class ResourceManager(Generic[Settings]):
+class ResourceManager(ABC, Generic[Settings]):
     def __init__(
         self, catalogue: Catalogue[Settings], database: Database, shards: ShardManager
     ) -> None:
         self.catalogue = catalogue
         self._database = database
         self._shards = shards
+        self._deliveries = Deliveries(database, shards)
+
+    @abstractmethod
+    def load_of(self, written: Written) -> Load:
+        """Describe a file that a job has written for a resource of this kind."""
 
     def _shard_map(self, name: str) -> ShardMap:
         url = f"{self.catalogue.kind}://{paths.checked_name(self.catalogue.kind, name)}"
@@ -50,7 +58,16 @@ class ResourceManager(Generic[Settings]):
     async def seal_logs(self, name: str) -> None:
         """Put into blocks whatever has been acknowledged, if the resource exists."""
         if resource := await self._database.read(self.catalogue.find, name):
+            await self._deliveries.settle(resource.id, lambda shard: bool(shard.deliveries))
             await self._shards.seal_logs(resource.id)
+
+    def id_of(self, tx: Transaction, name: str) -> str | None:
+        return resource.id if (resource := self.catalogue.find(tx, name)) else None
+
+    async def deliver(
+        self, resource: str, files: list[Written], change: Callable[[Transaction], Answer]
+    ) -> Answer:
+        return await self._deliveries.commit(resource, list(map(self.load_of, files)), change)
 
     async def change_paused(self, name: str, change: Callable[[Transaction], Answer]) -> Answer:
         """Change the metadata while no shard of a resource is served, if that resource exists."""

@@ -9,11 +9,12 @@ from asyncmr.base.stored_values import spelled
 from asyncmr.coordinator.resources.manager import CACHED_MAPS, ResourceManager
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.shards import records
+from asyncmr.shards.messages import Load
 from asyncmr.storage.metadata.database import Database, Transaction
-from asyncmr.tables import api, catalogue, job_layouts, keys
+from asyncmr.tables import api, catalogue, keys
 from asyncmr.tables.access import TableAccess
 from asyncmr.tables.catalogue import TABLES
-from asyncmr.tables.job_layouts import RegionSnapshot, Target
+from asyncmr.tables.job_layouts import RegionSnapshot, Summary, Target
 from asyncmr.wire.tasks import File, Written
 
 _LONGEST_CUT_BYTES = 256  # Cuts only save work, and each travels with every task.
@@ -80,4 +81,8 @@ class TableManager(ResourceManager[api.TableSettings]):
         if overwrite or not table:
             settings = table.settings if table else decode(layout, type=Target).settings
             table = catalogue.create(tx, name, settings, [])
-        records.add_loads(tx, table.id, list(map(job_layouts.load_of, files)))
+        records.add_loads(tx, table.id, list(map(self.load_of, files)))
+
+    def load_of(self, written: Written) -> Load:
+        summary = decode(written.summary, type=Summary)
+        return Load(written.as_file(), summary.first, summary.last, summary.size)

@@ -79,7 +79,12 @@ class TopicManager(ResourceManager[api.TopicSettings]):
             TOPICS.drop(tx, name)
         if overwrite or not topic:
             topic = catalogue.create(tx, name, topic.settings if topic else planned)
-        records.add_loads(tx, topic.id, list(map(_load_of, files)))
+        records.add_loads(tx, topic.id, list(map(self.load_of, files)))
+
+    def load_of(self, written: Written) -> Load:
+        summary = job_layouts.SUMMARY.decode(written.summary)
+        key = catalogue.shard_key(summary.partition)
+        return Load(written.as_file(), key, key, written.size, summary.count)
 
 
 def _files_of(tx: Transaction, shard: Shard) -> list[File]:
@@ -96,10 +101,3 @@ def _stretches(files: list[File], least_bytes: int) -> Iterator[list[File]]:
             stretch, size = [], 0
     if stretch:
         yield stretch
-
-
-def _load_of(written: Written) -> Load:
-    summary = job_layouts.SUMMARY.decode(written.summary)
-    key = catalogue.shard_key(summary.partition)
-    file = File(written.name, written.size, written.blocks)
-    return Load(file, key, key, written.size, summary.count)

@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from collections import Counter, defaultdict
+from operator import attrgetter
 from pathlib import Path
 from typing import get_args
 
@@ -86,6 +87,16 @@ async def show_metrics(call: Call) -> http.Response:
         sizes[state.record.kind][state.record.name] += state.size
     page.gauge("table_bytes", "Size of rows, before compression.", sizes["table"], "table")
     page.gauge("topic_bytes", "Size of records.", sizes["topic"], "topic")
+    running = await jobs.continuous.samples()
+    for name, about, figure in (
+        ("lag", "Records or files that are not yet committed.", attrgetter("lag")),
+        ("watermark_seconds", "The watermark, in Unix time.", attrgetter("watermark")),
+        ("records_per_second", "Records committed.", attrgetter("records_per_second")),
+    ):
+        known = {job: figure(now) for job, now in running.items() if figure(now) is not None}
+        page.gauge(f"continuous_{name}", about, known, "name")
+    late = {job: now.late_records for job, now in running.items()}
+    page.counter("continuous_late_records", "Records for closed windows.", late, "name")
     return page.response()
 
 

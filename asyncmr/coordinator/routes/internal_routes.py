@@ -12,6 +12,7 @@ from asyncmr.scheduler.model import Attempt
 from asyncmr.shards.messages import CALLS_ROUTE, HOSTS_ROUTE, Locations, ShardCall
 from asyncmr.wire import api, channel
 from asyncmr.wire.protocol import Allocate, Allocation, Located
+from asyncmr.wire.tasks import File
 
 routes = Routes()
 _LOCATED_BLOCKS = 64
@@ -71,6 +72,11 @@ async def allocate(call: Call, body: Allocate) -> Allocation:
     if found.warning:
         job.warnings[found.warning] = None
     return found
+
+
+@routes.add("GET", "/internal/attempts/{attempt}/state")
+async def state(call: Call) -> list[File]:
+    return await call.coordinator.jobs.continuous.state_for(await _attempt(call))
 
 
 @routes.add("GET", "/internal/attempts/{attempt}/blocks")

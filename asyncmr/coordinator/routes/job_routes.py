@@ -77,13 +77,17 @@ async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
     """Get what a job's attempts printed, as text."""
     coordinator, job_id = call.coordinator, call.request.match_info["id"]
     tasks = (await coordinator.jobs.tasks(job_id)).tasks
-    attempts = [a for task in tasks for a in task.attempts if query.attempt in ("", a.id)]
+    workers = {a.worker for task in tasks for a in task.attempts if query.attempt in ("", a.id)}
+    if (await coordinator.jobs.status(job_id)).checkpoint:  # Earlier batches' tasks are not listed.
+        workers = {
+            name for name, member in coordinator.members.by_name.items() if member.connection
+        }
     response = http.StreamResponse(
         headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
     )
     await web.start_stream(call.request, response)
     timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=coordinator.blocks.peers.stall_s)
-    for name in sorted({attempt.worker for attempt in attempts}):
+    for name in sorted(workers):
         member = coordinator.members.by_name.get(name)
         try:
             if not (member and member.connection):

@@ -8,7 +8,7 @@ import apsw
 from asyncmr.base import durable
 from asyncmr.base.errors import Conflict
 
-SCHEMA_VERSION = 4
+SCHEMA_VERSION = 5
 
 
 def migrate(sql: apsw.Connection, path: Path) -> None:

@@ -5,12 +5,16 @@ from typing import Any
 
 import msgspec
 
+from asyncmr.base import paths
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.jobs import bundle, resource_options
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
+from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job import Job
 from asyncmr.jobs.job_files import job_in_file
-from asyncmr.jobs.pipeline import Pipeline
+from asyncmr.jobs.pipeline import Pipeline, declared
 from asyncmr.jobs.streaming import StreamingJob
+from asyncmr.wire.options import CONTINUOUS_OPTIONS
 from asyncmr.wire.tasks import PlanWork
 from asyncmr.worker.runner.code import shipped, unpickling
 from asyncmr.worker.runner.steps import resource_steps
@@ -31,6 +35,15 @@ def load(task: Task) -> tuple[str, list[Step]]:
     job, overrides = _find(task)
     resource_options.check(request, overrides)
     name, steps = name_and_steps(job, request.given() | overrides)
+    if isinstance(job, Continuous):
+        from asyncmr.worker.runner.continuous.step import ContinuousStep  # Others start sooner.
+
+        return name, [ContinuousStep(job, steps, request)]
+    for option in CONTINUOUS_OPTIONS:
+        if getattr(request, option) is not None or declared(job, option) is not None:
+            raise InvalidRequest(f"the option {option} needs an asyncmr.Continuous job")
+    for path in filter(paths.is_kafka, request.inputs()):
+        raise InvalidRequest(f"{path} can be read only by an asyncmr.Continuous job")
     return name, resource_steps.adapted(steps, request)
 
 

@@ -124,6 +124,13 @@ class BlockWriter(io.RawIOBase):
         unsent, self._unsent = self._unsent, bytearray()
         return bytes(unsent)
 
+    def take_if_small(self, most_bytes: int) -> bytes:
+        """Take back all that was written, unless it is larger. `commit` then stores nothing."""
+        if self._size > min(most_bytes, len(self._unsent)):
+            return b""
+        self._size = 0
+        return self._take_unsent()
+
     def commit(self) -> list[Block]:
         """Wait until all that was written is durable."""
         if not self._size:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any, cast
 
-from asyncmr.base import compression, paths
+from asyncmr.base import compression, limits, paths
 from asyncmr.formats import Source
-from asyncmr.wire.tasks import Header, Slice, Written
+from asyncmr.wire.tasks import File, Header, Slice, Written
 from asyncmr.worker.runner.files import external
 from asyncmr.worker.runner.files.cluster_files import BlockReader, BlockWriter
 from asyncmr.worker.runner.task import Task
@@ -21,6 +21,13 @@ def open_raw(task: Task, path: str, size: int) -> IO[bytes]:
     if paths.is_external(path):
         return external.open_input(path, size)
     return cast(IO[bytes], BlockReader(task.assignment, path, size))
+
+
+def open_stored(task: Task, file: File) -> IO[bytes]:
+    """Open a file that `create_output` may have left inline."""
+    if not file.blocks:
+        return io.BytesIO(file.data)
+    return io.BufferedReader(BlockReader(task.assignment, file.path, file.size), _BUFFER_BYTES)
 
 
 class _ProgressReader(io.RawIOBase):
@@ -70,8 +77,11 @@ def begin_reading(task: Task, piece: Slice) -> None:
 
 
 @contextmanager
-def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
-    """Create an output file. Its size and location are set in `written` once it is durable."""
+def create_output(task: Task, written: Written, may_inline: bool = False) -> Iterator[IO[bytes]]:
+    """Create an output file. Its size and location are set in `written` once it is durable.
+
+    With `may_inline`, a small one goes to the coordinator in `written` itself, which is quicker.
+    """
     job = task.launch.job
     is_for_next_step = not task.launch.is_last_step and written.name != paths.REJECTS
     if job.has_external_output and not (is_for_next_step and task.assignment.worker_url):
@@ -81,8 +91,9 @@ def create_output(task: Task, written: Written) -> Iterator[IO[bytes]]:
     with BlockWriter(task.assignment) as writer:
         yield (buffered := io.BufferedWriter(writer, _BUFFER_BYTES))
         buffered.flush()
+        written.data = writer.take_if_small(limits.INLINE_BYTES) if may_inline else b""
         written.blocks = writer.commit()
-    written.size = sum(block.size for block in written.blocks)
+    written.size = len(written.data) + sum(block.size for block in written.blocks)
 
 
 def part_name(task: Task, folder: str = "") -> str:

@@ -13,7 +13,7 @@ from asyncmr.formats.base import splitting_of
 from asyncmr.jobs import pipeline
 from asyncmr.jobs.job import name_of
 from asyncmr.wire.options import OPTION_NAMES, Options, Settings, checked
-from asyncmr.wire.tasks import File, LoopPlan, Slice, StepPlan
+from asyncmr.wire.tasks import File, LoopPlan, MergeWork, PollWork, Slice, StepPlan, TaskResult
 from asyncmr.worker.runner.sorting.sorter import Sorter
 from asyncmr.worker.runner.steps.parts import Sink
 from asyncmr.worker.runner.task import Task
@@ -80,6 +80,16 @@ class Step(ABC):
 
     def divide(self, task: Task, inputs: list[tuple[str, list[File]]]) -> list[Slice]:
         """Choose each map's input. Only a step whose plan has `divides_itself` needs this."""
+        raise NotImplementedError
+
+    def continuous_plan(self, task: Task) -> bytes:
+        """Only the step of a continuous job has one, and needs `poll` and `merge`."""
+        return b""
+
+    def poll(self, task: Task, work: PollWork) -> TaskResult:
+        raise NotImplementedError
+
+    def merge(self, task: Task, work: MergeWork) -> None:
         raise NotImplementedError
 
     @abstractmethod

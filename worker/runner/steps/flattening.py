@@ -8,6 +8,7 @@ import msgspec
 
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats.msgpack_files import Batches
+from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job import Job, class_of
 from asyncmr.jobs.pipeline import Loop, Pipeline, declared
 from asyncmr.jobs.streaming import StreamingJob
@@ -70,6 +71,8 @@ def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Member]:
     shared, token = job.options | overrides | {"params": params}, object()
     shared.pop("name", None)
     for index, step in enumerate(job.steps):
+        if isinstance(step, Continuous):
+            raise InvalidRequest("Continuous goes around a whole job: Continuous(Pipeline(...))")
         own = dict(shared)
         if index + 1 < len(job.steps):
             own.pop("ordered", None)

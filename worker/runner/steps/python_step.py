@@ -89,7 +89,7 @@ class PythonStep(Step):
             self.job.__init__(job)
         return job
 
-    def _set_up_job(self, task: Task) -> Job:
+    def set_up_job(self, task: Task) -> Job:
         def carried() -> Iterator[Records]:
             for piece in getattr(task.launch.work, "previous", []):
                 with task_files.open_source(task, piece) as source:
@@ -101,14 +101,24 @@ class PythonStep(Step):
         return job
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
-        job, settings = self._set_up_job(task), self.settings
-        combine = _combiner_of(job)
-        memory = settings.memory // (2 if combine else 1)
+        job = self.set_up_job(task)
+        pairs = self._mapped(task, job, slices)
+        return self.sort(task, job, pairs, partitions, self.settings.secondary_sort)
+
+    def sort(
+        self,
+        task: Task,
+        job: Job,
+        pairs: PairStream,
+        partitions: int,
+        secondary: bool,
+        combines: bool = True,
+    ) -> Sorter:
+        combine = _combiner_of(job) if combines else None
+        memory = self.settings.memory // (2 if combine else 1)
         partition = job.partition if self.uses_partition else None
-        buffer = kernel.SortBuffer(
-            memory, partitions, partition, task.launch.boundaries, settings.secondary_sort
-        )
-        sorter, pairs = Sorter(task, buffer, partitions), self._mapped(task, job, slices)
+        buffer = kernel.SortBuffer(memory, partitions, partition, task.launch.boundaries, secondary)
+        sorter = Sorter(task, buffer, partitions)
         if combine is None:
             sorter.add(pairs)
             return sorter
@@ -128,17 +138,17 @@ class PythonStep(Step):
         return sorter
 
     def map_to_output(self, task: Task, slices: list[Slice]) -> None:
-        job = self._set_up_job(task)
-        self._write(task, job, self._mapped(task, job, slices))
+        job = self.set_up_job(task)
+        self.write(task, job, self._mapped(task, job, slices))
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
-        job = self._set_up_job(task)
+        job = self.set_up_job(task)
         groups = kernel.Groups(merger, self.settings.secondary_sort, keyed=job.reduce is None)
-        pairs = _task_output(task, job, "reduce", [(_reducer_of(job), groups)], self.keeps_keys)
-        self._write(task, job, pairs)
+        pairs = task_output(task, job, "reduce", [(_reducer_of(job), groups)], self.keeps_keys)
+        self.write(task, job, pairs)
         task.heaviest = groups.heaviest
 
-    def _write(self, task: Task, job: Job, pairs: PairStream) -> None:
+    def write(self, task: Task, job: Job, pairs: PairStream) -> None:
         if job.subdirectory:
             parts.write_subdirectories(task, self.output_format, pairs, job.subdirectory)
         else:
@@ -146,10 +156,18 @@ class PythonStep(Step):
 
     def _mapped(self, task: Task, job: Job, slices: list[Slice]) -> PairStream:
         rejects = Rejects(task) if self.settings.max_bad_records else None
-        most = _SAMPLED_RECORDS // max(1, len(slices)) + 1
+        most = _SAMPLED_RECORDS // max(1, len(slices)) + 1 if task.is_sample else None
+        named = groupby(slices, lambda piece: piece.input)
+        inputs = ((name, self.records(task, pieces, rejects, most)) for name, pieces in named)
+        return self.map_records(task, job, inputs, rejects)
 
-        def sources(pieces: Iterable[Slice]) -> Iterator[Records]:
-            for piece in pieces:
+    def records(
+        self, task: Task, slices: Iterable[Slice], rejects: Rejects | None, most: int | None = None
+    ) -> Records:
+        """Read the slices in turn, and up to `most` records of each that is part of a file."""
+
+        def sources() -> Iterator[Records]:
+            for piece in slices:
                 task_files.begin_reading(task, piece)
                 if piece.layout:
                     with shard_inputs.opened(task, piece) as rows:
@@ -158,20 +176,26 @@ class PythonStep(Step):
                 with task_files.open_source(task, piece) as source:
                     source._set_aside = rejects.add if rejects else None
                     records = self.format_of(piece.input).read(source)
-                    yield islice(records, most) if task.is_sample else records
+                    yield islice(records, most) if most else records
 
-        def inputs() -> Iterator[tuple[Function, Records]]:
-            for name, pieces in groupby(slices, lambda piece: piece.input):
+        return chain.from_iterable(sources())
+
+    def map_records(
+        self, task: Task, job: Job, inputs: Iterable[tuple[str, Records]], rejects: Rejects | None
+    ) -> PairStream:
+        """`inputs` has the name of each input, with its records."""
+
+        def work() -> Iterator[tuple[Function, Records]]:
+            for name, records in inputs:
                 function = _mapper_of(job, name)
-                guarded = rejects.guarded(function) if rejects else function
-                yield guarded, chain.from_iterable(sources(pieces))
+                yield rejects.guarded(function) if rejects else function, records
             if rejects:
                 rejects.save()
 
-        return _task_output(task, job, "map", inputs())
+        return task_output(task, job, "map", work())
 
 
-def _task_output(
+def task_output(
     task: Task,
     job: Job,
     phase: str,

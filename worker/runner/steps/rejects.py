@@ -1,8 +1,9 @@
-"""Sets bad records aside, up to the job's `max_bad_records`."""
+"""Sets bad records aside, up to the job's `max_bad_records`, and a continuous job's late ones."""
 
 import traceback
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import cached_property
+from typing import IO, Any
 
 from asyncmr import kernel
 from asyncmr.base import errors, paths
@@ -22,8 +23,11 @@ class Rejects:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._spool = task.scratch_path()
-        self._count = 0
+        self._count = self._late_count = 0
+
+    @cached_property
+    def _spool(self) -> IO[bytes]:
+        return self._task.scratch_path().open("w+b")
 
     def add(self, path: str, offset: Any, error: str, record: Any) -> None:
         self._count += 1
@@ -36,10 +40,17 @@ class Rejects:
             ) from None
         if self._count == 1:
             self._task.warnings.append(f"a task's first bad record was set aside from {described}")
+        self._keep(path, offset, error, text)
+
+    def add_late(self, path: str | None, offset: Any, time: float, record: Any) -> None:
+        self._late_count += 1
+        error = f"late: a window that has the time {time} has closed"
+        self._keep(path, offset, error, str(record)[:_RECORD_CHARACTERS])
+
+    def _keep(self, path: str | None, offset: Any, error: str, text: str) -> None:
         place = offset if isinstance(offset, int | str) else repr(offset)
-        with self._spool.open("ab") as file:
-            file.write(to_json({"file": path, "offset": place, "error": error, "record": text}))
-            file.write(b"\n")
+        line = to_json({"file": path, "offset": place, "error": error, "record": text})
+        self._spool.write(line + b"\n")
 
     def guarded(self, function: Function) -> Function:
         """Wrap `map`, so that a record on which it raises is set aside and yields no pairs."""
@@ -50,8 +61,7 @@ class Rejects:
             except (MemoryError, errors.Unavailable, errors.DataLost):
                 raise
             except Exception as error:
-                summary = traceback.format_exception_only(error)[-1].strip()
-                self.add(self._task.context.input_path or "", key, summary, value)
+                self.add(self._task.context.input_path or "", key, summary_of(error), value)
                 return []
 
         return map_or_reject
@@ -59,11 +69,18 @@ class Rejects:
     def save(self) -> None:
         task = self._task
         task.count("bad_records", self._count)
-        if self._count and not task.is_sample:
+        if self._late_count:
+            task.count("late_records", self._late_count)
+        if (self._count or self._late_count) and not task.is_sample:
             written = Written(paths.REJECTS, 0)
-            with task_files.create_output(task, written) as file, self._spool.open("rb") as spool:
+            with task_files.create_output(task, written) as file, self._spool as spool:
+                spool.seek(0)
                 file.writelines(spool)
             task.written.append(written)
+
+
+def summary_of(error: Exception) -> str:
+    return traceback.format_exception_only(error)[-1].strip()
 
 
 def _as_yielded(pair: Any) -> Any:

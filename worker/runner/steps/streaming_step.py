@@ -57,18 +57,18 @@ class StreamingStep(Step):
         capacity = memory * 3 // 4 if combine else memory
         buffer = kernel.SortBuffer(capacity, partitions, dialect.partition, task.launch.boundaries)
         sorter = Sorter(task, buffer, partitions, combine)
-        self._sort(sorter, self._mapped(task, slices), dialect.mapped)
+        self._sort(sorter, self.mapped(task, slices), dialect.mapped)
         return sorter
 
     def map_to_output(self, task: Task, slices: list[Slice]) -> None:
-        self._write(task, self._mapped(task, slices))
+        self.write(task, self.mapped(task, slices))
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:
         dialect = self._dialect
         chunks = parts.unless_empty(iter(partial(merger.take_lines, dialect.reducer_joiner), b""))
         reducer = dialect.reducer if chunks or dialect.reduces_nothing else None
         reduced = self._filtered(task, reducer, chunks or ())
-        self._write(task, _counted(task, "reduce_output_records", reduced))
+        self.write(task, _counted(task, "reduce_output_records", reduced))
 
     def _sort(self, sorter: Sorter, chunks: Iterable[bytes], cut: Cut) -> None:
         for chunk in chunks:
@@ -90,11 +90,17 @@ class StreamingStep(Step):
         task.count("combine_output_records", sorter.count())
         return frames_of(sorter.merged(0))
 
-    def _mapped(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
+    def mapped(self, task: Task, slices: list[Slice]) -> Iterator[bytes]:
         """The mapper runs once for each slice, so that it can tell which file it reads."""
         mapper = self._dialect.mapper
         runs = (self._filtered(task, mapper, self._input(task, piece), piece) for piece in slices)
         return _counted(task, "map_output_records", chain.from_iterable(runs))
+
+    def map_lines(self, task: Task, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Run the mapper on lines that come from no file."""
+        counted = _counted(task, "map_input_records", chunks)
+        mapped = self._filtered(task, self._dialect.mapper, counted)
+        return _counted(task, "map_output_records", mapped)
 
     def _input(self, task: Task, piece: Slice) -> Iterator[bytes]:
         task.count("map_input_records", 0)
@@ -122,18 +128,19 @@ class StreamingStep(Step):
         whole = lines.whole_lines(printed, f"the output of `{filter_.text}`")
         return (lines.ended_by_lf(chunk) for _, chunk in whole)
 
-    def _write(self, task: Task, chunks: Iterator[bytes]) -> None:
+    def write(self, task: Task, chunks: Iterator[bytes]) -> None:
         dialect = self._dialect
         written = (dialect.as_written(chunk, task.context.phase) for chunk in chunks)
         if self.output_format != Text():
-            parts.write(task, self.output_format, self._as_pairs(written))
+            parts.write(task, self.output_format, self.as_pairs(task, chunks))
         elif (found := parts.unless_empty(written)) or dialect.writes_empty_parts:
             with task_files.create_part(task) as file:
                 file.writelines(found or ())
 
-    def _as_pairs(self, chunks: Iterable[bytes]) -> Iterator[tuple[str, str | None]]:
+    def as_pairs(self, task: Task, chunks: Iterable[bytes]) -> Iterator[tuple[str, str | None]]:
         for chunk in chunks:
-            for line in chunk.decode(self.settings.encoding, "surrogateescape").split("\n")[:-1]:
+            written = self._dialect.as_written(chunk, task.context.phase)
+            for line in written.decode(self.settings.encoding, "surrogateescape").split("\n")[:-1]:
                 key, tab, value = line.partition("\t")
                 yield (key, value) if tab and self.job.key_fields else (line, None)
 

@@ -21,15 +21,20 @@ from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.task import Task
 
 
-def ending(last: Step) -> list[Step]:
-    """Return the steps that take the place of a job's last one."""
+def fit_to_table(last: Step) -> None:
     job, settings = last.job, last.settings
     if getattr(job, "subdirectory", None):
         raise InvalidRequest(f"{settings.name} has a subdirectory, which a table cannot have")
     if getattr(job, "key_fields", None) == 0 and not isinstance(last, PythonStep):
         raise InvalidRequest(f"{settings.name} writes lines without values, which are not rows")
     # Whatever the class says of its files does not hold for a table's.
-    last.settings = settings = replace(settings, compression="none", replication=None)
+    last.settings = replace(settings, compression="none", replication=None)
+
+
+def ending(last: Step) -> list[Step]:
+    """Return the steps that take the place of a job's last one."""
+    fit_to_table(last)
+    job, settings = last.job, last.settings
     last.output_format = _PackedRows(settings.cell, may_delete=isinstance(last, PythonStep))
     if isinstance(last, PythonStep):
         only_sorts = not (job.reduce or job.combine or job.partition or settings.secondary_sort)
@@ -46,11 +51,11 @@ class _PackedRows(Batches):
         self._may_delete = may_delete
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
-        pairs = pairs if self._may_delete else map(_with_value, pairs)
+        pairs = pairs if self._may_delete else map(with_value, pairs)
         super().write(file, job_rows.packed(pairs, self._cell))
 
 
-def _with_value(pair: Pair) -> Pair:
+def with_value(pair: Pair) -> Pair:
     if pair[1] is None:
         raise InvalidRequest(
             f"a table takes lines of a key, a tab and a value, not {pair[0]!r:.80}"
@@ -69,7 +74,7 @@ class _MapAndLoad(PythonStep):
         return replace(super().plan(), settings=settings, shuffles=True)
 
     def changes(self, task: Task, slices: list[Slice]) -> Iterator[Pair]:
-        pairs = self._mapped(task, self._set_up_job(task), slices)
+        pairs = self._mapped(task, self.set_up_job(task), slices)
         return job_rows.packed(pairs, self.settings.cell)
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:

@@ -54,7 +54,7 @@ def _store(task: Task, partition: int, gathered: Gatherer) -> None:
     found = gathered.finish()
     count = sum(batch.count for batch in found)
     written = Written(pieces.new_name(), 0, summary=encode(Summary(partition, count)))
-    with task_files.create_output(task, written) as file:
+    with task_files.create_output(task, written, may_inline=task.launch.is_continuous) as file:
         pieces.write(file, written.name, found)
     task.written.append(written)
     task.count("output_bytes", written.size)

@@ -92,7 +92,7 @@ class Upload:
             preconditions.check(tx, self._request, self._path)
             if (current := namespace.get(tx, self._path)).id != file.id:
                 raise Conflict(f"{self._path} was replaced during the append")
-            namespace.append(tx, current, blocks)
+            namespace.append(tx, self._path, current, blocks)
 
         async with self._holding_blocks():
             blocks = await self._write(write)

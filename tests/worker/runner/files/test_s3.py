@@ -196,3 +196,19 @@ def test_keys_that_no_tree_can_hold_are_refused(bucket, objects, named):
 
     with pytest.raises(asyncmr.JobFailed, match=named):
         bucket.count("in")
+
+
+def test_a_continuous_job_follows_a_prefix(service, bucket):
+    class Lines(asyncmr.Job):
+        def map(self, offset, line):
+            yield None, line
+
+    client, output = service.client, f"/{bucket.name}"
+    job = client.submit(asyncmr.Continuous(Lines, name=bucket.name), f"{bucket.url}/in", output)
+    for key, expected in ("in/m", b"in/m\n"), ("in/day/a", b"in/m\nin/day/a\n"):
+        bucket.put({key: key, "in/_hidden": "no"})
+        until(lambda expected=expected: client.read(output) == expected)
+
+    bucket.put({"in/m": "IN/M"})
+    with pytest.raises(asyncmr.JobFailed, match="in/m has changed since it was read"):
+        job.wait(30)

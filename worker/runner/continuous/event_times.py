@@ -1,0 +1,115 @@
+"""Gives each record of a batch its time, and each pair that it yields a key with that time."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from asyncmr.base import errors, python_values
+from asyncmr.base.errors import InvalidRequest
+from asyncmr.continuous.grid import Grid
+from asyncmr.formats.base import Pair
+from asyncmr.jobs.continuous import Rules
+from asyncmr.worker.runner.steps.rejects import Rejects, summary_of
+from asyncmr.worker.runner.task import Task
+
+_MOST_S = 1e12  # From the epoch.
+
+
+class EventTimes:
+    """Steps pass on a record's pairs before they take the next, so its time is the current one."""
+
+    __slots__ = (
+        "_latest",
+        "_moment",
+        "_record",
+        "_rules",
+        "_task",
+        "_time_of",
+        "greatest",
+        "rejects",
+    )
+
+    def __init__(self, task: Task, rules: Rules, time_of: Callable[[Any], Any]) -> None:
+        self.greatest: dict[int, float] = {}
+        self.rejects = Rejects(task)
+        self._task = task
+        self._rules = rules
+        self._time_of = time_of
+        self._latest = _MOST_S if rules.max_ahead is None else time.time() + rules.max_ahead
+        self._moment = math.nan
+        self._record: Pair = None, None
+
+    def timed(self, partition: int, records: Iterable[Pair]) -> Iterator[Pair]:
+        """Pass on the records that have a good time."""
+        time_of, earliest, latest = self._time_of, -_MOST_S, self._latest
+        greatest = self.greatest.get(partition, -math.inf)
+        for record in records:
+            try:
+                moment = time_of(record[1])
+                kind = type(moment)
+                if not ((kind is float or kind is int) and earliest < moment <= latest):
+                    moment = self._as_seconds(moment)
+            except (MemoryError, errors.Unavailable, errors.DataLost):
+                raise
+            except Exception as error:
+                self._reject(record, error)
+                continue
+            if moment > greatest:
+                greatest = moment
+            self._moment, self._record = moment, record
+            yield record
+        self._moment = math.nan
+        if greatest > -math.inf:
+            self.greatest[partition] = greatest
+
+    def _as_seconds(self, given: Any) -> float:
+        moment = python_values.scalar(given)
+        if isinstance(moment, datetime) and moment.tzinfo:
+            moment = moment.timestamp()
+        if isinstance(moment, bool) or not isinstance(moment, int | float | Decimal):
+            raise TypeError(
+                f"{given!r:.80} is neither Unix seconds nor a datetime with a time zone"
+            )
+        if not -_MOST_S < (moment := float(moment)) <= self._latest:
+            limit = "" if self._rules.max_ahead is None else ", at most max_ahead past the clock"
+            raise ValueError(f"{given!r:.80} is not a time in seconds{limit}")
+        return moment
+
+    def _reject(self, record: Pair, error: Exception) -> None:
+        path, why = self._task.context.input_path or "", f"time: {summary_of(error)}"
+        if not self._task.settings.max_bad_records:
+            raise errors.BadInput(
+                f"{path}: {why}\nat key {record[0]!r:.80}, record {record[1]!r:.400}\n"
+                "max_bad_records lets a job set such records aside"
+            )
+        self.rejects.add(path, record[0], why, record[1])
+
+    def by_time(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        for key, value in pairs:
+            yield (key, self._current()), value
+
+    def _current(self) -> float:
+        if math.isnan(self._moment):
+            raise InvalidRequest("a pair from `cleanup` has no time; yield it from `map`")
+        return self._moment
+
+    def by_window(
+        self, pairs: Iterable[Pair], grid: Grid, closed_until: float, by_pane: bool
+    ) -> Iterator[Pair]:
+        """Like `by_time`, but set late records aside. With `by_pane`, that replaces the time."""
+        low = high = pane = 0.0
+        late = None
+        for key, value in pairs:
+            if not low <= (moment := self._moment) < high:
+                pane = grid.pane_of(self._current())
+                first_end, last_end = grid.ends(pane)
+                low, high = grid.edges(pane) if first_end > closed_until else (0, 0)
+                if first_end <= closed_until and late is not self._record:
+                    late, path = self._record, self._task.context.input_path
+                    self.rejects.add_late(path, late[0], moment, late[1])
+                if last_end <= closed_until:
+                    continue
+            yield (key, pane if by_pane else moment), value
