@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -26,6 +27,13 @@ def timed(command, **options):
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     return time.perf_counter() - started, done.stdout
+
+
+@contextmanager
+def fresh_folder():
+    with tempfile.TemporaryDirectory(prefix="asyncmr-bench-") as folder:
+        os.sync()  # Or it would pay for what the one before it wrote.
+        yield Path(folder)
 
 
 @contextmanager

@@ -95,3 +95,26 @@ def path_of(name):
                 file.write(next(pieces))
         path.with_suffix(".draft").rename(path)
     return path
+
+
+def clicks(files=100, each=100_000):
+    """A directory of JSON Lines: 1,000 clicks a second on 1,000 pages, up to 5 s out of order.
+
+    A last click, a day later, closes the windows of all the others.
+    """
+    folder, random = FOLDER / f"clicks-{files * each}", np.random.default_rng(1)
+    if not folder.exists():
+        (draft := folder.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+        for number in range(files):
+            times = 1.7e9 + (number * each + np.arange(each)) / 1000 + random.uniform(0, 5, each)
+            times[-1] += 86_400 * (number == files - 1)
+            columns = times, random.integers(0, 1000, each), random.integers(0, 10**6, each)
+            (draft / f"{number:03}.json").write_text(
+                "".join(
+                    f'{{"time": {at:.3f}, "page": "/p/{page}", "user": "user{user}", '
+                    '"status": 200}\n'
+                    for at, page, user in zip(*(column.tolist() for column in columns), strict=True)
+                )
+            )
+        draft.rename(folder)
+    return folder

@@ -1,5 +1,7 @@
 """The per-record work that every Python engine is given, so that only the engines differ."""
 
+import json
+
 
 def event(line):
     user, at, page = line.rstrip("\n").split("\t")
@@ -29,3 +31,9 @@ def rank_of(shares):
 
 def tsv(pair):
     return f"{pair[0]}\t{pair[1]}"
+
+
+def click(line):
+    """A click's page and its time."""
+    found = json.loads(line)
+    return found["page"], found["time"]

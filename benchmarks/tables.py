@@ -7,14 +7,12 @@ import random
 import signal
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import psutil
-from contenders import cluster
+from contenders import cluster, fresh_folder
 from table_stores import Asyncmr, MongoDB, key_of, row_of
 
 import asyncmr
@@ -23,13 +21,6 @@ ROWS, CLIENTS, BATCH_ROWS, RUN_S = 200_000, 16, 5000, 6
 LOADED_ROWS, FAILOVER_ROWS = 5_000_000, 230_000
 # Its three members share one machine, and take 9 GB of memory for these.
 MONGODB_LOADED_ROWS = 1_000_000
-
-
-@contextmanager
-def fresh_folder():
-    with tempfile.TemporaryDirectory(prefix="asyncmr-bench-") as folder:
-        os.sync()  # Or it would pay for what the one before it wrote.
-        yield Path(folder)
 
 
 def in_processes(function, arguments):
