@@ -1,11 +1,12 @@
-"""Uploads, jobs, tables and topics go on while processes are killed and replicas damaged."""
+"""Uploads, jobs, tables, topics and a continuous job go on while processes and replicas fail."""
 
 import asyncio
 import os
 import random
 import threading
 import time
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -14,6 +15,7 @@ import psutil
 
 import asyncmr
 from support.cluster import TOKEN
+from support.continuous import caught_up
 from support.jobs import WordCount, assert_counted, prose
 from support.record_clients import RecordHistories
 from support.row_clients import RowHistories
@@ -32,6 +34,32 @@ class Scatter(asyncmr.Job):
 
     def reduce(self, key, offsets):
         yield from ((None, offset) for offset in offsets)
+
+
+class Numbering(asyncmr.Job):
+    """A record that took effect twice, or never, would shift the numbers after it."""
+
+    max_attempts = 100
+
+    def map(self, key, value):
+        yield zlib.crc32(repr(value).encode()) % 10, 1
+
+    def reduce(self, key, ones):
+        for _ in ones:
+            self.context.state["seen"] = seen = self.context.state.get("seen", 0) + 1
+            yield key, seen
+
+
+def assert_numbered(client, job):
+    status = caught_up(job)
+    expected, found = defaultdict(list), defaultdict(list)
+    for record in client.topic("records").read():
+        [(key, _)] = Numbering().map(record.key, record.value)
+        expected[key].append(len(expected[key]) + 1)
+    for record in client.topic("numbered").read():
+        found[record.key].append(record.value)
+    assert found == expected
+    return status.counters["job"]["batches"]
 
 
 class Load:
@@ -162,6 +190,8 @@ def test_nothing_is_lost(own):
     own.client.write("/text", text := prose(60_000), block_size="200KiB")
     own.client.create_table("rows", region_size="8KiB")
     own.client.create_topic("records", partitions=2)
+    continuous = asyncmr.Continuous(Numbering, name="numbering", stateful=True)
+    numbering = own.client.submit(continuous, "topic://records", "topic://numbered")
     load, chosen, done = Load(own.client), random.Random(0), Counter()
     faults = Faults(own, chosen)
     kinds = [name for name in vars(Faults) if not name.startswith("_")]
@@ -186,7 +216,8 @@ def test_nothing_is_lost(own):
     for path in load.acknowledged:
         load.check_file(path)
     asyncio.run(load.check_shards())
+    load.tally["batches"] = assert_numbered(own.client, numbering)
     load.tally["regions"] = own.client.table("rows").info().region_count
     print(f"faults: {dict(done)}\nverified: {dict(load.tally)}")
-    assert all(load.tally[what] for what in ("files", "jobs", "row operations", "appends"))
+    assert all(load.tally[what] for what in ("files", "jobs", "row operations", "batches"))
     assert load.tally["regions"] > 1

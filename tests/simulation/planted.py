@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from simulation import faults
 from simulation.machinery.seams import path_of
-from simulation.workloads import Files, Jobs, Tables, Topics, Upkeep
+from simulation.workloads import Continuous, Files, Jobs, Tables, Topics, Upkeep
 
 from asyncmr.base import clock, durable
 from asyncmr.base.errors import NotOwner
@@ -25,6 +25,7 @@ from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
 from asyncmr.shards import assignment, records
+from asyncmr.shards.inbox import Inbox
 from asyncmr.storage.blocks import checksums
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.log import recovery, segment_store, writer
@@ -36,6 +37,7 @@ from asyncmr.tables.region import Region
 from asyncmr.topics.receipts import Receipts
 from asyncmr.wire.protocol import Stored
 from asyncmr.wire.tasks import TaskResult, add_counters
+from asyncmr.worker.runner.continuous.stateful import Reducer
 
 ALL = {}
 
@@ -298,6 +300,33 @@ def a_checkpoint_drops_a_segment_that_it_does_not_contain(patch):
 @bug("made twice", [Topics], [faults.lose_answers], is_slow=True, strikes=12)
 def a_retried_append_is_made_again(patch):
     patch.setattr(Receipts, "get", lambda *_: None)
+
+
+@bug("wrong result", [Continuous], [faults.kill_the_coordinator], is_slow=True)
+def a_runner_keeps_state_that_was_not_committed(patch):
+    state_at = Reducer._state_at
+    patch.setattr(
+        Reducer, "_state_at", lambda self, *wanted: self._state or state_at(self, *wanted)
+    )
+
+
+@bug("result twice", [Continuous], [faults.kill_a_shard_host], is_slow=True)
+def a_new_owner_takes_a_delivery_again(patch):
+    catch_up = Inbox.catch_up
+
+    async def from_the_start(self):
+        self.taken *= self._notices > 0
+        await catch_up(self)
+
+    patch.setattr(Inbox, "catch_up", from_the_start)
+
+
+@bug("lacks what has been committed", [Continuous], [faults.slow_down], is_slow=True)
+def a_shard_answers_before_it_has_taken_a_delivery(patch):
+    async def at_once(self):
+        pass
+
+    patch.setattr(Inbox, "until_current", at_once)
 
 
 @bug("still has", [Tables], [], is_slow=True, storm_s=2)

@@ -3,15 +3,18 @@
 It takes the real assignments, uses the worker's real routes, and runs only one job. A map adds up
 its input's bytes by their remainder, and draws a number. Reducer N writes the sum for remainder N,
 and every map's draw. In a job whose name has "random", a map draws anew each time that it runs.
+The tasks of continuous jobs go to `continuous_runner`.
 """
 
 import asyncio
 import json
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 import msgspec
+from simulation import continuous_runner
 
 from asyncmr.base import errors
 from asyncmr.storage.blocks import block_file
@@ -37,15 +40,20 @@ class RunnerPool:
     def __init__(self, *_):
         self._machine = asyncio.get_running_loop().machine
         self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
+        self._resident = {}  # Idle runners, by their job and their reducer.
 
     async def take(self, job, is_resident, reducer):
-        return Runner(job, self._machine, self._session)
+        runner = self._resident.pop((job, reducer), None)
+        runner = runner or Runner(job, self._machine, self._session)
+        runner.is_resident, runner.reducer = is_resident, reducer
+        return runner
 
     async def keep_spare(self):
         pass
 
     def give_back(self, runner):
-        pass
+        if runner.is_resident:
+            self._resident[runner.job, runner.reducer] = runner
 
     def end_job(self, job):
         pass
@@ -61,10 +69,15 @@ class Runner:
         self._machine, self._session = machine, session
         self._messages = asyncio.Queue()
         self._task = None
+        self._attempts = continuous_runner.new_attempts(machine.world)
 
     def assign(self, assignment):
-        attempt = Attempt(_sent(assignment, Assignment), self._machine, self._session)
-        self._task = self._machine.process.start(self._run(attempt))
+        given = _sent(assignment, Assignment), self._machine, self._session
+        if assignment.launch.job.request.job in self._machine.world.continuous_jobs:
+            work = partial(continuous_runner.run_attempt, self._attempts, *given)
+        else:
+            work = partial(Attempt(*given).run, self._messages.put_nowait)
+        self._task = self._machine.process.start(self._run(work))
 
     async def receive(self):
         return await self._messages.get()
@@ -76,9 +89,8 @@ class Runner:
             self.exit_code.set_result(code)
             self._messages.put_nowait(None)
 
-    async def _run(self, attempt):
-        outcome = await attempt.run(lambda progress: self._messages.put_nowait(progress))
-        if outcome:
+    async def _run(self, work):
+        if outcome := await work():
             self._messages.put_nowait(_sent(outcome, FromRunner))
         else:
             self.kill(code=1)

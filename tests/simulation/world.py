@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from simulation import invariants, runner, shard_hosts
+from simulation import continuous_runner, invariants, runner, shard_hosts
 from simulation.cluster import WORKER_TIMEOUT_S, Cluster
 from simulation.machinery import seams
 from simulation.machinery.clock import Clock
@@ -52,6 +52,7 @@ class World:
         self.network = Network(self.clock, self.random)
         self.done = Counter()  # What the workloads achieved.
         self.user_failures = Counter()  # By task.
+        self.continuous_jobs = {}  # By the path of the file that stands for each.
         self.is_stormy = False
         self._story = Story(self.clock)
         self.note = self._story.note
@@ -149,6 +150,7 @@ class World:
             self.home = Path(home).resolve()
             patches.replace(runner_pool, "RunnerPool", runner.RunnerPool)
             shard_hosts.install(self, patches)
+            continuous_runner.install(self, patches)
             for name, value in SHRUNK.items():
                 patches.set_constant(name, value)
             for logger in map(logging.getLogger, ["asyncmr", "aiohttp.server"]):

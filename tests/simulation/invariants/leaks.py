@@ -25,6 +25,8 @@ class Leaks:
             await client.drop_table(table.name)
         for topic in await client.topics():
             await client.drop_topic(topic.name)
+        for checkpoint in await client.checkpoints():
+            await client.delete_checkpoint(checkpoint.name)
         await client.empty_trash()
         for worker in self._world.cluster.workers:
             state = worker.service.hello()
@@ -34,7 +36,15 @@ class Leaks:
             names = [path.name for place in places for path in worker.data.glob(place)]
             if left := [*state.replicas, *state.attempts, *state.map_outputs, *names]:
                 return f"{worker.name} still has {min(left)}"
-        for name in "resources", "shards", "pieces", "receipts", "holds":
+        for name in (
+            "resources",
+            "shards",
+            "pieces",
+            "receipts",
+            "state_files",
+            "seen_files",
+            "holds",
+        ):
             if rows := self._stored_rows(name):
                 return f"the metadata still has {name}: {rows}"
         blocks = (await client.fsck()).blocks

@@ -19,7 +19,8 @@ class Scheduling:
                 for task in stage.tasks:
                     is_in_hand = task.is_done or task.running or task in stage.pending
                     assert is_in_hand, f"task {task.index} of stage {stage.index} is forgotten"
-            self._check_reducers(job.stages[-1])
+            if not job.is_continuous:
+                self._check_reducers(job.stages[-1])
 
     def _check_reducers(self, stage):
         """Each has read the map outputs that are committed now. The runner tells what it read."""

@@ -1,6 +1,7 @@
 """What clients do. To add a workload, subclass `Workload` in a file here and list it below."""
 
 from simulation.workloads.abandoned_uploads import AbandonedUploads
+from simulation.workloads.continuous import Continuous
 from simulation.workloads.files import Files
 from simulation.workloads.jobs import Jobs
 from simulation.workloads.tables import Tables
@@ -9,4 +10,4 @@ from simulation.workloads.trees import Trees
 from simulation.workloads.upkeep import Upkeep
 
 # Twice means twice as likely.
-ALL = [Files, Files, Jobs, Jobs, Tables, Tables, Topics, Topics, Trees, Upkeep, AbandonedUploads]
+ALL = [*[Files, Jobs, Tables, Topics, Continuous] * 2, Trees, Upkeep, AbandonedUploads]

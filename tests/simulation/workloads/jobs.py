@@ -26,7 +26,7 @@ class Jobs(Workload):
     async def verify(self, client):
         for job in self._submitted:
             await self._check(client, *job)
-        outputs = [job.output for job in await client.jobs()]
+        outputs = [job.output for job in await client.jobs() if job.output.startswith(self.folder)]
         assert len(outputs) == len(set(outputs)), "a job was submitted twice"
 
     async def _run_job(self, client, home):
