@@ -7,10 +7,11 @@ RELEASE := 8f0816d
 # A short suite that touches each dependency, for other versions of them and of Python.
 SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testing.py \
 	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py \
-	tests/tables/test_rows.py tests/tables/test_jobs.py tests/gateways
+	tests/tables/test_rows.py tests/tables/test_jobs.py tests/gateways \
+	tests/continuous/test_kafka.py
 
 .PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
-	short lint types asan bench bench-tables overhead scale clean
+	short lint types asan bench bench-tables bench-streams endurance overhead scale clean
 
 # The tests start hundreds of processes, which must not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -87,7 +88,7 @@ short: install
 	rm -rf build/short && $(PYTHON) -m venv build/short
 	$(BIN)/python tests/support/floors.py --tools-only > build/short/requirements.txt
 	build/short/bin/python -m pip install --quiet --requirement build/short/requirements.txt \
-		'.[hbase,parquet]'
+		'.[hbase,kafka,parquet]'
 	build/short/bin/pytest --numprocesses 3 --quiet $(SHORT)
 
 lint: install types
@@ -118,7 +119,18 @@ bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
-	$(if $(ARGS),,$(MAKE) bench-tables)
+	$(if $(ARGS),,$(MAKE) bench-streams bench-tables)
+
+# Flink needs older libraries than the tests do, so it has an environment of its own.
+bench-streams: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	test -d build/flink || $(BIN)/python -m venv build/flink
+	build/flink/bin/python -m pip install --quiet apache-flink==2.3.0
+	FLINK_PYTHON=$(CURDIR)/build/flink/bin/python $(BIN)/python benchmarks/streams.py $(ARGS)
+
+endurance: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/python benchmarks/endurance.py $(ARGS)
 
 # Needs MongoDB's `mongod` on the PATH, 12 GB of memory and 40 GB of disk.
 bench-tables: install

@@ -1,8 +1,10 @@
 """The watermark, and records that are late or have a bad time."""
 
 import json
+import re
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -32,6 +34,20 @@ def test_the_slowest_partition_holds_the_watermark_and_is_named(follow, new_topi
     assert values_in(table) == {("a", 0): 3}
     status = feed(job, topic, ["a", 12, 1], key=second)
     assert (status.watermark, status.counters["job"]["late_records"]) == (15, 0)
+
+
+def test_the_worked_example_in_the_docs(follow, new_topic, new_table):
+    page = (Path(__file__).parents[2] / "docs/windows.md").read_text()
+    batches = re.findall(r"^\| \d \| (\d) \| (\d+) \| .+? \| (\w+) \|", page, re.MULTILINE)
+    topic, table = new_topic(partitions=2), new_table()
+    job = follow(Lists, topic, table, time=time_of, window=60, lateness=10)
+
+    for partition, at, watermark in batches:
+        event, key = ["a", int(at), int(at)], key_of_partition(topic, int(partition))
+        status = feed(job, topic, event, key=key)
+        assert status.watermark == (None if watermark == "none" else int(watermark))
+    assert values_in(table) == {("a", 0): [20, 50, 58]}
+    assert status.counters["job"]["late_records"] == 1
 
 
 def test_a_silent_partition_stops_holding_it_without_any_new_record(follow, new_topic, table):
