@@ -43,5 +43,6 @@ RECORD_KEY_BYTES = 16 * KIB
 MIN_RETENTION_BYTES = 4 * KIB
 RETRY_WINDOW_S = 600.0  # How long a retried append is recognized.
 LONG_POLL_S = 300
+UNREAD_PARTS = 10_000  # Of a continuous job that follows its input and has no output.
 WINDOWS_PER_RECORD = 10_000
 INLINE_BYTES = 32 * KIB  # A continuous job keeps a file up to this size in the metadata.

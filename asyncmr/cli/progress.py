@@ -55,7 +55,7 @@ def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
 def _figures(status: JobStatus) -> list[str]:
     """Of a continuous job, whose stages come and go too fast to be shown."""
     own = status.counters["job"]
-    figures = [f"{own['batches']:,} batches"]
+    figures = [f"{own['batches']:,} batch{'es' * (own['batches'] != 1)}"]
     figures += [] if status.lag is None else [f"lag {status.lag:,}"]
     figures += [] if status.watermark is None else [f"watermark {format_time(status.watermark)}"]
     return figures + [f"{own['late_records']:,} late"] * (own["late_records"] > 0)

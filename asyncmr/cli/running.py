@@ -43,6 +43,9 @@ class Session:
             with progress.job() as show:
                 results.print_until_end(handle, show)
                 status = handle.wait(on_status=show)
+        except BrokenPipeError:  # As after `| head`.
+            handle.cancel()
+            raise
         except KeyboardInterrupt:
             try:
                 results.print_new(status := handle.cancel())

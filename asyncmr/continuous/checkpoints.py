@@ -30,7 +30,7 @@ class Checkpoint(Struct, kw_only=True):
     shape: Shape
     states: list[StateMark]  # Of each reducer.
     batches: int = 0
-    offsets: dict[int, int] = {}  # Empty until `start` has been looked up.
+    offsets: dict[int, int] = {}  # For files, empty until they have been listed.
     heard: dict[int, float] = {}  # When each partition last had a record.
     greatest: dict[int, float] = {}
     watermark: float | None = None

@@ -7,7 +7,8 @@ from msgspec.msgpack import Decoder
 
 from asyncmr.jobs.continuous import Rules
 
-Kind = Literal["map-only", "running aggregate", "windows", "sessions", "keyed state"]
+Kind = Literal["map-only", "running aggregate", "windows", "sessions", "keyed state", "timed state"]
+Bounds = dict[int, tuple[int, int]]  # Where each partition of a topic starts and ends.
 STATE_FOLDER = "_state/"  # Starts the names of the files of state among a reducer's output.
 DELTA = "delta-"  # Starts the name of one that holds a batch's changes. Its number follows.
 
@@ -33,6 +34,7 @@ class ContinuousPlan(Struct):
     flush: bool
     reset: bool
     can_merge: bool  # Whether its format is known to allow parts to be joined.
+    bounds: Bounds  # Of the partitions of a Kafka input.
 
 
 class StateMark(Struct, array_like=True):
@@ -78,15 +80,9 @@ class Stamp(Struct, frozen=True, array_like=True):
 class Listing(Struct):
     files: dict[str, Stamp]
     unready: list[str] = []  # Files that are still being written.
-    exists: bool = True  # Whether anything matches the input.
-
-
-class Extent(Struct):
-    """Where the partitions of a topic start and end."""
-
-    bounds: dict[int, tuple[int, int]]
+    exists: bool = True  # Whether the input's directory does. In an object store, any match.
 
 
 PLAN, BATCH = Decoder(ContinuousPlan), Decoder(Batch)
 MAPPED, REDUCED = Decoder(Mapped), Decoder(Reduced)
-LISTING, EXTENT = Decoder(Listing), Decoder(Extent)
+LISTING, BOUNDS = Decoder(Listing), Decoder(Bounds)

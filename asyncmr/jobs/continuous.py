@@ -95,6 +95,8 @@ class Continuous(Pipeline):
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
+    if python_values.numpy_kind(value) == "m":
+        value = value.astype("timedelta64[us]").item()
     value = python_values.scalar(value)
     return value.total_seconds() if isinstance(value, timedelta) else value
 

@@ -1,5 +1,6 @@
 """Continuous jobs from the command line, by curl, and in the metrics."""
 
+import os
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -19,10 +20,10 @@ def log(*requests):
 
 
 @contextmanager
-def started(*arguments):
+def started(*arguments, env=()):
     command = [*commands.ASYNCMR, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) as process:
+    with subprocess.Popen(command, env=os.environ | dict(env), **pipes) as process:
         try:
             yield process
         finally:
@@ -41,6 +42,20 @@ def test_a_local_run_prints_results_as_they_come_and_stops_on_ctrl_c(tmp_path):
         rest, said = process.communicate(timeout=30)
     assert (process.returncode, rest) == (130, "")
     assert "cancelled" in said and "Traceback" not in said
+
+
+def test_a_job_is_cancelled_when_its_results_are_no_longer_read(cluster, topic, name, tmp_path):
+    (path := tmp_path / "job.py").write_text(
+        f"import asyncmr\njob = asyncmr.Continuous(asyncmr.Job, name={name!r})"
+    )
+    topic.append(["first"])
+    with started("run", path, "-i", f"topic://{topic.name}", env=cluster.env) as process:
+        assert process.stdout.readline() == "first\n"
+        process.stdout.close()
+        topic.append(["second"])
+        process.wait(30)
+
+    assert not cluster.client.checkpoint(name).is_running
 
 
 def test_a_backfill_takes_what_is_there_and_ends(tmp_path):

@@ -128,6 +128,26 @@ def test_a_local_file_is_not_taken_half_and_may_be_rotated(follow, tmp_path, tab
         job.wait(30)
 
 
+def test_a_local_file_is_known_by_its_content_and_not_by_its_links(follow, tmp_path, table):
+    (path := tmp_path / "0").touch()
+    for amount in 1, 2:
+        # As if an archive's next file had been given the inode of the last.
+        (path := path.rename(tmp_path / str(amount))).write_bytes(lines(["a", 0, amount]))
+        os.utime(path, (0, 0))
+        os.link(path, tmp_path / "link")
+        follow(Totals, f"file:{tmp_path}", table, **JSONL, follow=False).wait()
+        (tmp_path / "link").unlink()
+
+    assert values_in(table) == {"a": 3}
+
+
+def test_the_status_tells_of_an_input_that_has_gone(client, follow, home, table):
+    job = follow(Totals, home, table)
+    client.delete(home, recursive=True)
+
+    until(lambda: job.status().waiting_for == f"its input {home} to exist")
+
+
 @pytest.mark.parametrize(
     ("options", "query"),
     [

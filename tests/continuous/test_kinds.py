@@ -85,6 +85,17 @@ def test_partial_results_are_replaced_and_the_latest_window_keeps_the_bare_key(
     assert values_in(table) == {"a": 100}
 
 
+@pytest.mark.parametrize("windows", [{"window": 10}, {"gap": 5}])
+def test_an_earlier_window_does_not_replace_an_open_later_one(follow, topic, table, windows):
+    keywords = {"time": time_of, "lateness": 10, "partial": True, "window_key": False}
+    job = follow(Totals, topic, table, **keywords, **windows)
+    feed(job, topic, ["a", 5, 1], ["a", 12, 100])
+
+    for event in ["a", 6, 2], ["b", 21, 0], ["b", 99, 0]:
+        feed(job, topic, event)
+        assert table.get("a") == {"value": 100}
+
+
 def test_a_record_between_two_sessions_joins_them(follow, topic, new_topic):
     job = follow(Lists, topic, out := new_topic(), time=time_of, gap=10, lateness=100)
     feed(job, topic, ["a", 0, 1], ["a", 15, 3], ["a", 25, 4])
@@ -138,6 +149,13 @@ def test_state_expires_by_the_clock_without_time(follow, topic, table):
 
     feed(job, topic, ["a", 0, 0])
     assert values_in(table) == {"a": [1, 0]}
+
+
+def test_a_resumed_job_has_its_own_state_ttl(follow, topic, table):
+    for state_ttl, seen in (0.001, 1), (None, 2), (0.001, 1):
+        topic.append([["a", 0, 0]])
+        follow(Numbering, topic, table, stateful=True, state_ttl=state_ttl, follow=False).wait()
+        assert values_in(table) == {"a": [seen, 0]}
 
 
 class Parse(asyncmr.Job):

@@ -82,16 +82,21 @@ def test_start_is_settled_when_the_job_is_submitted(follow, topic, table, start,
     assert values_in(table) == {"a": total}
 
 
-def test_a_start_that_the_topic_does_not_have_is_refused(follow, topic, table):
+def test_a_start_that_the_topic_does_not_have_is_refused_before_any_harm(follow, topic, table):
+    table.put("a", {"value": 1})
     with pytest.raises(asyncmr.JobFailed, match="offsets from 0 up to 0, and not 5"):
-        follow(Totals, topic, table, start={0: 5}).wait(30)
+        follow(Totals, topic, table, start={0: 5}, overwrite=True).wait(30)
+    with pytest.raises(asyncmr.JobFailed, match="would be read again"):
+        follow(Totals, topic, topic, overwrite=True).wait(30)
+
+    assert values_in(table) == {"a": 1}
 
 
 def test_a_flush_closes_open_windows_for_good(client, topic, name):
     job = Continuous(Totals, name=name, time=time_of, window=10, lateness=100, follow=False)
     topic.append([["a", 1, 1], ["a", 12, 2]])
 
-    assert list(client.run(job, f"topic://{topic.name}")) == []
+    assert [list(client.run(job, f"topic://{topic.name}")) for _ in range(2)] == [[], []]
     flushed = client.run(job, f"topic://{topic.name}", flush=True)
     assert (dict(flushed), flushed.status.watermark) == ({("a", 0): 1, ("a", 10): 2}, 20)
 

@@ -68,6 +68,7 @@ def test_a_late_record_is_counted_and_kept_and_changes_nothing(client, follow, t
     assert status.counters["job"]["late_records"] == 1
     [kept] = rejects_of(client, status)
     assert kept["record"] == "['a', 9.9, 100]" and kept["error"].startswith("late")
+    assert (kept["partition"], kept["offset"]) == (0, 2)
 
 
 def test_a_record_that_is_late_for_one_sliding_window_counts_in_the_others(follow, topic, table):
@@ -100,7 +101,7 @@ def test_times_may_come_from_numpy_pandas_or_datetime(follow, topic, table):
         kinds = np.int64, np.float32, lambda at: pd.Timestamp(at, unit="s", tz="Asia/Tokyo")
         return [*kinds, lambda at: datetime.fromtimestamp(at, UTC)][event[1] % 4](event[1])
 
-    job = follow(Totals, topic, table, time=converted, window=np.int64(10))
+    job = follow(Totals, topic, table, time=converted, window=np.timedelta64(10, "s"))
     feed(job, topic, *(["a", at, 1] for at in range(11)))
 
     assert repr(values_in(table)) == "{('a', 0): 10}"
@@ -111,10 +112,10 @@ BAD_TIMES = ["noon", None, True, float("nan"), time.time() * 1000, datetime(2020
 
 def test_bad_times_are_set_aside_and_do_not_move_the_watermark(client, follow, topic, table):
     job = follow(Totals, topic, table, **TENS, max_bad_records=7)
-    status = feed(job, topic, ["a", 5, 1], *(["a", bad, 1] for bad in BAD_TIMES), [])
+    status = feed(job, topic, ["a", 5, 1], *(["a", bad, 1] for bad in BAD_TIMES), ["no amount", 99])
 
     assert (status.watermark, status.counters["job"]["bad_records"]) == (5, 7)
-    assert all(kept["error"].startswith("time: ") for kept in rejects_of(client, status))
+    assert sorted(kept["offset"] for kept in rejects_of(client, status)) == list(range(1, 8))
 
     topic.append([["a", 6, 1], ["a", "one too many", 1]])
     with pytest.raises(asyncmr.JobFailed, match="more than 7 records were bad within an hour"):

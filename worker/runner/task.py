@@ -39,6 +39,9 @@ class Task:
         self.warnings: list[str] = []
         self.written: list[Written] = []
         self.report = b""  # As in `TaskResult`.
+        self.bad_records = 0
+        # If records have offsets in partitions, this gives those of the current one.
+        self.record_position: Callable[[], tuple[int, int]] | None = None
         self.is_sample = isinstance(launch.work, SampleWork)
         self.done_bytes = 0
         self.total_bytes = 0

@@ -47,18 +47,38 @@ def claim(
         shape=plan.shape,
         states=[StateMark()] * reducers,
     )
+    if not output:
+        job_store.publish(tx, spec.output, [], 1)
     if earlier and not plan.reset:
         _check_same(earlier, wanted, bool(settings.reducers))
         checkpoints.save(tx, replace(earlier, job=spec.id, counters={}, bad_records={}))
         return
     if earlier:
         checkpoints.delete(tx, earlier.name)
-    submission.check_output(tx, spec, {source: []}, settings.overwrite)
+    wanted.offsets = _first_offsets(source, plan)
+    wanted.heard = dict.fromkeys(wanted.offsets, wanted.committed)
+    if output:
+        submission.check_output(tx, spec, {source: []}, settings.overwrite)
     if resource := paths.resource_of(output):
         kinds[resource.kind].commit(tx, resource.name, spec.output_layout, [], settings.overwrite)
-    else:
-        job_store.publish(tx, spec.output, [], 1)
+    elif output:
+        job_store.publish(tx, output, [], 1)
     checkpoints.save(tx, replace(wanted, output_id=id_of(tx, kinds, output)))
+
+
+def _first_offsets(source: str, plan: ContinuousPlan) -> dict[int, int]:
+    chosen, bounds = plan.rules.start, plan.bounds
+    offsets = {p: end if chosen == "latest" else start for p, (start, end) in bounds.items()}
+    for partition, offset in chosen.items() if isinstance(chosen, dict) else ():
+        if partition not in bounds:
+            raise InvalidRequest(f"start: {source} has no partition {partition}")
+        if not (start := bounds[partition][0]) <= offset <= (end := bounds[partition][1]):
+            raise InvalidRequest(
+                f"start: partition {partition} of {source} has the offsets from {start} "
+                f"up to {end}, and not {offset}"
+            )
+        offsets[partition] = offset
+    return offsets
 
 
 def id_of(tx: Transaction, kinds: Kinds, path: str) -> str:
@@ -69,6 +89,8 @@ def id_of(tx: Transaction, kinds: Kinds, path: str) -> str:
 
 
 def _check_input(tx: Transaction, source: str, output: str, plan: ContinuousPlan) -> None:
+    if output and paths.is_within(output, source):
+        raise InvalidRequest(f"the output {output} is inside the input, so it would be read again")
     if paths.resource_of(source) or paths.is_kafka(source):
         return
     if isinstance(plan.rules.start, dict):
@@ -77,8 +99,6 @@ def _check_input(tx: Transaction, source: str, output: str, plan: ContinuousPlan
         return
     if not namespace.find(tx, top := globs.fixed_part(source)):
         raise NotFound(f"the input {source} does not exist")
-    if output and top == source and paths.is_within(output, source):
-        raise InvalidRequest(f"the output {output} is inside the input, so it would be read again")
     for name, written in checkpoints.outputs(tx).items():
         if paths.is_within(top, written):
             raise Conflict(merged_input_error(written, name))

@@ -6,7 +6,7 @@ from functools import partial
 from posixpath import dirname
 
 from asyncmr.base import limits, paths
-from asyncmr.base.errors import Conflict
+from asyncmr.base.errors import Conflict, TooLarge
 from asyncmr.continuous import checkpoints
 from asyncmr.continuous.messages import ContinuousPlan
 from asyncmr.coordinator.continuous import claims, directories
@@ -17,7 +17,7 @@ from asyncmr.coordinator.jobs.resources import Kinds
 from asyncmr.coordinator.resources.topics import TopicManager
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.scheduler.model import StageSpec
-from asyncmr.storage.metadata import block_references
+from asyncmr.storage.metadata import block_references, namespace
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.wire.tasks import File, MergeWork, Written
 
@@ -42,6 +42,7 @@ class Committer:
         self._copies = copies
         # Whoever is printing the results of a job without an output removes its parts.
         self._merges_output = plan.can_merge and bool(self._job.spec.request.output)
+        self._is_printed = plan.follow and not self._job.spec.request.output
         self._shipped = launches.full_spec(self._job).shipped_blocks()
 
     async def commit(self, outcome: Outcome) -> list[list[File]]:
@@ -75,6 +76,8 @@ class Committer:
             checkpoints.change_state(tx, after.name, reducer, change.added, change.kept)
         for path, file in parts.items():
             directories.add_part(tx, path, file, self._copies)
+        if self._is_printed and parts and _files_in(tx, spec.output) > limits.UNREAD_PARTS:
+            raise TooLarge("nobody is taking this job's results; give it an output")
         if outcome.rejects:
             directories.expire_rejects(tx, after.rejects)
         if resource := paths.resource_of(spec.output):  # A table's regions split as it grows.
@@ -108,3 +111,7 @@ class Committer:
         stage = await driver.run(StageSpec("merge", [*works], is_light=is_light))
         await self._stores.shards.until_no_backup()
         await self._stores.database.write(replace_all, [r.files[0] for r in driver.results(stage)])
+
+
+def _files_in(tx: Transaction, directory: str) -> int:
+    return namespace.usage(tx, directory).files if namespace.find(tx, directory) else 0

@@ -41,6 +41,7 @@ class _FileSource(Source):
         self._backlog: set[str] | None = None  # What is left of the files of the first listing.
 
     def _note(self, listing: Listing, scope: Collection[str] | None) -> None:
+        self.exists = listing.exists
         for path in self._files.update(listing, scope, time.time()):
             self._driver.warn(f"{paths.display(path)} was removed before it could be read")
         if not self.offsets:
@@ -194,7 +195,8 @@ def _list(tx: Transaction, pattern: str, scope: Collection[str] | None) -> Listi
     for name, output in checkpoints.outputs(tx).items():
         if any(paths.is_within(node.path, output) for node in nodes):
             raise errors.Conflict(merged_input_error(output, name))
-    return Listing({node.path: _stamp(tree.inode(node)) for node in nodes})
+    exists = bool(tree.stat(globs.fixed_part(pattern)))
+    return Listing({node.path: _stamp(tree.inode(node)) for node in nodes}, exists=exists)
 
 
 def merged_input_error(output: str, writer: str) -> str:

@@ -40,6 +40,10 @@ class ContinuousJobs:
         own, settings = PLAN.decode(plan.continuous), plan.steps[0].settings
         stores, slots = self._stores, self._scheduler.slots()
 
+        if topic := paths.resource_of(job.spec.request.inputs()[0]):
+            _, found = await stores.topics.access(topic.name).open_with_bounds()
+            own.bounds = {partition: (each.start, each.end) for partition, each in found.items()}
+
         def complete(tx: Transaction) -> Plan:
             claims.claim(tx, job.spec, own, settings, stores.kinds, slots)
             # Its inputs were held as an ordinary job's, before anyone knew what it was.
@@ -136,6 +140,8 @@ def _with_figures(
     status.heaviest_partitions = []
     if not status.has_ended:
         status.waiting_for = f"an end to: {run.trouble}" if run.trouble else status.waiting_for
+        if run.source and not run.source.exists:
+            status.waiting_for = f"its input {paths.display(checkpoint.input)} to exist"
         status.watermark_held_by = _holder(run, checkpoint)
     return status
 

@@ -6,11 +6,10 @@ from contextlib import suppress
 
 from asyncmr.base import errors, paths
 from asyncmr.continuous.checkpoints import Checkpoint
-from asyncmr.continuous.messages import EXTENT
+from asyncmr.continuous.messages import BOUNDS, Bounds
 from asyncmr.continuous.pacing import Pace
 from asyncmr.coordinator.continuous.driver import Driver
 from asyncmr.coordinator.continuous.sources import Poller, Portion, Source
-from asyncmr.jobs.continuous import Start
 from asyncmr.topics.access import Cursor, TopicAccess
 from asyncmr.wire.tasks import MapWork, OffsetRange
 
@@ -20,16 +19,13 @@ _FRESH_LAG_S = 0.5  # How long a status waits for the owners of partitions.
 class _OffsetSource(Source):
     FIRST_SIZE = 1000
 
-    def __init__(self, checkpoint: Checkpoint, start: Start, driver: Driver) -> None:
+    def __init__(self, checkpoint: Checkpoint, driver: Driver) -> None:
         self.offsets = dict(checkpoint.offsets)
         self._input = paths.display(checkpoint.input)
-        self._start = start
         self._driver = driver
         self._ends: dict[int, int] = {}
 
-    def _note(self, bounds: dict[int, tuple[int, int]]) -> None:
-        if not self.offsets:
-            self.offsets = self._first_offsets(bounds)
+    def _note(self, bounds: Bounds) -> None:
         for partition in self.offsets.keys() - bounds.keys():
             raise errors.BadInput(f"input is lost: {self._input} has no partition {partition} now")
         for partition, (start, end) in bounds.items():
@@ -43,21 +39,6 @@ class _OffsetSource(Source):
             if offset > end:
                 raise errors.BadInput(f"{where} ends at offset {end}, but {offset} has been read")
         self._ends = {partition: end for partition, (_, end) in bounds.items()}
-
-    def _first_offsets(self, bounds: dict[int, tuple[int, int]]) -> dict[int, int]:
-        offsets = {
-            p: end if self._start == "latest" else start for p, (start, end) in bounds.items()
-        }
-        for partition, offset in self._start.items() if isinstance(self._start, dict) else ():
-            if partition not in bounds:
-                raise errors.InvalidRequest(f"start: {self._input} has no partition {partition}")
-            if not (start := bounds[partition][0]) <= offset <= (end := bounds[partition][1]):
-                raise errors.InvalidRequest(
-                    f"start: partition {partition} of {self._input} has the offsets from {start} "
-                    f"up to {end}, and not {offset}"
-                )
-            offsets[partition] = offset
-        return offsets
 
     def unread(self) -> int:
         return sum(end - self.offsets[partition] for partition, end in self._ends.items())
@@ -93,10 +74,8 @@ def _divided(ranges: list[OffsetRange], task_size: int) -> Iterator[list[OffsetR
 
 
 class TopicSource(_OffsetSource):
-    def __init__(
-        self, checkpoint: Checkpoint, start: Start, driver: Driver, access: TopicAccess
-    ) -> None:
-        super().__init__(checkpoint, start, driver)
+    def __init__(self, checkpoint: Checkpoint, driver: Driver, access: TopicAccess) -> None:
+        super().__init__(checkpoint, driver)
         self._topic_id = checkpoint.input_id
         self._access = access
 
@@ -125,10 +104,10 @@ class TopicSource(_OffsetSource):
 
 
 class KafkaSource(_OffsetSource):
-    def __init__(self, checkpoint: Checkpoint, start: Start, driver: Driver) -> None:
-        super().__init__(checkpoint, start, driver)
+    def __init__(self, checkpoint: Checkpoint, driver: Driver) -> None:
+        super().__init__(checkpoint, driver)
         self._poller = Poller(driver)
 
     async def look(self, wait_s: float) -> None:
         if report := await self._poller.poll(wait_s, self.unread() > 0):
-            self._note(EXTENT.decode(report).bounds)
+            self._note(BOUNDS.decode(report))

@@ -97,7 +97,7 @@ class Run:
         self.checkpoint = checkpoint = await read(checkpoints.get, rules.name)
         source = await self._new_source(checkpoint)
         await source.look(0)
-        if not checkpoint.offsets:  # What "latest" means is stored before anything can fail.
+        if not checkpoint.offsets:  # The files that "latest" leaves out are stored at once.
             await self._step(source, Pace(0))
         self.source, pace = source, Pace(source.FIRST_SIZE)
         self.changed.notify()
@@ -123,17 +123,17 @@ class Run:
         return min(_LOOK_S, idle_s + 0.01 if rules.has_time else math.inf)
 
     async def _new_source(self, checkpoint: Checkpoint) -> Source:
-        common = checkpoint, self.plan.rules.start, self.driver
         if topic := paths.resource_of(checkpoint.input):
             await self._stores.shards.until_owners_confirmed(checkpoint.input_id)
-            return TopicSource(*common, self._stores.topics.access(topic.name))
+            return TopicSource(checkpoint, self.driver, self._stores.topics.access(topic.name))
         if paths.is_kafka(checkpoint.input):
-            return KafkaSource(*common)
+            return KafkaSource(checkpoint, self.driver)
         database = self._stores.database
         seen = SeenFiles(await database.read(checkpoints.seen_files, checkpoint.name))
+        common = checkpoint, self.plan.rules.start, self.driver, seen
         if paths.is_external(checkpoint.input):
-            return OutsideFiles(*common, seen)
-        self._watched = ClusterFiles(*common, seen, database)
+            return OutsideFiles(*common)
+        self._watched = ClusterFiles(*common, database)
         return self._watched
 
     async def _step(self, source: Source, pace: Pace, is_flush: bool = False) -> Outcome:

@@ -33,6 +33,7 @@ class Source(ABC):
 
     FIRST_SIZE: int  # Of a portion, before anything is known of the job's speed.
     offsets: dict[int, int]
+    exists = True
 
     @abstractmethod
     async def look(self, wait_s: float) -> None:

@@ -45,6 +45,7 @@ class EventTimes:
     def timed(self, partition: int, records: Iterable[Pair]) -> Iterator[Pair]:
         """Pass on the records that have a good time."""
         time_of, earliest, latest = self._time_of, -_MOST_S, self._latest
+        task = self._task
         greatest = self.greatest.get(partition, -math.inf)
         for record in records:
             try:
@@ -57,10 +58,10 @@ class EventTimes:
             except Exception as error:
                 self._reject(record, error)
                 continue
-            if moment > greatest:
-                greatest = moment
-            self._moment, self._record = moment, record
+            self._moment, self._record, bad_before = moment, record, task.bad_records
             yield record
+            if moment > greatest and task.bad_records == bad_before:  # Unless `map` raised on it.
+                greatest = moment
         self._moment = math.nan
         if greatest > -math.inf:
             self.greatest[partition] = greatest

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from asyncmr.base import errors, paths
-from asyncmr.continuous.messages import Extent
+from asyncmr.continuous.messages import Bounds
 from asyncmr.formats import Binary, Format, JsonLines
 from asyncmr.formats.base import Pair
 from asyncmr.wire.tasks import OffsetRange
@@ -74,7 +74,7 @@ def _explained(url: str) -> Iterator[None]:
         raise errors.Unavailable(f"{url}: {failure.str()}") from None
 
 
-def extent(url: str) -> Extent:
+def bounds_of(url: str) -> Bounds:
     consumer, name = _connected(url)
     library = _library()
     with _explained(url):
@@ -87,7 +87,7 @@ def extent(url: str) -> Extent:
             if not (found := consumer.get_watermark_offsets(partition, _PATIENCE_S)):
                 raise errors.Unavailable(f"{url}: partition {number} does not answer")
             bounds[number] = found
-    return Extent(bounds)
+    return bounds
 
 
 def records(
@@ -99,6 +99,8 @@ def records(
         bytes if type(format_) is Binary else lambda b: b.decode(encoding)
     )
     as_value = msgspec.json.Decoder().decode if type(format_) is JsonLines else as_key
+    message: Any = None
+    task.record_position = lambda: (wanted.partition, message.offset())
     for message in _messages(task, url, wanted):
         key, value = message.key(), message.value()
         try:
@@ -108,7 +110,7 @@ def records(
             if not rejects:
                 why = f"{paths.display(url)}: {error}\nat offset {place}, record {value!r:.400}"
                 raise errors.BadInput(why) from None
-            rejects.add(paths.display(url), place, str(error), value)
+            rejects.add(paths.display(url), message.offset(), str(error), value)
             continue
         yield pair
 

@@ -31,8 +31,10 @@ class KeyedState(Reducing):
     def calls(self, merger: kernel.Merger) -> Calls:
         state, context, ttl = self._state, self._task.context, self._rules.state_ttl
         has_time, now = self._rules.has_time, time.time()
-        for _, key in state.fired(self._batch.closed_until if has_time else now):
-            state.delete(kernel.encode_key((KEYS, key)))
+        for _, key in state.fired(until := self._batch.closed_until if has_time else now):
+            own, last, _ = state.get(place := kernel.encode_key((KEYS, key)))
+            # The timer may be from an earlier job, which had a shorter `state_ttl`.
+            self._keep(place, key, {} if ttl and last + ttl <= until else own, last)
         for key, values in kernel.Groups(merger, secondary=has_time, keyed=has_time):
             place = kernel.encode_key((KEYS, key))
             context.state, self._last, expiry = state.get(place) or ({}, -math.inf, None)
@@ -41,17 +43,22 @@ class KeyedState(Reducing):
             if has_time:
                 yield from self._calls_between_expiries(key, values)
             else:
+                context.state = {} if ttl and self._last + ttl <= now else context.state
                 self._last = now
                 yield key, values
             if not isinstance(context.state, dict):
                 raise TypeError(f"context.state must stay a dict, not {context.state!r:.80}")
-            if not context.state:
-                state.delete(place)
-                continue
-            state.put(place, [context.state, self._last, expiry := ttl and self._last + ttl])
-            if expiry is not None:
-                state.set_timer(state.timer(expiry, key), expiry, key)
+            self._keep(place, key, context.state, self._last)
         context.state = None
+
+    def _keep(self, place: bytes, key: Any, own: dict[Any, Any], last: float) -> None:
+        state, ttl = self._state, self._rules.state_ttl
+        if not own:
+            state.delete(place)
+            return
+        state.put(place, [own, last, expiry := ttl and last + ttl])
+        if expiry is not None:
+            state.set_timer(state.timer(expiry, key), expiry, key)
 
     def _calls_between_expiries(self, key: Any, timed: Iterator[Any]) -> Calls:
         """A state that expires within a batch does so too, so batching makes no difference."""

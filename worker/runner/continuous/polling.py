@@ -21,7 +21,7 @@ _watcher = cache(Watcher)  # It remembers since when each file has been left alo
 
 def poll(task: Task, work: PollWork) -> TaskResult:
     [url] = task.launch.job.request.inputs()
-    look: Callable[[], object] = partial(kafka.extent, url)
+    look: Callable[[], object] = partial(kafka.bounds_of, url)
     if not paths.is_kafka(url):
         look = _watcher(url).look if work.known else _watcher(url).first_look
     least_s = _INTERVAL_S if paths.is_kafka(url) or paths.local_path(url) else _STORE_INTERVAL_S

@@ -92,7 +92,9 @@ def _kind(last: Step, rules: Rules, declared: Aggregate | None) -> Kind:
             f"{name} has a plain reduce, which would see only one batch's values at a time. "
             "Declare an aggregate such as asyncmr.aggregate.sum, or give window, gap or stateful"
         )
-    return "running aggregate" if declared else "keyed state"
+    if declared:
+        return "running aggregate"
+    return "timed state" if rules.has_time else "keyed state"
 
 
 def _name(declared: Aggregate) -> str:

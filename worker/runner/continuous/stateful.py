@@ -25,6 +25,7 @@ _WAYS: dict[Kind, type[Reducing]] = {
     "windows": FixedWindows,
     "sessions": Sessions,
     "keyed state": KeyedState,
+    "timed state": KeyedState,
 }
 
 

@@ -74,9 +74,15 @@ class ContinuousStep(Step):
             raise InvalidRequest(
                 "`flush` closes windows when the job ends, so it needs follow=False"
             )
-        _check_input(task.launch.job.request.inputs()[0])
+        [source] = task.launch.job.request.inputs()
+        # A pattern may match nothing yet. But a directory that is missing is likely a mistake.
+        if (local := paths.local_path(source)) and not os.path.exists(globs.fixed_part(local)):
+            raise NotFound(f"the input {local} does not exist")
+        bounds = kafka.bounds_of(source) if paths.is_kafka(source) else {}
         reset, can_merge = bool(self._options.reset), merging.is_possible(self.output_format)
-        return encode(ContinuousPlan(self._rules, self._shape, follow, flush, reset, can_merge))
+        return encode(
+            ContinuousPlan(self._rules, self._shape, follow, flush, reset, can_merge, bounds)
+        )
 
     def poll(self, task: Task, work: PollWork) -> TaskResult:
         return polling.poll(task, work)
@@ -120,11 +126,3 @@ class ContinuousStep(Step):
         assert isinstance(self._last, PythonStep)
         self._reducer = self._reducer or Reducer(self._last, self._rules, self._shape.kind)
         self._reducer.reduce(task, merger)
-
-
-def _check_input(pattern: str) -> None:
-    """A pattern may match nothing yet. But a directory that is missing is likely a mistake."""
-    if paths.is_kafka(pattern):
-        kafka.extent(pattern)
-    elif (local := paths.local_path(pattern)) and not os.path.exists(globs.fixed_part(local)):
-        raise NotFound(f"the input {local} does not exist")

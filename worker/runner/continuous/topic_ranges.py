@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from operator import itemgetter, length_hint
 from urllib.parse import urlencode
 
 from msgspec.msgpack import Decoder
@@ -27,7 +28,9 @@ def records(task: Task, topic_id: str, wanted: OffsetRange) -> Iterator[Pair]:
             task.done_bytes += page.count
             task.count("input_bytes", sum(batch.size for batch in page.batches))
 
-    return chain.from_iterable(pages())
+    offsets = iter(range(wanted.start, wanted.stop))
+    task.record_position = lambda: (wanted.partition, wanted.stop - length_hint(offsets) - 1)
+    return map(itemgetter(0), zip(chain.from_iterable(pages()), offsets, strict=True))
 
 
 def _fetch(task: Task, topic_id: str, partition: int, offset: int, limit: int) -> Page:

@@ -3,7 +3,10 @@
 import os
 import time
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+
+import xxhash
 
 from asyncmr.base import errors, globs, paths
 from asyncmr.continuous.messages import Listing, Stamp
@@ -11,6 +14,8 @@ from asyncmr.worker.runner.files import local_files, remote_files
 
 SETTLE_S = 1.0  # A file must have been left alone for this long.
 _TRIES = 3
+_END_BYTES = 4096
+_CACHED_DIGESTS = 200_000
 
 
 class _StampedStore(remote_files.Store):
@@ -30,10 +35,19 @@ class _StampedStore(remote_files.Store):
 
 
 def _local_stamp(path: str) -> Stamp:
-    found = os.stat(paths.display(path))
-    version = f"{found.st_size}:{found.st_mtime_ns}"
-    # An inode's number alone is soon given to another file.
+    found = os.stat(local := paths.display(path))
+    digest = _digest_of_ends(local, found.st_ino, found.st_ctime_ns)
+    version = f"{found.st_size}:{found.st_mtime_ns}:{digest}"
     return Stamp(found.st_size, found.st_mtime, version, f"{found.st_ino}:{version}")
+
+
+@lru_cache(_CACHED_DIGESTS)
+def _digest_of_ends(path: str, inode: int, changed_ns: int) -> str:
+    """A new file may get a removed one's inode, and from an archive its size and time as well."""
+    with open(path, "rb") as file:
+        head = file.read(_END_BYTES)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _END_BYTES))
+        return xxhash.xxh3_64_hexdigest(head + file.read(_END_BYTES))
 
 
 def _stamps(pattern: str) -> dict[str, Stamp]:
@@ -53,7 +67,11 @@ def _stamps(pattern: str) -> dict[str, Stamp]:
 
 
 def _local_stamps(pattern: str) -> dict[str, Stamp]:
-    return {file.path: _local_stamp(file.path) for file in local_files.list_input(pattern, [])}
+    """A file that has several names, through links, is listed under the first."""
+    names: dict[Stamp, str] = {}
+    for file in local_files.list_input(pattern, []):
+        names.setdefault(_local_stamp(file.path), file.path)
+    return {path: stamp for stamp, path in names.items()}
 
 
 def check_versions(listed: dict[str, str]) -> None:
@@ -87,7 +105,8 @@ class Watcher:
         try:
             found = _stamps(self._pattern)
         except FileNotFoundError:
-            return Listing({}, exists=False)
+            top = globs.fixed_part(paths.display(self._pattern))
+            return Listing({}, exists=self._is_local and os.path.exists(top))
         now = time.monotonic()
         self._ready &= found.items()
         self._seen_at = {each: self._seen_at.get(each, now) for each in found.items() - self._ready}

@@ -12,7 +12,7 @@ from asyncmr import kernel
 from asyncmr.base import limits, serialization
 from asyncmr.continuous.grid import Grid
 from asyncmr.worker.runner.continuous.reducing import WITHDRAWN, Calls, Reducing
-from asyncmr.worker.runner.continuous.state import VALUES
+from asyncmr.worker.runner.continuous.state import KEYS, VALUES
 
 # A key's values in order, each with that key and its time. An aggregate's have a pane in its place.
 Timed = Iterator[tuple[tuple[Any, Any], Any]]
@@ -45,7 +45,21 @@ class Windowing(Reducing):
         """Under `partial`, have an open window's result written. Return whether it will be."""
         if is_written := self._rules.partial and window[1] > self._closing_until:
             self._open_results.write(kernel.pack_value([window, key, state]))
+            self._keep_latest_last(window, key, [window, key, state])
         return is_written
+
+    def _keep_latest_last(self, window: Window, key: Any, open_result: list[Any] | None) -> None:
+        """Without `window_key`, an earlier window's result would replace an open later one's."""
+        if self._rules.window_key or not self._rules.partial:
+            return
+        latest = self._state.get(place := kernel.encode_key((KEYS, key, "latest")))
+        if latest and latest[0][1] > window[1]:
+            if latest[0][1] > self._closing_until:
+                self._open_results.write(kernel.pack_value(latest))
+        elif open_result:
+            self._state.put(place, open_result)
+        elif latest:
+            self._state.delete(place)
 
     def _withdraw(self, window: Window, key: Any) -> Calls:
         self._task.context.window = window
@@ -55,6 +69,7 @@ class Windowing(Reducing):
         """`content` is an aggregate's state, or else the number of values from `values_at` on."""
         self._task.context.window, self.last_end = window, max(self.last_end, window[1])
         self._task.count("windows_closed", 1)
+        self._keep_latest_last(window, key, None)
         if self._aggregate:
             yield key, content
         else:

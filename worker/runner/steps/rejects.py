@@ -31,8 +31,10 @@ class Rejects:
 
     def add(self, path: str, offset: Any, error: str, record: Any) -> None:
         self._count += 1
+        self._task.bad_records += 1
         allowed, text = self._task.settings.max_bad_records, str(record)[:_RECORD_CHARACTERS]
-        described = f"{path} at offset {offset!r:.80}: {error:.400}"
+        place = " ".join(f"{name} {at!r:.80}" for name, at in self._place(offset).items())
+        described = f"{path} at {place}: {error:.400}"
         if self._count > allowed:
             raise errors.BadInput(
                 f"more than {allowed:,} records are bad (max_bad_records); the last is in "
@@ -48,9 +50,13 @@ class Rejects:
         self._keep(path, offset, error, str(record)[:_RECORD_CHARACTERS])
 
     def _keep(self, path: str | None, offset: Any, error: str, text: str) -> None:
-        place = offset if isinstance(offset, int | str) else repr(offset)
-        line = to_json({"file": path, "offset": place, "error": error, "record": text})
-        self._spool.write(line + b"\n")
+        place = self._place(offset if isinstance(offset, int | str) else repr(offset))
+        self._spool.write(to_json({"file": path, **place, "error": error, "record": text}) + b"\n")
+
+    def _place(self, offset: Any) -> dict[str, Any]:
+        if position := self._task.record_position:
+            return dict(zip(("partition", "offset"), position(), strict=True))
+        return {"offset": offset}
 
     def guarded(self, function: Function) -> Function:
         """Wrap `map`, so that a record on which it raises is set aside and yields no pairs."""
