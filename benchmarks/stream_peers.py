@@ -5,6 +5,7 @@
 """
 
 import json
+import os
 import sys
 import tempfile
 import time
@@ -27,6 +28,7 @@ def show(counts):
 def spark(job, source, target=None):
     from pyspark.sql import SparkSession, functions
 
+    os.environ["PYSPARK_PYTHON"] = sys.executable
     settings = {
         "spark.master": "local[2]",
         "spark.ui.enabled": "false",

@@ -236,7 +236,7 @@ def main():
     parts = {part.__name__: part for part in (latency, backlog, recovery)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(parts))
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each; the median counts")
+    parser.add_argument("--repeat", type=int, default=1, help="runs of each; the median counts")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(parts):
         parser.error(f"no comparison is named {min(unknown)}")
