@@ -11,7 +11,7 @@ SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testin
 	tests/continuous/test_kafka.py
 
 .PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
-	short lint types asan bench bench-tables bench-streams endurance overhead scale clean
+	short lint types asan bench bench-tables bench-streams bench-search endurance overhead scale clean
 
 # The tests start hundreds of processes, which must not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -119,7 +119,7 @@ bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
-	$(if $(ARGS),,$(MAKE) bench-streams bench-tables)
+	$(if $(ARGS),,$(MAKE) bench-streams bench-search bench-tables)
 
 # Flink needs older libraries than the tests do, so it has an environment of its own.
 bench-streams: install
@@ -127,6 +127,11 @@ bench-streams: install
 	test -d build/flink || $(BIN)/python -m venv build/flink
 	build/flink/bin/python -m pip install --quiet apache-flink==2.3.0
 	FLINK_PYTHON=$(CURDIR)/build/flink/bin/python $(BIN)/python benchmarks/streams.py $(ARGS)
+
+# Needs Solr 10's `solr` on the PATH.
+bench-search: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/python benchmarks/search.py
 
 endurance: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt

@@ -1,7 +1,9 @@
 """The seeded inputs. Each is made on first use."""
 
+import json
 import os
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +97,27 @@ def path_of(name):
                 file.write(next(pieces))
         path.with_suffix(".draft").rename(path)
     return path
+
+
+def documents(files=32):
+    """A directory of JSON Lines. A document has 4 to 30 lines of `words`, and a shelf."""
+    folder, random = FOLDER / "documents", np.random.default_rng(1)
+    if not folder.exists():
+        (draft := folder.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+        lines = (line for chunk in words(random) for line in chunk.decode().splitlines())
+        for number in range(files):
+            with (draft / f"{number:02}.jsonl").open("w") as file:
+                while (at := file.tell()) < 9 * MIB:
+                    body, shelf = (
+                        " ".join(islice(lines, random.integers(4, 31))),
+                        random.integers(100),
+                    )
+                    print(
+                        json.dumps({"id": f"{number}-{at}", "body": body, "shelf": f"s{shelf}"}),
+                        file=file,
+                    )
+        draft.rename(folder)
+    return folder
 
 
 def clicks(files=100, each=100_000):

@@ -53,9 +53,10 @@ def output_files(job: Job) -> list[Written]:
         for file in result.files
         if stage.spec.step == last_step or file.name == paths.REJECTS
     ]
-    # A part that was conformed replaces its first version. Rejects are joined.
-    newest = {file.name: file for file in files}
-    return [file for file in files if file.name == paths.REJECTS or file is newest[file.name]]
+    # A part that was conformed replaces its first version. Other files may share a name.
+    conformed = job.latest.get((last_step, "conform"))
+    newest = {f.name: f for r in conformed.results() for f in r.files} if conformed else {}
+    return [file for file in files if file is newest.get(file.name, file)]
 
 
 def _totals(job: Job) -> Counters:

@@ -69,12 +69,11 @@ def gate():
 
 @pytest.fixture
 def name(client):
-    """Of a table or topic that does not exist yet, and is dropped afterwards."""
+    """Of a table, topic or index that does not exist yet, and is dropped afterwards."""
     yield (unused := "t" + os.urandom(6).hex())
-    with suppress(asyncmr.NotFound):
-        client.drop_table(unused)
-    with suppress(asyncmr.NotFound):
-        client.drop_topic(unused)
+    for drop in client.drop_table, client.drop_topic, client.drop_index:
+        with suppress(asyncmr.NotFound):
+            drop(unused)
 
 
 def _maker(make, drop):
@@ -99,6 +98,11 @@ def new_table(client):
 @pytest.fixture
 def new_topic(client):
     yield from _maker(client.create_topic, client.drop_topic)
+
+
+@pytest.fixture
+def new_index(client):
+    yield from _maker(client.create_index, client.drop_index)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ LAYERS = [
     "wire kernel",
     "formats aggregate storage scheduler",
     "jobs shards",
-    "tables topics continuous",
+    "tables topics continuous search",
     "hadoop client",
     "worker coordinator gateways",
     "engines",

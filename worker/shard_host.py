@@ -59,10 +59,15 @@ class ShardHostProcess:
 
 
 def kinds(facilities: Facilities) -> Kinds:
-    from asyncmr.tables.region import Regions  # The worker itself never loads RocksDB.
+    from asyncmr.search.shard import IndexShards  # The worker never loads tantivy or RocksDB.
+    from asyncmr.tables.region import Regions
     from asyncmr.topics.partition import Partitions
 
-    return {"table": Regions(facilities).new, "topic": Partitions(facilities).new}
+    return {
+        "table": Regions(facilities).new,
+        "topic": Partitions(facilities).new,
+        "index": IndexShards(facilities).new,
+    }
 
 
 async def serve(config: HostConfig) -> None:

@@ -25,6 +25,12 @@ class TooLarge(InvalidRequest):
     http_status = 413
 
 
+class BadQuery(InvalidRequest):
+    """A search's query is malformed, or names an unknown field. The message shows where."""
+
+    code = "bad_query"
+
+
 class Unauthorized(Error):
     """The token is missing or wrong."""
 
@@ -33,7 +39,7 @@ class Unauthorized(Error):
 
 
 class NotFound(Error, FileNotFoundError):
-    """No such path, job, worker, table, row, topic or record."""
+    """No such path, job, worker, table, row, topic, record, index or checkpoint."""
 
     code = "not_found"
     http_status = 404
@@ -97,6 +103,7 @@ class BadInput(Error):
 _ERRORS_WITH_CODES = (
     InvalidRequest,
     TooLarge,
+    BadQuery,
     Unauthorized,
     NotFound,
     Conflict,

@@ -17,7 +17,7 @@ CONTINUOUS_REJECTS = f"{SYSTEM}/rejects"
 SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 
 # What a cluster stores beside files, and a job can name as KIND://NAME.
-_RESOURCE = re.compile(r"(table|topic)://(.*)", re.DOTALL)
+_RESOURCE = re.compile(r"(table|topic|index)://(.*)", re.DOTALL)
 _RESOURCE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
@@ -58,7 +58,8 @@ def checked_name(kind: str, name: object) -> str:
     """Returns the name of a resource of this kind, such as "table", or refuses it."""
     if not (isinstance(name, str) and _RESOURCE_NAME.fullmatch(name)):
         raise InvalidRequest(
-            f"{name!r:.80} cannot name a {kind}: use up to 200 letters, digits and _ . -, "
+            f"{name!r:.80} cannot name {'an' if kind[0] == 'i' else 'a'} {kind}: "
+            "use up to 200 letters, digits and _ . -, "
             "and start with neither . nor -"
         )
     return name

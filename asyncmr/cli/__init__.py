@@ -26,6 +26,8 @@ _COMMANDS = {
     "checkpoint": ("checkpoint", "app"),
     "table": ("table", "app"),
     "topic": ("topic", "app"),
+    "index": ("index", "app"),
+    "search": ("search", "search"),
     "admin": ("admin", "app"),
     "cluster": ("servers", "cluster"),
     "coordinator": ("servers", "coordinator"),

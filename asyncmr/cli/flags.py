@@ -11,7 +11,8 @@ from asyncmr.wire.options import OPTION_NAMES
 Job = Annotated[
     str,
     typer.Argument(
-        metavar="JOB", help="file.py, file.py:Name, or a built-in job: wordcount, grep or sort."
+        metavar="JOB",
+        help="file.py, file.py:Name, or a built-in job: wordcount, grep, sort or index.",
     ),
 ]
 Inputs = Annotated[

@@ -1,4 +1,4 @@
-"""Stores the lines of standard input as they arrive, as a table's rows or a topic's records."""
+"""Stores the lines of standard input as they arrive, as rows, records or documents."""
 
 import os
 import select

@@ -20,7 +20,7 @@ def run(
             "-o",
             "--output",
             metavar="PATH",
-            help="A directory, table://NAME or topic://NAME. The default is stdout.",
+            help="A directory, table://NAME, topic://NAME or index://NAME. The default is stdout.",
         ),
     ] = None,
     reducers: Annotated[

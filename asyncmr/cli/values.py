@@ -1,4 +1,4 @@
-"""Reads keys from arguments and prints stored values, for the table and topic commands."""
+"""Reads keys from arguments and prints stored values, for the commands on resources."""
 
 import sys
 from typing import Annotated, Any, Literal

@@ -18,8 +18,9 @@ import msgspec
 
 from asyncmr.base import durable, errors, limits, paths
 from asyncmr.base.units import parse_size
-from asyncmr.client import resources, tables, topics, transfers, trees
+from asyncmr.client import indexes, resources, tables, topics, transfers, trees
 from asyncmr.client.connection import Connection, idempotent, route
+from asyncmr.client.indexes import AsyncIndex
 from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
@@ -27,6 +28,7 @@ from asyncmr.client.submitting import Submission
 from asyncmr.client.tables import AsyncTable
 from asyncmr.client.topics import AsyncTopic
 from asyncmr.continuous.api import CheckpointInfo, CheckpointList, CheckpointSummary
+from asyncmr.search import api as index_api
 from asyncmr.tables import api as table_api
 from asyncmr.topics import api as topic_api
 from asyncmr.wire import api, tls, web
@@ -130,6 +132,7 @@ class AsyncClient:
         # A handle remembers where its regions are.
         self._table = lru_cache(_CACHED_HANDLES)(partial(AsyncTable, self._connection))
         self._topic = lru_cache(_CACHED_HANDLES)(partial(AsyncTopic, self._connection))
+        self._index = lru_cache(_CACHED_HANDLES)(partial(AsyncIndex, self._connection))
 
     async def _call(
         self, method: str, path: str, kind: type[web.Message], message: object = None, **query: Any
@@ -426,6 +429,29 @@ class AsyncClient:
         """Bring back the topic that was last dropped or overwritten under this name."""
         await self._call("POST", topics.route(name) + "/restore", topic_api.TopicSummary)
         return self.topic(name)
+
+    async def create_index(
+        self, name: str, *, fields: dict[str, str], shards: int = 1
+    ) -> AsyncIndex:
+        """Create an index. `fields` has the type of each field that can be searched."""
+        await indexes.create(self._connection, name, {"fields": fields, "shards": shards})
+        return self.index(name)
+
+    def index(self, name: str) -> AsyncIndex:
+        """A handle for an index. If there is no such index, its methods raise `NotFound`."""
+        return self._index(index_api.checked_name(name))
+
+    async def indexes(self) -> list[index_api.IndexSummary]:
+        return await resources.summaries(self._connection, "indexes", index_api.IndexList)
+
+    async def drop_index(self, name: str) -> None:
+        """Move an index to the trash."""
+        await self._call("DELETE", indexes.route(name), api.Dropped)
+
+    async def restore_index(self, name: str) -> AsyncIndex:
+        """Bring back the index that was last dropped or overwritten under this name."""
+        await self._call("POST", indexes.route(name) + "/restore", index_api.IndexSummary)
+        return self.index(name)
 
     async def cluster(self) -> api.ClusterStatus:
         return await self._call("GET", "/v1/cluster", api.ClusterStatus)

@@ -7,6 +7,7 @@ from typing import IO, Any, Self
 
 from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client.asynchronous import AsyncClient, AsyncJobHandle, PathLike
+from asyncmr.client.indexes import Index
 from asyncmr.client.streams import AsyncFile
 from asyncmr.client.tables import Table
 from asyncmr.client.topics import Topic
@@ -123,6 +124,18 @@ class Client:
         """Bring back the topic that was last dropped or overwritten under this name."""
         return Topic(self, self._loop, self._loop.run(self._inner.restore_topic(name)))
 
+    def create_index(self, name: str, **settings: Any) -> Index:
+        """Create an index. Takes the keywords of `AsyncClient.create_index`."""
+        return Index(self, self._loop, self._loop.run(self._inner.create_index(name, **settings)))
+
+    def index(self, name: str) -> Index:
+        """A handle for an index. If there is no such index, its methods raise `NotFound`."""
+        return Index(self, self._loop, self._inner.index(name))
+
+    def restore_index(self, name: str) -> Index:
+        """Bring back the index that was last dropped or overwritten under this name."""
+        return Index(self, self._loop, self._loop.run(self._inner.restore_index(name)))
+
     upload = blocking(AsyncClient.upload)
     write = blocking(AsyncClient.write)
     read = blocking(AsyncClient.read)
@@ -154,3 +167,5 @@ class Client:
     drop_table = blocking(AsyncClient.drop_table)
     topics = blocking(AsyncClient.topics)
     drop_topic = blocking(AsyncClient.drop_topic)
+    indexes = blocking(AsyncClient.indexes)
+    drop_index = blocking(AsyncClient.drop_index)

@@ -1,4 +1,4 @@
-"""What the SDK's handles for tables and topics share."""
+"""What the SDK's handles for tables, topics and indexes share."""
 
 from typing import Any
 

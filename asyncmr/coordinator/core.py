@@ -20,6 +20,7 @@ from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.manager import JobManager
 from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.coordinator.resources.indexes import IndexManager
 from asyncmr.coordinator.resources.tables import TableManager
 from asyncmr.coordinator.resources.topics import TopicManager
 from asyncmr.coordinator.shard_manager import ShardManager
@@ -49,9 +50,11 @@ class Coordinator:
         self.shards = ShardManager(config, self.database, self.members, self.blocks, session)
         self.tables = TableManager(self.database, self.shards)
         self.topics = TopicManager(self.database, self.shards)
-        self.resources: dict[str, TableManager | TopicManager] = {
+        self.indexes = IndexManager(self.database, self.shards)
+        self.resources: dict[str, TableManager | TopicManager | IndexManager] = {
             "table": self.tables,
             "topic": self.topics,
+            "index": self.indexes,
         }
         stores = Stores(self.database, self.shards, self.topics, self.resources)
         self.jobs = JobManager(config, self.members, self.blocks, stores)

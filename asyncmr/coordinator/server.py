@@ -18,8 +18,14 @@ from asyncmr.coordinator.routes import (
     page_routes,
 )
 from asyncmr.coordinator.routes.files import batch_routes, direct_routes, file_routes, webhdfs
-from asyncmr.coordinator.routes.resources import table_property_routes, table_routes, topic_routes
+from asyncmr.coordinator.routes.resources import (
+    index_routes,
+    table_property_routes,
+    table_routes,
+    topic_routes,
+)
 from asyncmr.coordinator.routes.routing import ANY_PATH, Call
+from asyncmr.coordinator.routes.solr import handlers as solr
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
 from asyncmr.wire import tokens, web
@@ -31,6 +37,7 @@ _PUBLIC = (
     table_routes,
     table_property_routes,
     topic_routes,
+    index_routes,
     cluster_routes,
 )
 
@@ -41,6 +48,8 @@ def application(coordinator: Coordinator) -> http.Application:
         is_webhdfs, offered = request.path.startswith(webhdfs.PREFIX), web.bearer(request)
         if is_webhdfs:
             offered = request.query.get("delegation", offered)
+        elif request.path.startswith(solr.PREFIX):
+            offered = solr.offered_token(request)
         elif request.path == "/":
             offered = offered or await page_routes.offered_token(request)
         if (
@@ -52,6 +61,10 @@ def application(coordinator: Coordinator) -> http.Application:
         if is_webhdfs:
             refusal = errors.Unauthorized("the token is missing or wrong: send `delegation=TOKEN`")
             return webhdfs.remote_exception(refusal)
+        if request.path.startswith(solr.PREFIX):
+            return solr.refusal(
+                errors.Unauthorized("the token is missing or wrong: send it as the password")
+            )
         if request.path == "/" and "text/html" in request.headers.get("Accept", ""):
             return page_routes.sign_in_form(was_wrong=bool(offered))
         raise errors.Unauthorized(
@@ -64,12 +77,17 @@ def application(coordinator: Coordinator) -> http.Application:
     async def speak_webhdfs(request: http.Request) -> http.StreamResponse:
         return await webhdfs.handle(Call(coordinator, request))
 
+    async def speak_solr(request: http.Request) -> http.Response:
+        return await solr.handle(Call(coordinator, request))
+
     app = web.application(guard, coordinator.database.cluster, coordinator.config.client_timeout_s)
     for module in *_PUBLIC, page_routes, batch_routes, direct_routes, internal_routes:
         module.routes.install(app, coordinator)
     app.router.add_get("/openapi.json", describe)
     for method in "GET", "PUT", "POST", "DELETE":
         app.router.add_route(method, webhdfs.PREFIX + ANY_PATH, speak_webhdfs)
+    for method in "GET", "POST":
+        app.router.add_route(method, solr.ROUTE, speak_solr)
     return app
 
 

@@ -237,14 +237,15 @@ class ShardManager:
         await self.changed.until(lambda: all(map(is_confirmed, self.of_resource(resource))))
 
     def locate(self, resource: str) -> Locations:
-        found = list(map(self.assignment.location, self.of_resource(resource)))
+        states = self.of_resource(resource)
+        found = list(map(self.assignment.location, states))
         for location in found if time.monotonic() < self._joined_at + _SECOND_LOOK_S else []:
             location.is_hopeless = False
         members = self._members.by_name.values()
         for location in found if all(member.is_dead for member in members) else []:
             refusal = errors.Unavailable("no worker is live; start one with `asyncmr worker`")
             location.problem, location.is_hopeless = web.info(refusal), True
-        return Locations(resource, found)
+        return Locations(resource, found, states[0].record.settings if states else b"")
 
     def needs(self, worker: str) -> bool:
         """Whether a worker still serves a shard, or holds a copy of an open segment."""
@@ -261,7 +262,8 @@ class ShardManager:
         lately = now - 3 * _REACH_S
         reasons |= {name: why for name, (why, at) in self._unreachable.items() if at > lately}
         found = [
-            f"worker {name} cannot serve tables or topics: {why}" for name, why in reasons.items()
+            f"worker {name} cannot serve tables, topics or indexes: {why}"
+            for name, why in reasons.items()
         ]
         problems = self.troubled().items()
         return found + [f"a part of {url} is not served: {why}" for url, why in problems]

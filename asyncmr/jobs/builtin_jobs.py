@@ -1,11 +1,23 @@
 """The jobs that can be run by name."""
 
 import re
+from posixpath import splitext
+from typing import Any
 
 from asyncmr import aggregate
-from asyncmr.base.errors import InvalidRequest
+from asyncmr.base import compression
+from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.jobs.job import Job, Pairs
 from asyncmr.jobs.streaming import StreamingJob
+
+_FORMATS_BY_SUFFIX = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".txt", ".md", ".rst"), "wholefile"),
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".log": "text",
+}
 
 
 class WordCount(Job):
@@ -46,4 +58,48 @@ class Sort(StreamingJob):
     ordered = True
 
 
-BUILTIN_JOBS: dict[str, type] = {"wordcount": WordCount, "grep": Grep, "sort": Sort}
+class Index(Job):
+    """Makes a document of each row, of each whole file, or of each line of text."""
+
+    name = "index"
+    params = {"id": "id", "field": None}
+
+    @staticmethod
+    def format_of(inputs: list[str]) -> str:
+        """Choose the input's format by the names of its files."""
+        names = (
+            path.lower().removesuffix(
+                compression.SUFFIXES.get(compression.codec_of(path) or "", "")
+            )
+            for path in inputs
+        )
+        found = {_FORMATS_BY_SUFFIX.get(splitext(name)[1]) for name in names} or {"jsonl"}
+        if len(found) > 1 or not (chosen := found.pop()):
+            raise InvalidRequest(
+                "the names of the input's files do not tell one format; give input_format as "
+                "jsonl, csv, parquet, wholefile or text"
+            )
+        return chosen
+
+    def map(self, key: Any, value: Any) -> Pairs:
+        if isinstance(value, str):
+            place = key if isinstance(key, str) else f"{self.context.input_path}:{key}"
+            yield place, {self.params["field"]: value} if self.params["field"] else value
+            return
+        wanted = self.params["id"]
+        if not isinstance(value, dict):
+            raise BadInput(f"a document is an object with named fields, not {value!r:.80}")
+        name = (
+            wanted
+            if wanted in value
+            else next((n for n in value if n.lower() == wanted.lower()), None)
+        )
+        if name is None or value[name] in (None, ""):
+            raise BadInput(
+                f"a row of {self.context.input_path} has no {wanted!r}; "
+                f"name its id with -p id=NAME: {value!r:.200}"
+            )
+        yield value.pop(name) if wanted == "id" else value[name], value
+
+
+BUILTIN_JOBS: dict[str, type] = {"wordcount": WordCount, "grep": Grep, "sort": Sort, "index": Index}

@@ -23,6 +23,8 @@ def check(request: JobRequest, given: dict[str, Any]) -> None:
     read = list(filter(paths.resource_of, inputs))
     for path in [*inputs, output] if request.command else []:
         paths.refuse_resource(path, "exec")
+    if request.job == "index" and not output.startswith("index://"):
+        raise InvalidRequest("the output of the job `index` is an index://NAME")
     if read and request.job in BUILTIN_JOBS:
         raise InvalidRequest(f"{request.job} reads lines, so its input cannot be {read[0]}")
     if read and read == inputs:

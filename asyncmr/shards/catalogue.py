@@ -94,6 +94,25 @@ class Catalogue(Generic[Settings]):
         tx.rows("UPDATE resources SET dropped = NULL, position = NULL WHERE id = ?", found[0].id)
         _set_active(tx, found[0].id, True)
 
+    def destroy(self, tx: Transaction, resource: str) -> None:
+        """Delete one for good that nobody has used."""
+        tx.rows("DELETE FROM resources WHERE id = ?", resource)
+        _delete_shards(tx, resource)
+
+
+def numbered_key(number: int) -> bytes:
+    """Shards are ranges of keys. Where they are only numbered, each range holds one such key."""
+    return number.to_bytes(2)
+
+
+def numbered_edges(count: int) -> list[bytes]:
+    return list(map(numbered_key, range(1, count)))
+
+
+def _delete_shards(tx: Transaction, resource: str) -> None:
+    for shard in records.of_resource(tx, resource):
+        records.delete(tx, shard.id)
+
 
 def _set_active(tx: Transaction, resource: str, is_active: bool) -> None:
     for shard in records.of_resource(tx, resource):
@@ -104,6 +123,5 @@ def expire(tx: Transaction, before: float) -> int:
     """Delete the resources of every kind that went to the trash before this time."""
     expired = tx.column("DELETE FROM resources WHERE dropped <= ? RETURNING id", before)
     for resource in expired:
-        for shard in records.of_resource(tx, resource):
-            records.delete(tx, shard.id)
+        _delete_shards(tx, resource)
     return len(expired)

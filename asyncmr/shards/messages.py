@@ -252,3 +252,4 @@ class Location(Struct, array_like=True):
 class Locations(Struct):
     resource: str
     shards: list[Location]  # In the order of their keys.
+    settings: bytes = b""

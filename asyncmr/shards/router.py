@@ -5,6 +5,7 @@ import time
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable
+from math import inf
 from operator import sub
 from typing import TypeVar
 
@@ -74,6 +75,7 @@ class ShardMap:
     def __init__(self, url: str, router: Router, fetch: Callable[[], Awaitable[Locations]]) -> None:
         self.router = router
         self.resource = ""  # Its id, which changes if its name is given to another.
+        self.settings = b""  # As its shards have them.
         self._url = url
         self._fetch = fetch
         self.shards: list[Location] = []
@@ -98,17 +100,29 @@ class ShardMap:
         async with self._fetching:
             if self._fetched_at <= asked_at:
                 started_at, found = time.monotonic(), await self._fetch()
-                self.resource, self.shards = found.resource, found.shards
+                self.resource, self.shards, self.settings = (
+                    found.resource,
+                    found.shards,
+                    found.settings,
+                )
                 self._starts, self._fetched_at = [s.start for s in found.shards], started_at
 
-    async def recover(self, failed: Location, error: errors.Error, since: float | None) -> float:
+    async def recover(
+        self,
+        failed: Location,
+        error: errors.Error,
+        since: float | None,
+        patience_s: float | None = None,
+    ) -> float:
         """Get ready for another try, or give up. `since` is what the previous call returned."""
         now = time.monotonic()
         if since is not None:
             await asyncio.sleep(min(0.2, 0.01 + (now - since) / 10))
         await self.refresh()
         current = self.holding(failed.start)
-        is_late = since is not None and now - since >= self.router.patience_s
+        is_late = since is not None and now - since >= min(
+            patience_s or inf, self.router.patience_s
+        )
         if is_late or (current.is_hopeless and current.shard == failed.shard and since):
             problem = current.problem
             code, reason = (problem.code, problem.message) if problem else ("unavailable", error)

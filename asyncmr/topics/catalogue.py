@@ -1,6 +1,6 @@
 """Keeps the list of topics in the metadata."""
 
-from asyncmr.shards.catalogue import Catalogue, Resource
+from asyncmr.shards.catalogue import Catalogue, Resource, numbered_edges
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.topics.api import KIND, TopicSettings
 
@@ -8,10 +8,5 @@ TOPICS = Catalogue(KIND, TopicSettings)
 Topic = Resource[TopicSettings]
 
 
-def shard_key(partition: int) -> bytes:
-    """Shards are ranges of keys, and each partition's range holds only this."""
-    return partition.to_bytes(2)
-
-
 def create(tx: Transaction, name: str, settings: TopicSettings) -> Topic:
-    return TOPICS.create(tx, name, settings, map(shard_key, range(1, settings.partitions)))
+    return TOPICS.create(tx, name, settings, numbered_edges(settings.partitions))

@@ -28,6 +28,7 @@ from asyncmr.base.errors import (
 from asyncmr.shards.host import Facilities
 from asyncmr.shards.inbox import Inbox
 from asyncmr.shards.messages import Delivery, Shard
+from asyncmr.shards.receipts import Receipt, Receipts
 from asyncmr.shards.sealing import Sealing
 from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log.writer import LogWriter
@@ -45,7 +46,6 @@ from asyncmr.topics.messages import (
     Write,
     WriteAnswer,
 )
-from asyncmr.topics.receipts import Receipt, Receipts
 from asyncmr.topics.runs import Memory, Run
 
 log = logging.getLogger("asyncmr")
@@ -164,8 +164,7 @@ class Partition:
             self._tail_began_at = time.monotonic()
             self._memory.with_tails.add(self)
         for append in entry.appends:
-            if append.request:
-                self._receipts.add(Receipt(append.request, append.fingerprint, self._tail.end))
+            self._receipts.add(Receipt(append.request, append.fingerprint, self._tail.end))
             self._tail.extend(append.batches)
         self.inbox.taken = max(self.inbox.taken, entry.delivery)
         self._changed.notify()

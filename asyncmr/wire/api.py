@@ -322,6 +322,6 @@ class TaskList(Struct):
 
 
 class Dropped(Struct):
-    """The table or topic that has gone to the trash, or the checkpoint that has been deleted."""
+    """What has gone to the trash, such as a table, or the checkpoint that has been deleted."""
 
     name: str

@@ -1,4 +1,4 @@
-"""Uploads, jobs, tables, topics and a continuous job go on while processes and replicas fail."""
+"""Uploads, jobs, tables, topics, an index and a continuous job go on while parts fail."""
 
 import asyncio
 import os
@@ -16,6 +16,7 @@ import psutil
 import asyncmr
 from support.cluster import TOKEN
 from support.continuous import caught_up
+from support.document_clients import FIELDS, DocumentHistories
 from support.jobs import WordCount, assert_counted, prose
 from support.record_clients import RecordHistories
 from support.row_clients import RowHistories
@@ -70,6 +71,7 @@ class Load:
         self.tally = Counter()
         self.rows = RowHistories("abcdefghijkl", random.Random(0), time.monotonic, text_size=2000)
         self.records = RecordHistories(random.Random(0), text_size=2000)
+        self.documents = DocumentHistories(random.Random(0), text_size=20_000)
 
     def check_file(self, path):
         seed, size = self.acknowledged[path]
@@ -118,12 +120,15 @@ class Load:
     async def use_shards(self):
         rows = "row operations", lambda client: self.rows.choose()(client.table("rows"))
         appends = "appends", lambda client: self.records.append(client.topic("records"))
-        await asyncio.gather(*(self.repeat(*work) for work in [rows] * TABLE_CLIENTS + [appends]))
+        index = "index operations", lambda client: self.documents.choose()(client.index("texts"))
+        clients = [rows] * TABLE_CLIENTS + [appends, index]
+        await asyncio.gather(*(self.repeat(*work) for work in clients))
 
     async def check_shards(self):
         async with asyncmr.AsyncClient(self.client.url, TOKEN) as client:
             await self.rows.read_range(client.table("rows"))
             await self.records.check(client.topic("records"))
+            await self.documents.search(client.index("texts"))
         self.rows.check("the table")
 
 
@@ -190,6 +195,7 @@ def test_nothing_is_lost(own):
     own.client.write("/text", text := prose(60_000), block_size="200KiB")
     own.client.create_table("rows", region_size="8KiB")
     own.client.create_topic("records", partitions=2)
+    own.client.create_index("texts", fields=FIELDS, shards=2)
     continuous = asyncmr.Continuous(Numbering, name="numbering", stateful=True)
     numbering = own.client.submit(continuous, "topic://records", "topic://numbered")
     load, chosen, done = Load(own.client), random.Random(0), Counter()
@@ -220,4 +226,5 @@ def test_nothing_is_lost(own):
     load.tally["regions"] = own.client.table("rows").info().region_count
     print(f"faults: {dict(done)}\nverified: {dict(load.tally)}")
     assert all(load.tally[what] for what in ("files", "jobs", "row operations", "batches"))
+    assert load.tally["index operations"]
     assert load.tally["regions"] > 1

@@ -202,3 +202,26 @@ def test_ten_thousand_tasks_make_a_small_page_that_fits_a_phone(page, cluster, c
     expect(page.get_by_text("10,000 / 10,000")).to_be_visible()
     assert page.locator("*").count() < 1000
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_search_has_highlights_facets_and_pages(page, cluster, new_index):
+    index = new_index(fields={"text": "text:en", "shelf": "keyword"})
+    index.add({n: {"text": f"{MARKUP} ships", "shelf": MARKUP if n else "a"} for n in range(13)})
+    index.refresh()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.get_by_role("link", name="Indexes").click()
+    page.get_by_role("link", name=index.name).click()
+    page.get_by_label("Query").fill("ship")
+    page.get_by_role("button", name="Search").click()
+
+    expect(page.locator(".hit mark")).to_have_text(["ships"] * 10)
+    expect(page.locator(".hit p").first).to_have_text(f"{MARKUP} ships")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.get_by_text("12 hits")).to_be_visible()
+    page.get_by_role("link", name="Next page").click()
+    expect(page.locator(".hit")).to_have_count(2)
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.get_by_label("Query").fill("nothing:here")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_text("there is no field 'nothing'")).to_be_visible()

@@ -26,6 +26,7 @@ from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
 from asyncmr.shards import assignment, records
 from asyncmr.shards.inbox import Inbox
+from asyncmr.shards.receipts import Receipts
 from asyncmr.storage.blocks import checksums
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.log import recovery, segment_store, writer
@@ -34,7 +35,6 @@ from asyncmr.storage.replication.repair import Repair
 from asyncmr.storage.replication.replica_map import ReplicaMap
 from asyncmr.tables import requests
 from asyncmr.tables.region import Region
-from asyncmr.topics.receipts import Receipts
 from asyncmr.wire.protocol import Stored
 from asyncmr.wire.tasks import TaskResult, add_counters
 from asyncmr.worker.runner.continuous.stateful import Reducer

@@ -4,10 +4,12 @@ import asyncio
 import gc
 from dataclasses import dataclass
 
-from simulation.machinery import rocks
+from simulation.machinery import rocks, search_engine
 from simulation.machinery.process import Process
 
 from asyncmr.base import limits
+from asyncmr.search import engine, shard_copy
+from asyncmr.search import shard as index_shard
 from asyncmr.shards import assignment, sealing
 from asyncmr.shards.messages import Shard
 from asyncmr.shards.tenure import Tenure
@@ -54,12 +56,15 @@ class Tenant:
 def install(world, patches):
     patches.replace(shard_host, "ShardHostProcess", ShardHostProcess)
     patches.set(store, "rocksdict", rocks)
+    patches.set(shard_copy, "Engine", search_engine.Engine)
+    patches.set(engine, "_SEGMENT_SUFFIXES", search_engine.SUFFIXES)
     patches.set(gc, "freeze", lambda: None)
     for (module, name), value in _shrunk(world.random).items():
         assert hasattr(module, name), f"{module.__name__} has no constant {name}"
         patches.set(module, name, value)
     _watch(world, patches, region.Regions, region._CALL)
     _watch(world, patches, partition.Partitions, partition._CALL)
+    _watch(world, patches, index_shard.IndexShards, index_shard._CALL)
 
 
 def _shrunk(random):
@@ -77,6 +82,9 @@ def _shrunk(random):
         (upkeep, "_LEAST_GARBAGE_BYTES"): 300,
         (limits, "MIN_RETENTION_BYTES"): 1,
         (partition, "_TAIL_S"): random.choice([0.5, 2, 30]),
+        (index_shard, "_CHECKPOINT_BYTES"): checkpoint_bytes,
+        (index_shard, "_MOST_LOG_BYTES"): 3 * checkpoint_bytes,
+        (index_shard, "_IDLE_S"): 1,
         (runs, "PIECE_BYTES"): random.choice([1500, 1 << 20]),
     }
 

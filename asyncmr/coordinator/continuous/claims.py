@@ -60,7 +60,7 @@ def claim(
     if output:
         submission.check_output(tx, spec, {source: []}, settings.overwrite)
     if resource := paths.resource_of(output):
-        kinds[resource.kind].commit(tx, resource.name, spec.output_layout, [], settings.overwrite)
+        kinds[resource.kind].commit(tx, resource.name, spec, [], settings.overwrite)
     elif output:
         job_store.publish(tx, output, [], 1)
     checkpoints.save(tx, replace(wanted, output_id=id_of(tx, kinds, output)))

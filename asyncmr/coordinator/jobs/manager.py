@@ -335,8 +335,12 @@ class JobManager:
             final = (await self.continuous.figures(job))(status.job_status(job, ()))
             await self._database.write(job_store.end, final, status.task_list(job))
         elif not job.error and (output := paths.resource_of(job.spec.output)):
-            store = partial(self._store_end, job=job)
-            await self._kinds[output.kind].change_paused(output.name, store)
+            kind, files = self._kinds[output.kind], planning.output_files(job)
+            if job.stages[-1].settings.overwrite:
+                await kind.prepare_overwrite(
+                    output.name, job.spec, resources.without_rejects(files)
+                )
+            await kind.change_paused(output.name, partial(self._store_end, job=job))
         else:
             await self._database.write(self._store_end, job)
 
@@ -349,6 +353,8 @@ class JobManager:
                 resources.publish(tx, self._kinds, job, files, self.replication_of(job))
             else:
                 job_store.publish(tx, job.spec.output, files, self.replication_of(job))
+        elif output := paths.resource_of(job.spec.output):
+            self._kinds[output.kind].abandon(tx, job.spec)
         job_store.end(tx, status.job_status(job, ()), status.task_list(job))
 
     async def close(self) -> None:

@@ -15,7 +15,7 @@ from asyncmr.continuous import checkpoints
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.resources import Kinds
 from asyncmr.jobs import bundle, resource_options
-from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
+from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS, Index
 from asyncmr.storage.metadata import block_references, trash
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.storage.metadata.namespace import Tree
@@ -52,6 +52,11 @@ def submit(tx: Transaction, request: JobRequest, kinds: Kinds) -> str:
             return []
 
     inputs = {given: snapshot(given) for given in request.inputs() if not paths.is_external(given)}
+    if request.job == "index" and not request.input_format:
+        named = (file.path for files in inputs.values() for file in files)
+        request.input_format = Index.format_of(
+            [*named, *filter(paths.is_external, request.inputs())]
+        )
     spec = JobSpec(
         id=job_id,
         request=msgspec.structs.replace(request, params=None),

@@ -4,13 +4,14 @@
 import { clusterView } from "./cluster.js";
 import { el } from "./dom.js";
 import { filesView } from "./files.js";
+import { indexesView, indexView } from "./indexes.js";
 import { jobView } from "./job.js";
 import { jobsView } from "./jobs.js";
 import { tablesView, tableView } from "./tables.js";
 import { topicsView, topicView } from "./topics.js";
 
 const REFRESH_MS = 1000;
-const RESOURCES = new Map([["tables", [tablesView, tableView]], ["topics", [topicsView, topicView]]]);
+const RESOURCES = new Map([["tables", [tablesView, tableView]], ["topics", [topicsView, topicView]], ["indexes", [indexesView, indexView]]]);
 const trouble = document.getElementById("trouble");
 
 function viewFor(hash) {

@@ -1,1 +1,1 @@
-"""The coordinator's side of tables and topics: their lists, and their use by jobs."""
+"""The coordinator's side of tables, topics and indexes: their lists, and their use by jobs."""

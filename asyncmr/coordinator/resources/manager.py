@@ -12,7 +12,7 @@ from asyncmr.shards.catalogue import Catalogue, Resource, Settings
 from asyncmr.shards.messages import Load, Locations
 from asyncmr.shards.router import ShardMap
 from asyncmr.storage.metadata.database import Database, Transaction
-from asyncmr.wire.tasks import Written
+from asyncmr.wire.tasks import JobSpec, Written
 
 Answer = TypeVar("Answer")
 CACHED_MAPS = 256
@@ -60,6 +60,12 @@ class ResourceManager(ABC, Generic[Settings]):
         if resource := await self._database.read(self.catalogue.find, name):
             await self._deliveries.settle(resource.id, lambda shard: bool(shard.deliveries))
             await self._shards.seal_logs(resource.id)
+
+    async def prepare_overwrite(self, name: str, job: JobSpec, files: list[Written]) -> None:
+        return None
+
+    def abandon(self, tx: Transaction, job: JobSpec) -> None:
+        return None
 
     def id_of(self, tx: Transaction, name: str) -> str | None:
         return resource.id if (resource := self.catalogue.find(tx, name)) else None

@@ -15,7 +15,7 @@ from asyncmr.tables import api, catalogue, keys
 from asyncmr.tables.access import TableAccess
 from asyncmr.tables.catalogue import TABLES
 from asyncmr.tables.job_layouts import RegionSnapshot, Summary, Target
-from asyncmr.wire.tasks import File, Written
+from asyncmr.wire.tasks import File, JobSpec, Written
 
 _LONGEST_CUT_BYTES = 256  # Cuts only save work, and each travels with every task.
 
@@ -73,13 +73,13 @@ class TableManager(ResourceManager[api.TableSettings]):
         return encode(Target(table.settings, cuts))
 
     def commit(
-        self, tx: Transaction, name: str, layout: bytes, files: list[Written], overwrite: bool
+        self, tx: Transaction, name: str, job: JobSpec, files: list[Written], overwrite: bool
     ) -> None:
         table = TABLES.find(tx, name)
         if table and overwrite:
             TABLES.drop(tx, name)
         if overwrite or not table:
-            settings = table.settings if table else decode(layout, type=Target).settings
+            settings = table.settings if table else decode(job.output_layout, type=Target).settings
             table = catalogue.create(tx, name, settings, [])
         records.add_loads(tx, table.id, list(map(self.load_of, files)))
 

@@ -11,12 +11,13 @@ from asyncmr.base.errors import Conflict
 from asyncmr.coordinator.resources.manager import CACHED_MAPS, ResourceManager
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.shards import history, records
+from asyncmr.shards.catalogue import numbered_key
 from asyncmr.shards.messages import Load, Shard
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.topics import api, catalogue, job_layouts
 from asyncmr.topics.access import TopicAccess
 from asyncmr.topics.catalogue import TOPICS
-from asyncmr.wire.tasks import File, Written
+from asyncmr.wire.tasks import File, JobSpec, Written
 
 _MAP_TASKS = 32  # Unless that would make them smaller or larger than these:
 _LEAST_TASK_BYTES, _MOST_TASK_BYTES = 4 * limits.MIB, limits.DEFAULT_BLOCK_BYTES
@@ -67,9 +68,9 @@ class TopicManager(ResourceManager[api.TopicSettings]):
         return encode(topic.settings if topic else api.TopicSettings())
 
     def commit(
-        self, tx: Transaction, name: str, layout: bytes, files: list[Written], overwrite: bool
+        self, tx: Transaction, name: str, job: JobSpec, files: list[Written], overwrite: bool
     ) -> None:
-        topic, planned = TOPICS.find(tx, name), decode(layout, type=api.TopicSettings)
+        topic, planned = TOPICS.find(tx, name), decode(job.output_layout, type=api.TopicSettings)
         if topic and topic.settings.partitions != planned.partitions:
             raise Conflict(
                 f"the topic {name} has {topic.settings.partitions} partitions, "
@@ -83,7 +84,7 @@ class TopicManager(ResourceManager[api.TopicSettings]):
 
     def load_of(self, written: Written) -> Load:
         summary = job_layouts.SUMMARY.decode(written.summary)
-        key = catalogue.shard_key(summary.partition)
+        key = numbered_key(summary.partition)
         return Load(written.as_file(), key, key, written.size, summary.count)
 
 

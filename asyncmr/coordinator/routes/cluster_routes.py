@@ -87,6 +87,7 @@ async def show_metrics(call: Call) -> http.Response:
         sizes[state.record.kind][state.record.name] += state.size
     page.gauge("table_bytes", "Size of rows, before compression.", sizes["table"], "table")
     page.gauge("topic_bytes", "Size of records.", sizes["topic"], "topic")
+    page.gauge("index_bytes", "Size of an index's files.", sizes["index"], "index")
     running = await jobs.continuous.samples()
     for name, about, figure in (
         ("lag", "Records or files that are not yet committed.", attrgetter("lag")),

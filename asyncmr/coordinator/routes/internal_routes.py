@@ -39,7 +39,7 @@ async def shard_calls(call: Call) -> http.WebSocketResponse:
     return await channel.serve(call.request, ShardCall, call.coordinator.shards.pass_on)
 
 
-@routes.add("GET", "/internal/locations/{kind:table|topic}/{name}")
+@routes.add("GET", "/internal/locations/{kind:table|topic|index}/{name}")
 async def locate_shards(call: Call) -> Locations:
     call.check_protocol()
     named = call.request.match_info

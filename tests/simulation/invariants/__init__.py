@@ -19,5 +19,5 @@ from simulation.invariants.owners import Owners
 from simulation.invariants.scheduling import Scheduling
 from simulation.invariants.synced_writes import SyncedWrites
 
-# Leaks is last, since it deletes every file, table and topic.
+# Leaks is last, since it deletes every file, table, topic and index.
 ALL = [Scheduling, Attempts, Owners, SyncedWrites, Copies, Leaks]

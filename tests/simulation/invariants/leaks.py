@@ -25,6 +25,8 @@ class Leaks:
             await client.drop_table(table.name)
         for topic in await client.topics():
             await client.drop_topic(topic.name)
+        for index in await client.indexes():
+            await client.drop_index(index.name)
         for checkpoint in await client.checkpoints():
             await client.delete_checkpoint(checkpoint.name)
         await client.empty_trash()

@@ -1,12 +1,13 @@
 """A write to a shard is acknowledged only once two workers would keep it through a power cut.
 
 This looks at the disks, not at the log's own counts. A request's id is stored with its changes, in
-the log and then in checkpoints, so it shows where the write is. A topic's append is
-checked only at its first try, since by a later one its records may have been merged or expired.
+the log and then in checkpoints, so it shows where the write is. A write to a topic or an index is
+checked only at its first try, since by a later one it may have been merged or have expired.
 """
 
 from simulation.cluster import WORKER_TIMEOUT_S
 
+from asyncmr.search import messages as search
 from asyncmr.tables import messages as tables
 from asyncmr.topics import messages as topics
 
@@ -14,6 +15,8 @@ from asyncmr.topics import messages as topics
 def _request_of(call):
     if isinstance(call, topics.Write):
         return call.append.request
+    if isinstance(call, search.Write):
+        return call.update.request
     return call.request if isinstance(call, tables.Write) else None
 
 
@@ -36,7 +39,7 @@ class SyncedWrites:
         if not (request := _request_of(call)):
             return
         sent_at = self._sent_at[request]
-        if isinstance(call, topics.Write) and arrived > sent_at:
+        if not isinstance(call, tables.Write) and arrived > sent_at:
             return
         # An owner may not hear that other workers are back until its lease is nearly over.
         promised = 1 if self._alone_at >= sent_at - WORKER_TIMEOUT_S else 2

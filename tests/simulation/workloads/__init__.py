@@ -3,6 +3,7 @@
 from simulation.workloads.abandoned_uploads import AbandonedUploads
 from simulation.workloads.continuous import Continuous
 from simulation.workloads.files import Files
+from simulation.workloads.indexes import Indexes
 from simulation.workloads.jobs import Jobs
 from simulation.workloads.tables import Tables
 from simulation.workloads.topics import Topics
@@ -10,4 +11,4 @@ from simulation.workloads.trees import Trees
 from simulation.workloads.upkeep import Upkeep
 
 # Twice means twice as likely.
-ALL = [*[Files, Jobs, Tables, Topics, Continuous] * 2, Trees, Upkeep, AbandonedUploads]
+ALL = [*[Files, Jobs, Tables, Topics, Continuous, Indexes] * 2, Trees, Upkeep, AbandonedUploads]

@@ -22,13 +22,12 @@ from asyncmr.worker.runner.continuous.mapping import Mapping
 from asyncmr.worker.runner.continuous.stateful import Reducer
 from asyncmr.worker.runner.continuous.table_output import TableChanges
 from asyncmr.worker.runner.sorting.sorter import Sorter
-from asyncmr.worker.runner.steps import parts
+from asyncmr.worker.runner.steps import parts, resource_steps
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 from asyncmr.worker.runner.tables import load_steps
 from asyncmr.worker.runner.task import Task
-from asyncmr.worker.runner.topics import topic_output
 
 
 class ContinuousStep(Step):
@@ -39,8 +38,8 @@ class ContinuousStep(Step):
         if (output := request.output or "").startswith("table://"):
             load_steps.fit_to_table(last)
             last.output_format = TableChanges(last.settings.cell, isinstance(last, PythonStep))
-        elif output.startswith("topic://"):
-            topic_output.ending(last)
+        elif resource := paths.resource_of(output):
+            resource_steps.ENDINGS[resource.kind](last)
         first.formatless = resource_options.formatless_inputs(request)
         vars(self).update(vars(last))
         self.input_formats = first.input_formats

@@ -9,7 +9,14 @@ from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.tables import load_steps
 from asyncmr.worker.runner.topics import topic_output
 
-_ENDINGS = {"table": load_steps.ending, "topic": topic_output.ending}
+
+def _index_ending(last: Step) -> list[Step]:
+    from asyncmr.worker.runner.search import index_output  # Only now, since it loads tantivy.
+
+    return index_output.ending(last)
+
+
+ENDINGS = {"table": load_steps.ending, "topic": topic_output.ending, "index": _index_ending}
 
 
 def adapted(steps: list[Step], request: JobRequest) -> list[Step]:
@@ -18,5 +25,5 @@ def adapted(steps: list[Step], request: JobRequest) -> list[Step]:
         raise InvalidRequest(f"{first.settings.name} reads lines, so {read} needs a Python job")
     first.formatless = resource_options.formatless_inputs(request)
     if output := paths.resource_of(request.output or ""):
-        return steps[:-1] + _ENDINGS[output.kind](steps[-1])
+        return steps[:-1] + ENDINGS[output.kind](steps[-1])
     return steps

@@ -1,8 +1,8 @@
-"""What the routes for tables and topics share: names, keys, cursors, answers and the trash."""
+"""What the routes for resources share: names, keys, cursors, answers and the trash."""
 
 import base64
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
@@ -47,17 +47,21 @@ def unquoted(text: str) -> str:
         ) from None
 
 
-def check_query(call: Call) -> None:
+def check_query(call: Call, may_repeat: Container[str] = ()) -> None:
     unquoted(call.request.rel_url.raw_query_string)
     query = call.request.query
-    if repeated := next((name for name in query if len(query.getall(name)) > 1), None):
+    if repeated := next(
+        (name for name in query if name not in may_repeat and len(query.getall(name)) > 1), None
+    ):
         raise errors.InvalidRequest(f"bad query: {repeated!r:.80} is given more than once")
 
 
 def refuse_conditions(call: Call, kind: str, advice: str = "") -> None:
     for header in call.request.headers:
         if header.lower().startswith("if-"):
-            raise errors.InvalidRequest(f"{kind}s take no {header!r:.80} header{advice}")
+            raise errors.InvalidRequest(
+                f"{kind}{'e' * kind.endswith('x')}s take no {header!r:.80} header{advice}"
+            )
 
 
 def request_identity(call: Call) -> tuple[bytes | None, bytes]:

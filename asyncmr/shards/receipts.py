@@ -1,4 +1,4 @@
-"""Remembers a partition's recent appends, so that a retry is answered and not repeated."""
+"""Remembers a shard's recent writes, so that a retry is answered and not repeated."""
 
 import time
 from collections import OrderedDict
@@ -12,7 +12,7 @@ from asyncmr.base import limits
 class Receipt(Struct, array_like=True):
     request: bytes
     fingerprint: bytes
-    offset: int
+    offset: int  # Of its first record, if records are numbered.
 
 
 _PACKED = Decoder(list[Receipt])

@@ -1,0 +1,1 @@
+"""Search: documents, the shards of indexes that hold them, and queries."""
