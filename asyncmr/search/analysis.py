@@ -26,6 +26,7 @@ PIECE = re.compile(f"[{_CJK}][\u3099\u309a\uff9e\uff9f]?|[^{_NO_LETTERS}{_CJK}]+
 WORD = re.compile(f"(?:[^{_NO_LETTERS}]|(?<=\\w)[._'\u2019]+(?=\\w))+")
 _PAUSE = re.compile(f"(?<=[{_CJK}])[^\\w\\s]+\\s*(?=[{_CJK}])")
 _GAP = "\u0294\u0294"  # A term that is dropped, so that no phrase reaches across a pause.
+BETWEEN_VALUES = f"{_GAP} " * 100  # As in Solr, so that no sloppy phrase joins those of a list.
 _POSSESSIVE = re.compile("['\u2019][sS]\\b")
 _LONGEST_TERM_BYTES = 255
 _WITHOUT_STOP_WORDS = "arabic", "greek", "romanian", "tamil", "turkish"
@@ -44,8 +45,11 @@ def analyzer(language: str | None) -> TextAnalyzer:
 
 
 def prepared(text: str, language: str | None) -> str:
+    if language == "turkish":
+        text = unicodedata.normalize("NFC", text).replace("I", "ı")
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text)
+        # tantivy's lower case would leave a dot behind, and never gives a final sigma.
+        text = unicodedata.normalize("NFKC", text).replace("İ", "i").replace("ς", "σ")
         if CJK_RUN.search(text):
             text = CJK_RUN.sub(lambda run: f" {' '.join(run[0])} ", _PAUSE.sub(f" {_GAP} ", text))
     return _POSSESSIVE.sub("", text) if language == "english" else text
@@ -61,6 +65,6 @@ def terms_of_piece(piece: str, language: str | None) -> list[str]:
     return analyzer(language).analyze(prepared(piece, language))
 
 
-def unstemmed(text: str) -> str:
+def unstemmed(text: str, language: str | None) -> str:
     """A part of a term, as in a wildcard or a range, can only be normalized."""
-    return unicodedata.normalize("NFKC", text).lower()
+    return "".join(map(str.lower, prepared(text, language if language == "turkish" else None)))

@@ -64,8 +64,9 @@ def document_of(fields: Fields, document_id: str, source: bytes, origin: str) ->
     for field, values in (fields.id, [document_id]), *own:
         if field.type == "text":
             add_text(HAS, field.column)
-            for text in values:
-                add_text(field.column, analysis.prepared(text, field.language))
+            for number, text in enumerate(values):
+                gap = analysis.BETWEEN_VALUES if number else ""
+                add_text(field.column, gap + analysis.prepared(text, field.language))
             continue
         is_text = field.type == "keyword"
         add: Any = (

@@ -33,9 +33,13 @@ def _part_of_term(field: Field, text: str) -> str:
         return text
     if field.type != "text":
         raise InvalidRequest(f"{field.name} is no text, so it takes no wildcard or ~")
-    if len(analysis.terms_of(text, None)) != 1 or not analysis.PIECE.fullmatch(text):
-        raise InvalidRequest("a wildcard or ~ applies to one word of letters and digits")
-    return analysis.unstemmed(text)
+    word = analysis.unstemmed(text, field.language)
+    if analysis.CJK_RUN.search(word) or analysis.terms_of(word, None) != ((0, word),):
+        raise InvalidRequest(
+            "a wildcard or ~ applies to one word of letters and digits, "
+            "and not to Chinese, Japanese or Korean"
+        )
+    return word
 
 
 def _terms_starting(searcher: Searcher, field: Field, start: str) -> list[str]:
@@ -89,7 +93,9 @@ def in_range(schema: Schema, searcher: Searcher, field: Field, wanted: Range) ->
         low, high = (None if b is None else field.indexed(field.parsed(b)) for b in bounds)
         ends = wanted.has_low or low is None, wanted.has_high or high is None
         return Query.range_query(schema, field.column, columns.number_type(field), low, high, *ends)
-    first, last = (b and (analysis.unstemmed(b) if field.type == "text" else b) for b in bounds)
+    first, last = (
+        b and (analysis.unstemmed(b, field.language) if field.type == "text" else b) for b in bounds
+    )
     terms = [
         term
         for term in _terms_starting(searcher, field, commonprefix([first or "", last or ""]))

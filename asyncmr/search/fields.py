@@ -94,6 +94,11 @@ class Fields:
             self.declared += [Field(name, kind, LANGUAGES.get(code), f"f{number}")] * (name != ID)
         self.by_name = {field.name: field for field in (self.id, *self.declared)}
         self.texts = [field for field in self.declared if field.type == "text"]
+        self._by_folded_name = {field.name.strip().lower(): field for field in self.declared}
+
+    def alike(self, name: str) -> Field | None:
+        """The field whose name differs at most in letter case, and in the space around it."""
+        return self._by_folded_name.get(name.strip().lower())
 
     def get(self, name: str) -> Field:
         if field := self.by_name.get(name):

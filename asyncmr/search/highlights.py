@@ -42,16 +42,15 @@ class Marks:
 
     def _spans(self, field: Field, text: str) -> Iterator[Span]:
         """They come in the order of their ends."""
-        terms, fuzzy, phrases = (
-            kind[field.name] for kind in (self.terms, self.fuzzy, self.phrases)
-        )
+        name = field.name
+        terms, fuzzy, phrases = self.terms[name], self.fuzzy[name], self.phrases[name]
         recent = deque[tuple[str, Span]](maxlen=max(map(len, phrases), default=0))
         for term, span in _terms_in(field, text) if terms or fuzzy or phrases else ():
             recent.append((term, span))
             for phrase in (phrase for phrase in phrases if phrase[-1] == term):
                 last = list(recent)[-len(phrase) :]
-                if [its_term for its_term, _ in last] == phrase:
-                    yield from (its_span for _, its_span in last)
+                if [each[0] for each in last] == phrase:
+                    yield from (each[1] for each in last)
             if term in terms or any(_is_near(term, wanted, edits) for wanted, edits in fuzzy):
                 yield span
 

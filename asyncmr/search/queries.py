@@ -5,17 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import TypeGuard
 
 from tantivy import Occur, Query, Schema, Searcher
 
 from asyncmr.base import limits
-from asyncmr.base.errors import InvalidRequest, TooLarge
+from asyncmr.base.errors import BadQuery, InvalidRequest, TooLarge
 from asyncmr.search import analysis, columns, expansions, syntax
 from asyncmr.search.api import Search
 from asyncmr.search.fields import Field, Fields
 from asyncmr.search.highlights import Marks
 from asyncmr.search.messages import Statistics
-from asyncmr.search.syntax import Group, Node, Phrase, Range, Term
+from asyncmr.search.syntax import Group, Node, Occurrence, Phrase, Range, Term
 
 _OCCURS = {"must": Occur.Must, "should": Occur.Should, "not": Occur.MustNot}
 _BOOSTED = re.compile(r"(.+?)(?:\^(\d{1,6}(?:\.\d+)?|\.\d+))?", re.DOTALL)
@@ -80,10 +81,12 @@ class QueryBuilder:
         """Any text is taken, so what is past a limit is left out."""
         words = Counter(analysis.WORD.findall(text[: limits.QUERY_CHARACTERS]))
         most = limits.QUERY_CLAUSES // 2 // max(1, len(self._defaults))
-        found = (
-            self._in_fields(None, Phrase(w, at=0, boost=n)) for w, n in islice(words.items(), most)
-        )
-        return self._joined(found)
+        phrases = [Phrase(word, at=0, boost=count) for word, count in islice(words.items(), most)]
+        return self._words(text, phrases) if self._defaults else None
+
+    def _words(self, text: str, words: list[Phrase]) -> Query | None:
+        occurrence: Occurrence = "must" if self._search.operator == "AND" else "should"
+        return self._group(text, Group([(occurrence, word) for word in words], at=0))
 
     def _joined(self, queries: Iterable[Query | None]) -> Query | None:
         occur = Occur.Must if self._search.operator == "AND" else Occur.Should
@@ -104,16 +107,40 @@ class QueryBuilder:
             if isinstance(node, Term) and node.written == "*" and node.field in (None, "*"):
                 return constant(Query.all_query(), node.boost)
             if not (node.field or self._defaults):
-                raise InvalidRequest("the index has no text field, so name a field")
+                raise InvalidRequest("there is no text field to search, so name a field")
+            if len(words := self._words_of(node)) > 1:
+                phrases = [Phrase(word, at=node.at) for word in words]
+                return _boosted(self._words(text, phrases), node.boost)
             return self._in_fields(self._fields.get(node.field) if node.field else None, node)
-        except TooLarge:
+        except (TooLarge, BadQuery):
             raise
         except InvalidRequest as error:
             raise syntax.malformed(text, node.at, error) from None
 
+    def _words_of(self, node: Node) -> list[str]:
+        """Each word of a term such as wi-fi may be in another of the default fields."""
+        if not _is_bare_term(node) or any(field.type != "text" for field, _ in self._defaults):
+            return []
+        return analysis.WORD.findall(syntax.unescaped(node.written))
+
+    def _is_stop_word(self, node: Node) -> bool:
+        """Whether one of the default fields drops all of it."""
+        if _is_bare_term(node):
+            text = syntax.unescaped(node.written)
+        elif isinstance(node, Phrase) and not node.field:
+            text = node.text
+        else:
+            return False
+        languages = {field.language for field, _ in self._defaults if field.type == "text"}
+        return any(not analysis.terms_of(text, language) for language in languages)
+
     def _group(self, text: str, group: Group) -> Query | None:
         clauses, was_scored = [], self._is_scored
+        required = [node for occurrence, node in group.clauses if occurrence == "must"]
+        may_relax = not all(map(self._is_stop_word, required))
         for occurrence, node in group.clauses:
+            if occurrence == "must" and may_relax and self._is_stop_word(node):
+                occurrence = "should"  # A field that drops the word cannot be required to have it.
             self._is_scored = was_scored and occurrence != "not"
             if query := self._node(text, node):
                 clauses.append((_OCCURS[occurrence], query))
@@ -129,16 +156,6 @@ class QueryBuilder:
 
     def _in_fields(self, named: Field | None, node: Node) -> Query | None:
         targets = [(named, 1.0)] if named else self._defaults
-        if (
-            isinstance(node, Term)
-            and not named
-            and node.edits is None
-            and not expansions.is_wild(node)
-        ):
-            words = analysis.WORD.findall(syntax.unescaped(node.written))
-            if len(words) > 1 and all(field.type == "text" for field, _ in targets):
-                parts = (self._in_fields(None, Phrase(word, at=node.at)) for word in words)
-                return _boosted(self._joined(parts), node.boost)
         found, refusals = [], []
         for field, boost in targets:
             try:
@@ -190,6 +207,9 @@ class QueryBuilder:
             return None
         if len(terms) == 1:
             query = Query.term_query(schema, column, terms[0][1], "freq")
+        elif slop and len({term for _, term in terms}) < len(terms):
+            # tantivy would let one occurrence stand for both.
+            raise InvalidRequest("a phrase with ~ cannot have a word twice")
         else:
             query = Query.phrase_query(schema, column, list(terms), slop)
         if not self._is_scored:
@@ -211,6 +231,13 @@ class QueryBuilder:
             sum(_weight(s.documents, s.having.get(n, 0)) for n in names) for s in (own, whole)
         )
         return here, everywhere
+
+
+def _is_bare_term(node: Node) -> TypeGuard[Term]:
+    """Whether it has no field, wildcard or ~."""
+    if not isinstance(node, Term):
+        return False
+    return not node.field and node.edits is None and not expansions.is_wild(node)
 
 
 def _boosted(query: Query | None, boost: float) -> Query | None:

@@ -144,6 +144,8 @@ class _Parser:
         is_operator = _CONJUNCTION.match(self._query, start) or _MODIFIER.match(self._query, start)
         if not is_operator and (found := self._take(_TERM)):
             return Term(found[0], at=start)
+        if self._query.startswith("{!", start):
+            raise self.error("local parameters, as in {!...}, are not supported")
         if character in ("[", "{"):
             raise self.error("write a range as [LOW TO HIGH], with { or } to leave an end out")
         raise self.error(

@@ -171,10 +171,10 @@ def test_a_continuous_job_keeps_an_index_fresh(client, index, topic):
 
 def test_the_built_in_job_takes_each_kind_of_file(client, new_index, home, tmp_path):
     index = new_index(fields={"body": "text", "year": "int"})
-    pd.DataFrame({"key": ["p"], "body": ["word"], "year": [1]}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"key": ["p"], "Body": ["word"], "year": [1]}).to_parquet(tmp_path / "a.parquet")
     client.upload(tmp_path / "a.parquet", f"{home}/a.parquet")
     client.write(f"{home}/a.jsonl", '{"id": "j", "body": "word", "year": 2}\n')
-    client.write(f"{home}/a.csv", "\ufeffID;Body;Year;zip\r\nc;word;3;007\r\n\r\nd;word;;\r\n")
+    client.write(f"{home}/a.csv", "\ufeffID;Body ;Year;zip\r\nc;word;3;007\r\n\r\nd;word;;\r\n")
     client.write(f"{home}/texts/a.txt", "a\nword")
     for path, options in {
         "a.parquet": {"params": {"id": "key"}},
@@ -237,3 +237,13 @@ def test_the_example_indexes_paragraphs(client, home, new_index):
     found = index.search('"ship sailing"', facets="book")
     assert [hit.id for hit in found.hits] == [f"{home}/sea.txt#2"]
     assert found.facets == {"book": {"sea": 1}}
+
+
+def test_a_job_is_warned_of_a_field_that_is_nearly_the_indexs(client, home, index):
+    class Misspelled(asyncmr.Job):
+        def map(self, offset, line):
+            yield offset, {"Title": line, "year": 1}
+
+    client.write(f"{home}/in", "a")
+    [warning] = client.run(Misspelled, home, f"index://{index.name}").status.warnings
+    assert "'Title' is stored but not indexed" in warning

@@ -69,6 +69,7 @@ FINDS = {
     "한국어": "e",
     "지化": "",
     "full": "e",
+    "the AND bulls": "ab",
 }
 
 
@@ -94,6 +95,10 @@ MISTAKES = {
     "year:-5": (6, "for a minus"),
     "year:[1 2]": (6, "LOW TO HIGH"),
     "added:[NOW-1DAY TO *]": (1, "a date or a time"),
+    '"many many"~1': (1, "a word twice"),
+    "本*化": (1, "one word"),
+    "हिन्*": (1, "one word"),
+    "a {!tag=a}b": (3, "local parameters"),
     "a:b:c": (4, "for a colon"),
     "/had.*/": (1, "regular expressions"),
     "a^": (2, "takes a number"),
@@ -155,3 +160,23 @@ def test_a_wildcard_or_a_facet_over_too_many_terms_is_refused(new_index):
         index.search("word:w*")
     with pytest.raises(asyncmr.TooLarge, match="the facet word has over"):
         index.search(facets=["word"])
+
+
+def test_a_stop_word_of_one_field_is_not_required_of_the_others(new_index):
+    index = new_index(fields={"any": "text", "en": "text:en"})
+    index.add({"a": {"en": "old ship"}, "b": {"any": "the boat"}})
+    index.refresh()
+
+    for query, syntax in ("the old ship", "lucene"), ("the-ship", "lucene"), ("the ship", "plain"):
+        assert ids(index.search(query, syntax=syntax, operator="AND")) == "a"
+    assert ids(index.search("+the")) == "b"
+
+
+def test_letter_case_never_matters_and_a_phrase_stays_within_a_value(new_index):
+    index = new_index(fields={"any": "text", "tr": "text:tr"})
+    index.add({"a": {"any": ["İstanbul ΟΔΟΣ old", "ship"], "tr": "ISPARTA"}})
+    index.refresh()
+
+    for query in "istanbul", "İST*", "οδος", "*ΔΟΣ", "tr:ısparta", "tr:ISP*", "old AND ship":
+        assert index.search(query).total == 1, query
+    assert not index.search('"old ship"~50').total

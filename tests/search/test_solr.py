@@ -83,6 +83,8 @@ def test_what_is_not_supported_is_an_error(cluster, books):
         ("a", {"defType": "dismax"}, "not supported"),
         ("a", {"fl": "sum(year,1)"}, "fl takes the names"),
         ("{!term f=tags}old", {}, "local parameters"),
+        ("a -b (", {"defType": "edismax"}, "bad query"),
+        ("year:[NOW TO *]", {"defType": "edismax"}, "bad query"),
         ("nowhere:a", {}, "HTTP 400.*no field 'nowhere'"),
     ]:
         with pytest.raises(pysolr.SolrError, match=complaint):

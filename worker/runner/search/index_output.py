@@ -52,11 +52,8 @@ class _Documents(Sink):
 
     def take(self, task: Task, pairs: Iterator[Pair]) -> None:
         settings = decode(task.launch.job.output_layout, type=IndexSettings)
-        fields, held, held_bytes = (
-            Fields(settings),
-            defaultdict[int, dict[str, bytes | None]](dict),
-            0,
-        )
+        fields, held_bytes = Fields(settings), 0
+        held = defaultdict[int, dict[str, bytes | None]](dict)
         most_bytes = _DELIVERY_BYTES if task.launch.is_continuous else task.settings.memory // 2
         names: set[str] = set()
         for given_id, value in pairs:
@@ -67,16 +64,12 @@ class _Documents(Sink):
                 names.update(value if type(value) is dict and len(names) < 1000 else fields.by_name)
             held[documents.shard_of(change[0], settings.shards)][change[0]] = change[1]
             task.count("documents_deleted" if value is None else "documents_added", 1)
-            if (
-                held_bytes := held_bytes + documents.size_of(change) + _CHANGE_COST_BYTES
-            ) > most_bytes:
+            held_bytes += documents.size_of(change) + _CHANGE_COST_BYTES
+            if held_bytes > most_bytes:
                 _store(task, fields, held)
                 held_bytes = 0
         _store(task, fields, held)
-        if names and names.isdisjoint(fields.by_name.keys() - {"id"}):
-            task.warnings.append(
-                f"a task's documents had none of the index's fields, only {sorted(names)!r:.200}"
-            )
+        task.warnings.extend(_unindexed(fields, names))
 
     def _document(self, fields: Fields, value: Any) -> Any:
         """The built-in job does not know the index, so its values are fitted to it here."""
@@ -86,19 +79,25 @@ class _Documents(Sink):
             if len(fields.texts) != 1:
                 raise InvalidRequest("say which field takes the text, with -p field=NAME")
             return {fields.texts[0].name: value}
-        return _typed(fields, value) if self._is_csv else value
+        document = {}
+        for given, cell in value.items():
+            field = fields.by_name.get(given) or fields.alike(given)
+            if not field or (field.name != given and field.name in value):
+                document[given] = cell
+            elif not self._is_csv:
+                document[field.name] = cell
+            elif cell:  # CSV has only text.
+                document[field.name] = field.parsed(cell)
+        return document
 
 
-def _typed(fields: Fields, row: dict[str, str]) -> dict[str, Any]:
-    """CSV has only text, and its columns' names come in any letter case."""
-    document = {}
-    for name, cell in row.items():
-        alike = (f for f in fields.declared if f.name.lower() == name.lower() and f.name not in row)
-        if not (field := fields.by_name.get(name) or next(alike, None)):
-            document[name] = cell
-        elif cell:
-            document[field.name] = field.parsed(cell)
-    return document
+def _unindexed(fields: Fields, names: set[str]) -> Iterator[str]:
+    """Warn of the names in a task's documents that were probably meant to be indexed."""
+    if names and names.isdisjoint(field.name for field in fields.declared):
+        yield f"a task's documents had none of the index's fields, only {sorted(names)!r:.200}"
+    for name in names - fields.by_name.keys():
+        if (field := fields.alike(name)) and field.name not in names:
+            yield f"the field {name!r} is stored but not indexed; the index has {field.name!r}"
 
 
 def _store(task: Task, fields: Fields, held: dict[int, dict[str, bytes | None]]) -> None:

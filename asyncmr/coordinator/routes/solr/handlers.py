@@ -58,7 +58,7 @@ async def _select(call: Call) -> dict[str, Any]:
             raise errors.InvalidRequest("a select's body is a form; the JSON API is not supported")
         common.unquoted(text := body.decode(errors="surrogateescape"))
         pairs += parse_qsl(text, keep_blank_values=True)
-    return await Select(Parameters(pairs), await index.fields()).answer(index)
+    return await Select(Parameters(pairs), index).answer()
 
 
 async def _update(call: Call) -> dict[str, Any]:

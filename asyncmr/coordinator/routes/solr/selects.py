@@ -11,16 +11,17 @@ from asyncmr.base.errors import BadQuery, InvalidRequest
 from asyncmr.coordinator.routes.solr.parameters import Parameters
 from asyncmr.search.access import IndexAccess
 from asyncmr.search.api import EVERYTHING, ID, MARK_END, MARK_START, Found, Hit, Search, facet_text
-from asyncmr.search.fields import Fields
 from asyncmr.wire.options import checked
 
 _PLAIN_NAME = re.compile(r"[^()\[\]:{}]+")
+# What would change its meaning if the query were taken as plain words.
+_OPERATOR = re.compile(r'(^|[\s(])[-+!]\S|\b(AND|OR|NOT)\b|&&|\|\||:\S|".*"|[*~^]|\{!', re.DOTALL)
 _TAG = re.compile(f"{MARK_START}|{MARK_END}")
 
 
 class Select:
-    def __init__(self, parameters: Parameters, fields: Fields) -> None:
-        self._fields = fields
+    def __init__(self, parameters: Parameters, index: IndexAccess) -> None:
+        self._index = index
         self._is_forgiving = parameters.choice("defType", "lucene", "edismax") == "edismax"
         self._shown = parameters.names("fl") or ["*"]
         for name in (name for name in self._shown if not _PLAIN_NAME.fullmatch(name)):
@@ -42,8 +43,6 @@ class Select:
             query = query or parameters.text("q.alt")
             fields, tie = parameters.names("qf") or fields, parameters.number("tie", 0, float)
         parameters.discard("q.alt")
-        if query.startswith("{!"):
-            raise InvalidRequest("local parameters, as in {!...}, are not supported")
         operator = parameters.choice("q.op", "OR", "AND")
         syntax = "lucene" if query else "plain"  # Solr finds nothing for no query.
         return {
@@ -75,21 +74,25 @@ class Select:
             for own, side in ((MARK_START, "pre"), (MARK_END, "post"))
         }
         named = parameters.names("hl.fl") or [name.partition("^")[0] for name in searched or ["*"]]
-        texts = [field.name for field in self._fields.texts]
         return {
-            "highlight": [
-                n for p in named for n in (fnmatch.filter(texts, p) if "*" in p else [p])
-            ],
+            "highlight": named,
             "fragments": parameters.number("hl.snippets", 1),
             "fragment_size": parameters.number("hl.fragsize", 100),
         }
 
-    async def answer(self, index: IndexAccess) -> dict[str, Any]:
-        search = self._search
+    async def _with_highlighted_fields(self) -> Search:
+        if not any("*" in name for name in self._search.highlight):
+            return self._search
+        texts = [field.name for field in (await self._index.fields()).texts]
+        found = (fnmatch.filter(texts, n) if "*" in n else [n] for n in self._search.highlight)
+        return replace(self._search, highlight=[name for names in found for name in names])
+
+    async def answer(self) -> dict[str, Any]:
+        index, search = self._index, await self._with_highlighted_fields()
         try:
             found = await index.search(search)
         except BadQuery:
-            if not self._is_forgiving:
+            if not self._is_forgiving or _OPERATOR.search(search.query):
                 raise
             found = await index.search(replace(search, syntax="plain"))
         listed: dict[str, Any] = {
@@ -105,7 +108,7 @@ class Select:
         if search.cursor:  # Solr marks the end by giving the same cursor back.
             answer["nextCursorMark"] = found.next or search.cursor
         if self._has_facets:
-            answer["facet_counts"] = {"facet_fields": await self._facets(index, found)} | {
+            answer["facet_counts"] = {"facet_fields": await self._facets(found)} | {
                 f"facet_{kind}": {} for kind in ("queries", "ranges", "intervals", "heatmaps")
             }
         if self._has_highlights:
@@ -128,17 +131,21 @@ class Select:
             for name, fragments in hit.highlights.items()
         }
 
-    async def _facets(self, index: IndexAccess, found: Found) -> dict[str, list[Any]]:
+    async def _facets(self, found: Found) -> dict[str, list[Any]]:
         """By default Solr also lists the values that no hit has, except for numbers and dates."""
         limit, facets = self._facet_limit if self._facet_limit >= 0 else None, found.facets
         short = [
             name
             for name, counts in facets.items()
-            if self._least_count <= 0 and self._fields.get(name).type in ("keyword", "bool")
             if limit is None or len(counts) < limit or self._facet_order == "index"
-        ]
+        ] * (self._least_count <= 0)
+        if short:
+            fields = await self._index.fields()
+            short = [name for name in short if fields.get(name).type in ("keyword", "bool")]
         everywhere = (
-            await index.search(Search(query=EVERYTHING, limit=0, facets=short)) if short else None
+            await self._index.search(Search(query=EVERYTHING, limit=0, facets=short))
+            if short
+            else None
         )
         answer = {}
         for name, counts in facets.items():
