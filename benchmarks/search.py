@@ -92,7 +92,9 @@ async def searching(connect):
 
 
 def memory(processes):
-    return sum(each.memory_full_info().pss for each in processes)
+    """In all, and without the mapped files that the system can take back."""
+    maps = [own for each in processes for own in each.memory_maps()]
+    return sum(own.pss for own in maps), sum(min(own.pss, own.anonymous) for own in maps)
 
 
 def load_solr(url, paths):
@@ -153,7 +155,8 @@ def main():
             cells += [f"{rate / theirs[0]:.2f}×"] * (len(cells) > 3)
         print(f"| {' | '.join(cells)} |")
     print(f"\nIndexing takes {our_s:.1f} s, and Solr {solr_s:.1f} s: {solr_s / our_s:.2f}×.")
-    print(f"The cluster takes {our_bytes / 1e6:,.0f} MB, and Solr {solr_bytes / 1e6:,.0f} MB.")
+    for name, (whole, own) in ("The cluster", our_bytes), ("Solr", solr_bytes):
+        print(f"{name} takes {whole / 1e6:,.0f} MB, or {own / 1e6:,.0f} MB without mapped files.")
     print(f"A killed owner's shard answers again in {recovery_s:.1f} s.")
 
 
