@@ -36,6 +36,8 @@ def _additions(pairs: Documents) -> Iterator[list[Change]]:
 
     # Iterating a data frame would give the names of its columns.
     given = pairs if (contents := python_values.contents_of(pairs)) is None else contents
+    if isinstance(given, Mapping) and isinstance(given.get(api.ID), str | int):
+        raise InvalidRequest("add takes several documents; put this one in a list")
     return documents.batches(map(packed, given.items() if isinstance(given, Mapping) else given))
 
 

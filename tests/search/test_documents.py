@@ -247,3 +247,8 @@ def test_a_job_is_warned_of_a_field_that_is_nearly_the_indexs(client, home, inde
     client.write(f"{home}/in", "a")
     [warning] = client.run(Misspelled, home, f"index://{index.name}").status.warnings
     assert "'Title' is stored but not indexed" in warning
+
+
+def test_a_lone_document_is_told_from_a_dict_of_them(index):
+    with pytest.raises(asyncmr.InvalidRequest, match="put this one in a list"):
+        index.add({"id": "a", "title": "b"})

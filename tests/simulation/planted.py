@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from simulation import faults
 from simulation.machinery.seams import path_of
-from simulation.workloads import Continuous, Files, Jobs, Tables, Topics, Upkeep
+from simulation.workloads import Continuous, Files, Indexes, Jobs, Tables, Topics, Upkeep
 
 from asyncmr.base import clock, durable
 from asyncmr.base.errors import NotOwner
@@ -24,6 +24,7 @@ from asyncmr.coordinator.routes.files import downloads
 from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
+from asyncmr.search.shard import IndexShard
 from asyncmr.shards import assignment, records
 from asyncmr.shards.inbox import Inbox
 from asyncmr.shards.receipts import Receipts
@@ -327,6 +328,12 @@ def a_shard_answers_before_it_has_taken_a_delivery(patch):
         pass
 
     patch.setattr(Inbox, "until_current", at_once)
+
+
+@bug("stale or lost", [Indexes], [faults.kill_a_shard_host])
+def an_indexs_new_owner_does_not_replay_its_log(patch):
+    note = IndexShard._note
+    patch.setattr(IndexShard, "_note", lambda self, entry: self._is_running and note(self, entry))
 
 
 @bug("still has", [Tables], [], is_slow=True, storm_s=2)
