@@ -10,7 +10,7 @@ import pytest
 
 import asyncmr
 from support.cluster import TOKEN
-from support.tables import disk_bytes
+from support.tables import disk_bytes, stored_shards
 from support.waiting import until
 
 WORKERS = "w1", "w2", "w3"
@@ -110,6 +110,23 @@ def test_an_overwrite_outlives_the_coordinator_and_searches_see_all_or_nothing(o
         own.restart("coordinator")
         job.wait()
     assert index.get("loaded-100") and not index.get("loaded-0")
+
+
+def test_a_checkpoint_holds_what_the_log_did_and_a_backup_goes_back_before_it(own, tmp_path):
+    index = own.start().client.create_index("i", fields=FIELDS)
+    index.add({"early": {"text": "early"}})
+    own.client.backup(tmp_path / "backup")
+    index.add((number, {"text": "late", "data": bytes(1 << 20)}) for number in range(16))
+    until(lambda: stored_shards(own)[0].files)
+    own.kill(owner := index.info().workers[0])
+    shutil.rmtree(own.folder / owner)
+    assert (index.search("early").total, index.search("late", limit=0).total) == (1, 16)
+
+    own.kill("coordinator")
+    own.cli("admin", "restore", tmp_path / "backup", "--data-dir", own.folder / "coordinator")
+    own.restart("coordinator")
+    until(lambda: index.search(limit=0).total == 1)  # Once the owner has heard of the restore.
+    assert index.get("early")
 
 
 def test_space_comes_back(own):
