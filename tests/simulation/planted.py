@@ -278,12 +278,12 @@ def a_wiped_disk_counts_as_a_witness(patch):
 
 @bug(_NOT_LINEARIZABLE, [Tables], [faults.lose_answers], is_slow=True, strikes=12)
 def a_retried_write_is_made_again(patch):
-    get = requests.Draft._get
+    get = requests.Draft.get
 
     def get_only_rows(self, key):
         return None if key.startswith(requests._PREFIX) else get(self, key)
 
-    patch.setattr(requests.Draft, "_get", get_only_rows)
+    patch.setattr(requests.Draft, "get", get_only_rows)
 
 
 @bug(_NOT_LINEARIZABLE, [Tables], [faults.kill_a_shard_host], is_slow=True, strikes=12)
