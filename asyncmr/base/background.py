@@ -52,8 +52,10 @@ class Background:
             await asyncio.wait(self._tasks)
 
     async def close(self) -> None:
-        while self._tasks:
-            await cancel(*self._tasks)
+        while tasks := set(self._tasks):
+            await cancel(*tasks)
+            # If all had ended, that did not yield, so their callbacks have not removed them.
+            self._tasks -= tasks
 
 
 def shield(work: asyncio.Future[Value]) -> asyncio.Future[Value]:

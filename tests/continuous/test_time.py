@@ -138,3 +138,15 @@ def test_a_pair_from_cleanup_has_no_time(follow, topic, table):
     topic.append([["a", 1, 1]])
     with pytest.raises(asyncmr.JobFailed, match="`cleanup` has no time"):
         follow(Hoarding, topic, table, **TENS).wait(30)
+
+
+def test_a_partition_that_becomes_idle_during_a_batch_is_noticed_after_it(follow, new_topic, table):
+    class OutlastsIdle(Totals):
+        def map(self, key, value):
+            time.sleep(1)
+            yield from super().map(key, value)
+
+    (topic := new_topic(partitions=2)).append([["a", 1, 1], ["a", 12, 1]], key="k")
+    follow(OutlastsIdle, topic, table, time=time_of, window=10, idle=1.5)
+
+    until(lambda: values_in(table) == {("a", 0): 1}, 15)

@@ -13,6 +13,7 @@ TOOLS = "duckdb", "hypothesis", "pandas", "pytest"
 project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
 if "--tools-only" not in sys.argv:
-    for requirement in project["dependencies"] + extras["hbase"] + extras["parquet"]:
+    optional = extras["hbase"] + extras["kafka"] + extras["parquet"]
+    for requirement in project["dependencies"] + optional:
         print(re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement))
 print(*(pinned for pinned in extras["dev"] if pinned.startswith(TOOLS)), sep="\n")

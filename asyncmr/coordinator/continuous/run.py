@@ -102,7 +102,7 @@ class Run:
         self.source, pace = source, Pace(source.FIRST_SIZE)
         self.changed.notify()
         while True:
-            began = time.monotonic()
+            began, judged_at = time.monotonic(), time.time()
             outcome = await self._step(source, pace)
             self.trouble = None
             if outcome.portion.works:
@@ -113,13 +113,14 @@ class Run:
                     break
                 await asyncio.sleep(began + _LEAST_PERIOD_S - time.monotonic())
             if self.plan.follow:
-                await source.look(self._patience_s(outcome.checkpoint))
+                await source.look(self._patience_s(outcome.checkpoint, judged_at))
         if self.plan.flush:
             await self._step(source, pace, is_flush=True)
 
-    def _patience_s(self, checkpoint: Checkpoint) -> float:
-        rules = self.plan.rules
-        idle_s = watermarks.next_change_s(checkpoint, rules, time.time())
+    def _patience_s(self, checkpoint: Checkpoint, judged_at: float) -> float:
+        """A partition may have become idle while the last batch ran."""
+        rules, passed_s = self.plan.rules, time.time() - judged_at
+        idle_s = max(0, watermarks.next_change_s(checkpoint, rules, judged_at) - passed_s)
         return min(_LOOK_S, idle_s + 0.01 if rules.has_time else math.inf)
 
     async def _new_source(self, checkpoint: Checkpoint) -> Source:
