@@ -1,5 +1,6 @@
 """Manages what tasks print, which is kept in logs/JOB/ATTEMPT.log. Every function blocks."""
 
+import glob
 import os
 import shutil
 import threading
@@ -56,7 +57,9 @@ def tail(path: str, size: int = 2000) -> str:
 
 
 def of_job(data_directories: Iterable[Path], job: str) -> list[Path]:
-    found = [path for top in data_directories for path in (top / "logs" / job).glob("*.log")]
+    folders = [top / "logs" / job for top in data_directories]
+    # Path.glob() would raise if a folder is removed as its job ends. glob.glob() does not.
+    found = [folder / name for folder in folders for name in glob.glob("*.log", root_dir=folder)]
     return sorted(found, key=lambda path: [int(part) for part in path.name.split(".")[1:3]])
 
 

@@ -4,6 +4,7 @@ That copy is only a cache. Each batch stores its changes as a delta, and now and
 stores RocksDB's new files in place of the deltas. Another runner builds the state from those.
 """
 
+import glob
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -174,7 +175,8 @@ def _new_folder(task: Task) -> Path:
     """Also remove the copies that this reducer's earlier runners have left."""
     launch = task.launch
     for top in task.assignment.data_directories:
-        for left in Path(top, "jobs", launch.job.id).glob(f"state-{launch.index}-*"):
-            shutil.rmtree(left, ignore_errors=True)
+        job_folder = Path(top, "jobs", launch.job.id)
+        for name in glob.glob(f"state-{launch.index}-*", root_dir=job_folder):
+            shutil.rmtree(job_folder / name, ignore_errors=True)
     (folder := task.job_directory / f"state-{launch.index}-{launch.attempt}").mkdir()
     return folder
