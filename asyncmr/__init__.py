@@ -21,6 +21,7 @@ from asyncmr.base.errors import (
     Unauthorized,
     Unavailable,
 )
+from asyncmr.jobs.batch_job import BatchJob
 from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job import Job
 from asyncmr.jobs.pipeline import Loop, Pipeline
@@ -40,6 +41,7 @@ __all__ = [
     "AlreadyExists",
     "AsyncClient",
     "BadInput",
+    "BatchJob",
     "Client",
     "Conflict",
     "Continuous",

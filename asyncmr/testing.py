@@ -11,7 +11,7 @@ import shutil
 import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, starmap
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +20,24 @@ from asyncmr.base.errors import InvalidRequest
 from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.engines import in_process
 from asyncmr.engines.memory_inputs import Input
+from asyncmr.formats.rows import as_row
+from asyncmr.jobs.batch_job import BatchJob
+from asyncmr.jobs.job import Job, class_of
 from asyncmr.wire.options import check_names
+from asyncmr.worker.runner.steps.base import Step
 
 __all__ = ["run"]
 
 _REFUSED = {
     "the values go to map as they are": (
-        "input_format encoding delimiter record_delimiter skip_rows"
+        "input_format encoding delimiter record_delimiter skip_rows max_bad_files"
     ),
     "the pairs are returned, not written": (
-        "output output_format compression escape_formulas overwrite replication cell"
+        "output output_format compression escape_formulas overwrite replication cell "
+        "output_mode partitions part_suffix"
     ),
     "each task runs once, in this process": (
-        "max_attempts task_timeout task_memory task_cpus speculative queue"
+        "max_attempts task_timeout task_memory task_cpus speculative queue task_gpus requirements"
     ),
 }
 
@@ -44,6 +49,8 @@ def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
     all are strings, its key is the byte offset that the line would have in a text file; otherwise
     it is the value's index. For named inputs, give a dict of names and their values.
 
+    For a batch job, `values` is a table, a data frame, or a list of dicts or of lines.
+
     The first task that fails raises `JobFailed`, whose cause is the job's own exception.
     """
     _check_options(options)
@@ -51,11 +58,18 @@ def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
     named = values.items() if isinstance(values, Mapping) else [("", values)]
     if is_named and not (values and all(isinstance(name, str) and name for name in values)):
         raise InvalidRequest("a dict as `values` maps the names of inputs to their values")
-    inputs = [_input_of(name, its_values) for name, its_values in named]
-    names = [each.name for each in inputs]
+    names = [name for name, _ in named]
+    taken = [(name, _checked_values(name, its_values)) for name, its_values in named]
+
+    def prepare(steps: list[Step]) -> list[Input]:
+        convert = _table_input if issubclass(class_of(steps[0].job), BatchJob) else _input_of
+        return list(starmap(convert, taken))
+
+    for name, its_values in taken if isinstance(job, type) and issubclass(job, Job) else ():
+        _refuse_table(name, its_values)
     with (
         serialization.classes_by_reference() as classes,
-        in_process.run(job, options | PAIRS_OPTIONS, names, lambda steps: inputs) as finished,
+        in_process.run(job, options | PAIRS_OPTIONS, names, prepare) as finished,
     ):
         result = Result(finished.status, job)
         result._classes = classes
@@ -75,18 +89,43 @@ def _check_options(options: dict[str, Any]) -> None:
     check_names(options)
 
 
-def _input_of(name: str, given: Any) -> Input:
-    what = f"values[{name!r}]" if name else "values"
+def _label(name: str) -> str:
+    return f"values[{name!r}]" if name else "values"
+
+
+def _checked_values(name: str, given: Any) -> Any:
     paths.refuse_resource(given, "testing.run")
-    if hasattr(given, "columns"):  # Iterating a table gives its columns, or only their names.
-        raise InvalidRequest(f"{what} is a table; give its rows, as in frame.to_dict('records')")
+    if hasattr(given, "columns"):
+        return given
     if isinstance(given, str | bytes | bytearray | Mapping) or not isinstance(given, Iterable):
         hint = "; a dict as `values` holds named inputs, so put a record in a list" if name else ""
         raise InvalidRequest(
-            f"{what} must be an iterable of what map gets, such as a list of lines, "
+            f"{_label(name)} must be an iterable of what map gets, such as a list of lines, "
             f"not {given!r:.80}{hint}"
         )
-    values = list(given)
+    return list(given)
+
+
+def _refuse_table(name: str, values: Any) -> None:
+    if not isinstance(values, list):  # Iterating a table gives its columns, or only their names.
+        raise InvalidRequest(
+            f"{_label(name)} is a table; give its rows, as in frame.to_dict('records')"
+        )
+
+
+def _table_input(name: str, values: Any) -> Input:
+    from asyncmr.columnar import schemas, yielded
+    from asyncmr.formats import arrow_columns
+
+    if isinstance(values, list):
+        rows = [{"line": v} if isinstance(v, str) else as_row(None, v) for v in values]
+        values = arrow_columns.table_of(rows, None)
+    table = schemas.concatenated(list(yielded.tables_in(values)))
+    return Input(name, f"<{_label(name)}>", len(table), table=table if table.num_columns else None)
+
+
+def _input_of(name: str, values: Any) -> Input:
+    _refuse_table(name, values)
     is_text = all(isinstance(value, str) for value in values)
     sizes = (len(value.encode(errors="replace")) + 1 if is_text else 1 for value in values)
     keys = list(accumulate(sizes, initial=0))
@@ -96,7 +135,7 @@ def _input_of(name: str, given: Any) -> Input:
         for index in range(bisect_left(keys, start), bisect_left(keys, end)):
             yield keys[index], copy.deepcopy(values[index])
 
-    return Input(name, f"<{what}>", keys[-1], read)
+    return Input(name, f"<{_label(name)}>", keys[-1], read)
 
 
 def _collect(output: Path, result: Result) -> None:

@@ -9,7 +9,7 @@ or types, `unify` finds one schema for them all, and `conform` rewrites those th
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import msgspec
@@ -118,8 +118,7 @@ def _toward_end(job: Job, plan: Plan) -> StageSpec | None:
     stage = partial(StageSpec, step=last.spec.step)
     if last.spec.kind == "unify":
         return stage("conform", [*conforming(job.stages[-2], last.results()[0].schema)])
-    schemas = list(dict.fromkeys(file.schema for file in files if file.schema))
-    if len(schemas) > 1:
+    if schemas := _differing_schemas(files):
         return stage("unify", [UnifyWork(schemas)])
     publish = PublishWork(files, plan.steps[-1].settings.overwrite)
     return stage("publish", [publish]) if job.spec.has_external_output else None
@@ -227,9 +226,8 @@ def _toward_map(job: Job, plan: Plan, index: int, turn: int, slots: int) -> Stag
         partitions = len(_parts(job, step.loop.first - 1))
     if step.settings.ordered and partitions > 1:
         windows = splits.sample_slices(files, step, partitions, scanned)
-        return stage(
-            "sample", [SampleWork(windows, partitions, works[0].previous if works else [])]
-        )
+        like = works[0] if works else MapWork([])
+        return stage("sample", [SampleWork(windows, partitions, like.previous, like.schemas)])
     return stage("map", [*works], partitions=partitions)
 
 
@@ -239,6 +237,14 @@ def _later_maps(
     """Return the input files of a step after the first, and a map task for each of them."""
     is_first = bool(loop and index == loop.first)
     feeds_back = is_first and turn
-    files = _parts(job, loop.last if loop and feeds_back and loop.carry == "input" else index - 1)
+    before = loop.last if loop and feeds_back and loop.carry == "input" else index - 1
+    files, writer = _parts(job, before), _writer(job, before)
+    assert writer
+    schemas = _differing_schemas(file for result in writer.results() for file in result.files)
     pairs = zip(files, _carried(job, loop, turn, len(files), is_first), strict=True)
-    return files, [MapWork([file.slice()], previous) for file, previous in pairs]
+    return files, [MapWork([f.slice()], previous, schemas=schemas) for f, previous in pairs]
+
+
+def _differing_schemas(files: Iterable[Written]) -> list[bytes]:
+    schemas = list(dict.fromkeys(file.schema for file in files if file.schema))
+    return schemas if len(schemas) > 1 else []

@@ -17,7 +17,7 @@ LAYERS = [
     "base old_names",
     "wire kernel",
     "formats aggregate storage scheduler",
-    "jobs shards",
+    "columnar jobs shards",
     "tables topics continuous search",
     "hadoop client",
     "worker coordinator gateways",
@@ -109,8 +109,8 @@ def test_urllib3_is_loaded_before_runners_fork_and_not_by_the_command_line():
 def test_every_public_name_is_there():
     errors = "AlreadyExists BadInput Conflict DataLost Error InvalidRequest JobFailed NoSpace"
     errors += " NotFound TooLarge Unauthorized Unavailable"
-    others = "AsyncClient Client Continuous Job LocalCluster Loop Pipeline Result StreamingJob"
-    others += " aggregate formats run"
+    others = "AsyncClient BatchJob Client Continuous Job LocalCluster Loop Pipeline Result"
+    others += " StreamingJob aggregate formats run"
 
     assert sorted(asyncmr.__all__) == sorted(f"{errors} {others}".split())
     assert all(getattr(asyncmr, name) for name in asyncmr.__all__)

@@ -1,5 +1,6 @@
 """What `asyncmr check` does: runs a job on a sample in this process, and prints each phase."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from asyncmr.wire.tasks import MapWork
 from asyncmr.worker.runner import failures
 from asyncmr.worker.runner.steps import combiner_check
 from asyncmr.worker.runner.steps.base import Step
-from asyncmr.worker.runner.steps.python_step import PythonStep
+from asyncmr.worker.runner.steps.job_step import JobStep
 from asyncmr.worker.runner.task import Task
 
 if TYPE_CHECKING:
@@ -41,10 +42,14 @@ def passes(
         steps[0].check(list(named))  # Before its formats are used, and then replaced.
         found = []
         for name, patterns in named.items():
-            files = list(samples.first_records(steps[0], name, patterns, records, client))
+            files = list(samples.first_records(report.steps[0], name, patterns, records, client))
             for path, taken in files or [("", [])]:
-                report.pairs["input"] += taken
-                found.append(Input(name, path, 0, partial(_all_of, taken)))
+                if isinstance(taken, list):
+                    report.pairs["input"] += taken
+                    found.append(Input(name, path, 0, partial(_all_of, taken)))
+                elif taken.num_columns:
+                    report.pairs["input"] += [(None, row) for row in taken.to_pylist()]
+                    found.append(Input(name, path, 0, table=taken))
         return found
 
     try:
@@ -62,9 +67,9 @@ def _all_of(records: list[Pair], start: int, end: int) -> Iterator[Pair]:
     return iter(records)
 
 
-def _simplified(step: Step) -> PythonStep:
+def _simplified(step: Step) -> JobStep[Any]:
     """Each phase becomes one task that stops at a bad record, and a loop runs one round."""
-    if not isinstance(step, PythonStep):
+    if not isinstance(step, JobStep):
         raise errors.InvalidRequest("check takes Python jobs; try commands in a shell")
     step.settings.reducers = int(step.plan().shuffles)
     step.settings.split_size, step.settings.max_bad_records = _UNLIMITED_BYTES, 0
@@ -85,12 +90,13 @@ class _Report:
 
     def __init__(self) -> None:
         self.is_sound = True
-        self.steps: list[PythonStep] = []
+        self.steps: list[JobStep[Any]] = []
         # By phase, for the current step. "input" is what the next step will read.
         self.pairs: dict[str, list[Pair]] = {"input": []}
 
     def before_task(self, task: Task) -> None:
         task.observe = partial(self._observe, task)
+        task.observe_tables = partial(self._observe_tables, task)
         if isinstance(task.launch.work, MapWork):
             print(f"== {task.settings.name}")
             _show("input records", self.pairs["input"])
@@ -108,6 +114,14 @@ class _Report:
             _show(f"{phase} output", kept)
             for group, amounts in task.context._counters.items():
                 print(f"counters of {group}:", *(f"{name}={n}" for name, n in amounts.items()))
+
+    def _observe_tables(self, task: Task, phase: str, tables: Iterable[Any]) -> Iterator[Any]:
+        found = list(tables)
+        rows = ((None, row) for table in found for row in table.to_pylist())
+        deque(self._observe(task, phase, rows), 0)
+        for table in found[-1:]:
+            print("  columns:", ", ".join(f"{field.name} {field.type}" for field in table.schema))
+        yield from found
 
     def _report_combiner(self, task: Task) -> None:
         _show("combine output", sorted(self.pairs["combine"], key=_key_order))

@@ -6,7 +6,7 @@ size, and a format that ignores the file and reads the same range from memory.
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Format, Source, Text
@@ -21,7 +21,9 @@ class Input(NamedTuple):
     name: str  # Of the job's input that it belongs to; empty if that has no name.
     path: str  # What the job and its errors call it.
     size: int
-    read: Callable[[int, int], Iterator[Pair]]  # The records that start in this range.
+    # The records that start in this range.
+    read: Callable[[int, int], Iterator[Pair]] = lambda start, end: iter(())
+    table: Any = None  # For a batch job, in their place: an Arrow table.
 
 
 class _InMemory(Format):
@@ -35,6 +37,11 @@ class _InMemory(Format):
     def read(self, source: Source) -> Iterator[Pair]:
         found = self._by_path[source.path]
         return found.read(source.start, found.size if source.end is None else source.end)
+
+    def _arrow_tables(self, source: Source, wanted: Any) -> Iterator[Any]:
+        found = self._by_path[source.path]
+        if found.table is not None:
+            yield wanted.shaped(found.table[source.start : source.end], found.path)
 
 
 def attach(step: Step, inputs: list[Input], folders: dict[str, Path]) -> dict[str, str]:

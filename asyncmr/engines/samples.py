@@ -2,29 +2,27 @@
 
 import io
 from collections.abc import Iterator
-from itertools import islice
 from posixpath import join
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from asyncmr.base import compression, errors, paths
 from asyncmr.formats import Source
-from asyncmr.formats.base import Pair
 from asyncmr.worker.runner.files import external
-from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.job_step import JobStep
 
 if TYPE_CHECKING:
     from asyncmr.client.blocking import Client
 
 
 def first_records(
-    step: Step, input_name: str, patterns: list[str], count: int, client: "Client | None"
-) -> Iterator[tuple[str, list[Pair]]]:
+    step: JobStep[Any], input_name: str, patterns: list[str], count: int, client: "Client | None"
+) -> Iterator[tuple[str, Any]]:
     """Each file's path and records, until there have been `count` in all."""
     for path in (found for pattern in patterns for found in _files(pattern, client)):
         with _open(path, client) as raw:
             shown = paths.display(path)
             source = Source(shown, compression.inflated(raw, path), encoding=step.settings.encoding)
-            taken = list(islice(step.format_of(input_name).read(source), count))
+            taken = step.first_records(step.format_of(input_name), source, count)
         yield shown, taken
         if not (count := count - len(taken)):
             return

@@ -41,8 +41,8 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
             return pa.nulls(len(table), field.type)
         own = table[field.name]
         if own.type != field.type and _IS.is_nested(field.type):
-            return _array(own.to_pylist(), field.name, field.type)
-        return _cast(own, field.name, field.type)
+            return array_of(own.to_pylist(), field.name, field.type)
+        return checked_cast(own, field.name, field.type)
 
     return pa.table([column(field) for field in schema], schema=schema)
 
@@ -96,7 +96,7 @@ def _described(kind: Any) -> str:
     return "dates" if _IS.is_date(kind) else f"values of type {kind}"
 
 
-def _array(values: list[Any], name: str, wanted: Any = None) -> Any:
+def array_of(values: list[Any], name: str, wanted: Any = None) -> Any:
     """Builds a column of the wanted type, or else of the narrowest type that holds the values."""
     kinds = set(map(type, values)) - {type(None)}
     try:
@@ -105,14 +105,14 @@ def _array(values: list[Any], name: str, wanted: Any = None) -> Any:
         if _is_uniform(values, kinds):
             array = _uniform_array(values)
             if wanted is None or not _IS.is_nested(array.type):
-                return _cast(array, name, wanted)
+                return checked_cast(array, name, wanted)
         values = list(map(_to_python, values))
         present = [value for value in values if value is not None]
         if not present:
             return pa.nulls(len(values), wanted)
         if all(isinstance(value, dict | list | tuple | set) for value in present):
             return _nested_array(values, present, name, wanted)
-        return _cast(_mixed_array(values, present, name), name, wanted)
+        return checked_cast(_mixed_array(values, present, name), name, wanted)
     except (pa.ArrowException, OverflowError) as error:
         raise ColumnError(name, f"cannot be written: {error}") from None
 
@@ -162,7 +162,7 @@ def _mixed_array(values: list[Any], present: list[Any], name: str) -> Any:
     arrays = [_of_one_kind([values[index] for index in group]) for group in places.values()]
     kind = reduce(lambda one, other: _wider(one, other, name), (array.type for array in arrays))
     order = list(chain(*places.values()))
-    joined = pa.concat_arrays([_cast(array, name, kind) for array in arrays])
+    joined = pa.concat_arrays([checked_cast(array, name, kind) for array in arrays])
     return joined.take(sorted(range(len(order)), key=order.__getitem__))
 
 
@@ -175,7 +175,7 @@ def _of_one_kind(values: list[Any]) -> Any:
     return array
 
 
-def _cast(array: Any, name: str, wanted: Any) -> Any:
+def checked_cast(array: Any, name: str, wanted: Any) -> Any:
     """Casts an array, and raises `ColumnError` if that loses information.
 
     Arrow's safe cast refuses to turn 1.5 into 1, but allows the losses that `_cast_lost_data` looks
@@ -218,7 +218,7 @@ def _columns_of(rows: list[Any], prefix: str, wanted: list[pa.Field] | None) -> 
             raise ColumnError(f"{prefix}{name}", "needs a name that is text, or a map's type")
         if name not in kinds:
             raise ColumnError(prefix + name, "is in a row, but the schema lacks it")
-    return {n: _array([row.get(n) for row in rows], prefix + n, kinds[n]) for n in kinds}
+    return {n: array_of([row.get(n) for row in rows], prefix + n, kinds[n]) for n in kinds}
 
 
 def _as_struct(value: Any, names: list[str]) -> dict[str, Any]:
@@ -242,7 +242,7 @@ def _nested_array(values: list[Any], present: list[Any], name: str, wanted: Any)
             return pa.array(values)
         nulls = pa.array([value is None for value in values])
         struct = pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=nulls)
-        return _cast(struct, name, wanted)
+        return checked_cast(struct, name, wanted)
 
     *starts, end = accumulate((len(value or ()) for value in values), initial=0)
     marked = (None if value is None else start for value, start in zip(values, starts, strict=True))
@@ -250,8 +250,8 @@ def _nested_array(values: list[Any], present: list[Any], name: str, wanted: Any)
     items = [item for v in present for item in (v.items() if isinstance(v, dict) else v)]
     if is_map and (items or wanted):
         items = [(item["key"], item["value"]) if type(item) is dict else item for item in items]
-        keys = _array([key for key, _ in items], name, wanted and wanted.key_type)
-        mapped = _array([item for _, item in items], name, wanted and wanted.item_type)
-        return _cast(pa.MapArray.from_arrays(offsets, keys, mapped), name, wanted)
-    inner = _array(items, name, getattr(wanted, "value_type", None))
-    return _cast(pa.ListArray.from_arrays(offsets, inner), name, wanted)
+        keys = array_of([key for key, _ in items], name, wanted and wanted.key_type)
+        mapped = array_of([item for _, item in items], name, wanted and wanted.item_type)
+        return checked_cast(pa.MapArray.from_arrays(offsets, keys, mapped), name, wanted)
+    inner = array_of(items, name, getattr(wanted, "value_type", None))
+    return checked_cast(pa.ListArray.from_arrays(offsets, inner), name, wanted)

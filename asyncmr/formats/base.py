@@ -48,6 +48,7 @@ class Format:
     # A tabular format stores here the schema of the part that it wrote last. If the parts of an
     # output have different schemas, `_unify` and `_conform` rewrite them with a common one.
     _written_schema = b""
+    _reads_ahead = True  # False for a format that skips most of a file, such as unwanted columns.
 
     def _finest_splitting(self, encoding: str) -> Splitting:
         """Returns the finest splitting that is safe for a file in this encoding."""
@@ -76,6 +77,9 @@ class Format:
     def _conform(self, source: Source, schema: bytes) -> Part:
         """Rewrites an existing part with the schema that `_unify` returned."""
         raise NotImplementedError
+
+    def _expect(self, schemas: list[bytes]) -> None:
+        """Is told the schemas of the parts that the step before has written, if they differ."""
 
     def _part(self, pairs: Iterator[Pair]) -> Part:
         return b"", lambda file: self.write(file, pairs)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
 from typing import IO, Any, ClassVar
 
+from asyncmr import kernel
 from asyncmr.base import limits, python_values
 from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.formats import lines
@@ -20,8 +21,10 @@ from asyncmr.wire.tasks import Splitting
 
 Line = tuple[int, str, int | None]  # Its offset, its text, and the offset of any undecodable byte.
 Row = tuple[int, list[str], str | None]  # Its offset, its cells, and what is wrong with it.
+Chunks = Iterator[tuple[int, bytes]]  # Each with its offset.
 _DELIMITERS = ",;\t|"
 _SNIFFED_LINES = 30
+_COARSELY_SCANNED_BYTES = 8 * limits.MIB
 _NEVER_CLOSED = "a quote is never closed"
 _UNQUOTED_HINT = "; if quotes are ordinary characters there, use {}(quoted=False)"
 _SPARK_HINT = (
@@ -56,10 +59,43 @@ class Csv(Format):
         return "scan" if lines.is_bytewise(encoding) else "never"
 
     def record_starts(self, source: Source) -> Iterator[int]:
-        return (offset for offset, _, _ in self._table(source)[1])
+        """In a large file, one row of each chunk is enough, and is found many times sooner."""
+        _, delimiter, rows = self._layout(source, lines.decoded_lines(source))
+        if (first := next(rows, None)) is None:
+            return iter(())
+        position, size = source.file.tell(), source.file.seek(0, io.SEEK_END)
+        source.file.seek(position)
+        if size < _COARSELY_SCANNED_BYTES or not self._is_standard(source, delimiter):
+            return (offset for offset, _, _ in chain([first], rows))
+        chunks = lines.line_chunks(replace(source, start=first[0], end=size))
+        return (offset for offset, _ in self._whole_rows(source, chunks, delimiter))
+
+    def _is_standard(self, source: Source, delimiter: str) -> bool:
+        """Whether `_whole_rows` can find the ends of rows from their bytes."""
+        is_one_byte = len(delimiter.encode()) == 1
+        # In encodings such as Shift JIS, bytes from @ on may be the second half of a character.
+        is_unique = delimiter < "@" or lines.line_codec(source.encoding) == "utf-8"
+        is_bytewise = lines.is_bytewise(source.encoding)
+        return is_one_byte and is_unique and is_bytewise and not self.backslash_escapes
+
+    def _whole_rows(self, source: Source, chunks: Chunks, delimiter: str) -> Chunks:
+        """Regroups chunks of lines so that none ends inside a quoted cell."""
+        rest, start = b"", 0
+        for offset, chunk in chunks:
+            start, chunk = offset - len(rest), rest + chunk
+            cut = kernel.whole_csv_rows(chunk, ord(delimiter)) if self.quoted else len(chunk)
+            if cut:
+                yield start, chunk[:cut]
+            start, rest = start + cut, chunk[cut:]
+            if len(rest) > limits.RECORD_BYTES:
+                raise lines.too_long(source.path, start)
+        if rest:
+            yield start, rest
 
     def read(self, source: Source) -> Iterator[Pair]:
-        header, rows = self._table(source)
+        yield from self._records(source, *self._table(source))
+
+    def _records(self, source: Source, header: list[str], rows: Iterable[Row]) -> Iterator[Pair]:
         width = len(header)
         for offset, cells, problem in rows:
             if width > 1 and len(cells) == 1 and not cells[0].strip():
@@ -85,6 +121,14 @@ class Csv(Format):
         The header and the delimiter always come from the top of the file, whichever range is read.
         """
         top = lines.decoded_lines(replace(source, start=0, end=None))
+        header, delimiter, rows = self._layout(source, top)
+        if source.end is None or (first := next(rows, None)) is None:
+            return header, rows
+        own = replace(source, start=max(source.start, first[0]))
+        return header, self._rows(source, lines.decoded_lines(own), delimiter)
+
+    def _layout(self, source: Source, top: Iterator[Line]) -> tuple[list[str], str, Iterator[Row]]:
+        """Takes a file's lines, and returns its column names, its delimiter and its other rows."""
         skipped = sum(1 for _ in islice(top, self.skip_rows))
         head = list(islice(top, _SNIFFED_LINES))
         if 0 < skipped < self.skip_rows:
@@ -100,11 +144,7 @@ class Csv(Format):
         header = list(self.columns) if self.columns else self._header(source, first_rows)
         if not self.columns and (doubt := self._doubt(source, header, head, delimiter)):
             source._warn(f"{source.path} {doubt}")
-        first_rows = first_rows[0 if self.columns else 1 :]
-        if source.end is None or not first_rows:
-            return header, chain(first_rows, rows)
-        own = replace(source, start=max(source.start, first_rows[0][0]))
-        return header, self._rows(source, lines.decoded_lines(own), delimiter)
+        return header, delimiter, chain(first_rows[0 if self.columns else 1 :], rows)
 
     def _rows(self, source: Source, found: Iterable[Line], delimiter: str) -> Iterator[Row]:
         """Parses lines into rows. A row with no text is skipped, unless it contains quotes."""

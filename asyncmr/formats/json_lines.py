@@ -1,7 +1,7 @@
 """The JSON Lines format, which has one JSON value on each line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from typing import IO, Any
 
@@ -25,8 +25,11 @@ class JsonLines(Format):
         return Text()._finest_splitting(encoding)
 
     def read(self, source: Source) -> Iterator[Pair]:
+        return self._values(source, Text().read(source))
+
+    def _values(self, source: Source, lines: Iterable[Pair]) -> Iterator[Pair]:
         decode = msgspec.json.Decoder().decode
-        for offset, line in Text().read(source):
+        for offset, line in lines:
             try:
                 value = decode(line)
             except (ValueError, RecursionError):

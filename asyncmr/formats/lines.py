@@ -200,7 +200,13 @@ def decoded_lines(source: Source) -> Iterator[tuple[int, str, int | None]]:
     if not is_bytewise(source.encoding):
         yield from ((offset, line, None) for offset, line in wide_lines(source))
         return
-    for offset, mark_size, chunk in marked_chunks(source):
+    yield from decode_chunks(source, marked_chunks(source))
+
+
+def decode_chunks(
+    source: Source, chunks: Iterable[tuple[int, int, bytes]]
+) -> Iterator[tuple[int, str, int | None]]:
+    for offset, mark_size, chunk in chunks:
         if offset == 0:
             check_is_text(source, chunk)
         yield from decode_each(chunk, offset, mark_size, line_codec(source.encoding))

@@ -48,6 +48,9 @@ class Batches(Format):
             yield source.file.read(int.from_bytes(head[1:]))
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
+        file.writelines(self._packing(pairs))
+
+    def _packing(self, pairs: Iterator[Pair]) -> Iterator[bytes]:
         pack, packed = kernel.pack_value, bytearray()
         while True:
             count = 0
@@ -58,5 +61,5 @@ class Batches(Format):
                     break
             if not count:
                 return
-            file.write(struct.pack(">BIBI", 0xCE, len(packed) + 5, 0xDD, count) + packed)
+            yield struct.pack(">BIBI", 0xCE, len(packed) + 5, 0xDD, count) + packed
             packed.clear()

@@ -1,20 +1,18 @@
 """The Parquet format, read and written with pyarrow."""
 
 import pickle
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain, islice
 from typing import IO, Any
-from urllib.parse import unquote
 
 from asyncmr import kernel
-from asyncmr.base import paths
 from asyncmr.base.errors import BadInput, InvalidRequest
+from asyncmr.formats import hive
 from asyncmr.formats.base import Format, Pair, Part, Source
 from asyncmr.formats.rows import MapItems, as_row
 from asyncmr.wire.tasks import Splitting
@@ -22,8 +20,6 @@ from asyncmr.wire.tasks import Splitting
 _BATCH_ROWS = 2048
 _GROUP_ROWS = 65_536
 _GROUP_BYTES = 16 << 20
-_PARTITION = re.compile(r"(?<=/)([^/=?]+)=([^/]*)(?=/)")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _arrow() -> Any:
@@ -50,6 +46,7 @@ class Parquet(Format):
     schema: Any = None
     codec: str = "snappy"
     splitting = "scan"
+    _reads_ahead = False
 
     def _finest_splitting(self, encoding: str) -> Splitting:
         _arrow()
@@ -58,8 +55,10 @@ class Parquet(Format):
     def _open(self, source: Source, file: IO[bytes] | None = None) -> Any:
         arrow = _arrow()
         try:
-            return arrow.parquet.ParquetFile(file or source.file)
+            return arrow.parquet.ParquetFile(file or source.file, pre_buffer=False)
         except (arrow.ArrowException, OSError) as error:
+            if not _is_damage(error):
+                raise
             raise BadInput(f"{source.path} is cut short or is not Parquet: {error}") from None
 
     def _groups(self, file: Any) -> Iterator[tuple[int, int]]:
@@ -77,6 +76,11 @@ class Parquet(Format):
         return iter(sorted(offset for offset, _ in self._groups(self._open(source))))
 
     def read(self, source: Source) -> Iterator[Pair]:
+        for file in self._files(source):
+            yield from self._rows(source, file)
+
+    def _files(self, source: Source) -> Iterator[Any]:
+        """Yields the source as an open `ParquetFile`, unless it has no bytes."""
         if not source.file.peek(1):  # type: ignore[attr-defined]
             return
         with ExitStack() as stack:
@@ -84,40 +88,43 @@ class Parquet(Format):
             if not seekable.seekable():  # It is being decompressed, and its index is at its end.
                 seekable = stack.enter_context(tempfile.TemporaryFile(dir="."))
                 shutil.copyfileobj(source.file, seekable)
-            yield from self._rows(source, self._open(source, seekable))
+            yield self._open(source, seekable)
+
+    def _own_groups(self, source: Source, file: Any) -> Iterator[tuple[int, int]]:
+        """Yields the index of each row group in the source's range, with its first row's number."""
+        for index, (offset, row) in enumerate(self._groups(file)):
+            if source.end is None or source.start <= offset < source.end:
+                yield index, row
+
+    def _batches(
+        self, source: Source, file: Any, group: int, rows: int, columns: Any, threads: bool = False
+    ) -> Iterator[Any]:
+        try:
+            yield from file.iter_batches(rows, [group], columns, threads)
+        except (_arrow().ArrowException, OSError) as error:
+            if not _is_damage(error):
+                raise
+            raise BadInput(f"{source.path} is damaged: {error}") from None
 
     def _rows(self, source: Source, file: Any) -> Iterator[Pair]:
         stored = file.schema_arrow.names
-        found = _partitions(source.path) if self.partitions else {}
+        found = hive.columns_in(source.path) if self.partitions else {}
         partitions = {name: value for name, value in found.items() if name not in stored}
         if absent := set(self.columns or ()) - {*stored, *partitions}:
             raise BadInput(f"{source.path} has no column {min(absent)!r}")
         columns = self.columns and [name for name in self.columns if name in stored]
         if self.columns is not None:
             partitions = {k: v for k, v in partitions.items() if k in self.columns}
-        for index, (offset, row) in enumerate(self._groups(file)):
-            if source.end is None or source.start <= offset < source.end:
-                for batch in file.iter_batches(_BATCH_ROWS, [index], columns, use_threads=False):
-                    rows = _python_rows(source, batch)
-                    yield from enumerate(
-                        [r | partitions for r in rows] if partitions else rows, row
-                    )
-                    row += batch.num_rows
+        for index, row in self._own_groups(source, file):
+            for batch in self._batches(source, file, index, _BATCH_ROWS, columns):
+                rows = python_rows(source.path, batch)
+                yield from enumerate([r | partitions for r in rows] if partitions else rows, row)
+                row += batch.num_rows
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
-        """Spools row groups to disk first, since a later row may widen a column or add one."""
         _arrow()
-        from asyncmr.formats import arrow_columns
-
-        with tempfile.TemporaryFile(dir=".") as spool:
-            schemas = []
-            for rows in _row_groups(pairs):
-                table = arrow_columns.table_of(rows, self.schema)
-                schemas.append(table.schema)
-                pickle.dump(table, spool)
-            schema = arrow_columns.unified(schemas) if self.schema is None else self.schema
-            spool.seek(0)
-            self._write_tables(file, schema, (pickle.load(spool) for _ in schemas))
+        with spooled(row_groups(pairs), self.schema) as (schema, tables):
+            self._write_tables(file, schema, tables)
         self._written_schema = schema.serialize().to_pybytes() if self.schema is None else b""
 
     def _write_tables(self, file: IO[bytes], schema: Any, tables: Iterable[Any]) -> None:
@@ -133,12 +140,12 @@ class Parquet(Format):
     def _unify(self, schemas: list[bytes]) -> bytes:
         from asyncmr.formats import arrow_columns
 
-        return bytes(arrow_columns.unified(list(map(_parse_schema, schemas))).serialize())
+        return bytes(arrow_columns.unified(list(map(parse_schema, schemas))).serialize())
 
     def _conform(self, source: Source, schema: bytes) -> Part:
         part = self._open(source)
         groups = (part.read_row_group(i, use_threads=False) for i in range(part.num_row_groups))
-        return b"", lambda file: self._write_tables(file, _parse_schema(schema), groups)
+        return b"", lambda file: self._write_tables(file, parse_schema(schema), groups)
 
     def _merge(self, file: IO[bytes], sources: Iterator[Source]) -> None:
         """Writes parts of one schema as one, whose row groups have the usual size."""
@@ -160,25 +167,26 @@ class Parquet(Format):
         self._write_tables(file, first.schema_arrow, joined_groups())
 
 
-def _parse_schema(serialized: bytes) -> Any:
+def _is_damage(error: Exception) -> bool:
+    """Whether Arrow raised an error for a file's content, and not for the disk or the network."""
+    if isinstance(error, OSError):
+        return type(error) is OSError and error.errno is None
+    return not isinstance(error, MemoryError)
+
+
+def parse_schema(serialized: bytes) -> Any:
     arrow = _arrow()
     return arrow.ipc.read_schema(arrow.py_buffer(serialized))
 
 
-def _partitions(path: str) -> dict[str, str | None]:
-    """Returns the columns given by Hive-style directories in a path, such as `region=eu`."""
-    found = _PARTITION.findall(path.partition("?")[0] if paths.is_web_address(path) else path)
-    return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in found}
-
-
-def _python_rows(source: Source, batch: Any) -> list[dict[str, Any]]:
+def python_rows(path: str, batch: Any) -> list[dict[str, Any]]:
     """Converts a batch to dicts. Nanoseconds need pandas' types, and are refused without pandas."""
     try:
         for column in batch.columns:
             _check_times_of_day(column)
         rows: list[dict[str, Any]] = batch.to_pylist()
     except ValueError as error:
-        raise BadInput(f"{source.path} has a value that Python cannot hold: {error}") from None
+        raise BadInput(f"{path} has a value that Python cannot hold: {error}") from None
     for field in batch.schema:
         if mark := _map_marker(field.type):
             for row in rows:
@@ -211,7 +219,26 @@ def _map_marker(kind: Any) -> Callable[[Any], Any] | None:
     return None
 
 
-def _row_groups(pairs: Iterator[Pair]) -> Iterator[list[Any]]:
+@contextmanager
+def spooled(groups: Iterable[list[Any]], schema: Any) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Converts groups of rows to tables, and finds a schema that all can be conformed to.
+
+    They wait on disk meanwhile, since a later row may widen a column or add one.
+    """
+    from asyncmr.formats import arrow_columns
+
+    with tempfile.TemporaryFile(dir=".") as spool:
+        schemas = []
+        for rows in groups:
+            table = arrow_columns.table_of(rows, schema)
+            schemas.append(table.schema)
+            pickle.dump(table, spool)
+        spool.seek(0)
+        tables = (pickle.load(spool) for _ in schemas)
+        yield arrow_columns.unified(schemas) if schema is None else schema, tables
+
+
+def row_groups(pairs: Iterator[Pair]) -> Iterator[list[Any]]:
     """Collects pairs into row groups. Each row is serialized at once, as the job may reuse it."""
     while True:
         packed, size = [], 0

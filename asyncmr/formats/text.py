@@ -1,6 +1,6 @@
 """The text format, in which each line is a record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
@@ -46,12 +46,12 @@ class Text(Format):
                 else delimited.decoded_first(source, self.delimiter)
             )
         if lines.is_bytewise(source.encoding):
-            return self._lines(source)
+            return self._lines(source, lines.marked_chunks(source))
         return ((offset, line.rstrip("\r\n")) for offset, line in lines.wide_lines(source))
 
-    def _lines(self, source: Source) -> Iterator[Pair]:
+    def _lines(self, source: Source, chunks: Iterable[tuple[int, int, bytes]]) -> Iterator[Pair]:
         codec = lines.line_codec(source.encoding)
-        for offset, mark_size, chunk in lines.marked_chunks(source):
+        for offset, mark_size, chunk in chunks:
             if offset == 0:
                 lines.check_is_text(source, chunk)
             records = kernel.Lines(chunk, offset, codec)

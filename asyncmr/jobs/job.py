@@ -74,7 +74,21 @@ class Runnable:
         super().__init_subclass__(**keywords)
 
 
-class Job(Runnable):
+class PythonJob(Runnable):
+    """What `Job` and `BatchJob` share: each task runs on a fresh instance."""
+
+    params: dict[str, Any] = {}
+    context: Context
+
+    def setup(self) -> None:
+        """Called once per task, before its first record."""
+
+    def increment(self, group: str, name: str, amount: int = 1) -> None:
+        """Add to a counter. Only attempts whose output is kept count."""
+        self.context._increment(group, name, amount)
+
+
+class Job(PythonJob):
     """A MapReduce job. Define `map`, and usually `reduce`; options may be set on the class.
 
     class WordCount(asyncmr.Job):
@@ -85,16 +99,10 @@ class Job(Runnable):
         reduce = asyncmr.aggregate.sum
     """
 
-    params: dict[str, Any] = {}
-    context: Context
-
     reduce: Any = None
     combine: Any = None
     partition: Callable[..., int] | None = None
     subdirectory: Callable[..., str] | None = None
-
-    def setup(self) -> None:
-        """Called once per task, before its first record."""
 
     def map(self, key: Any, value: Any, /) -> Pairs | None:
         """Yield any number of (key, value) pairs for one input record."""
@@ -103,10 +111,6 @@ class Job(Runnable):
     def cleanup(self) -> Pairs | None:
         """Called once per task, after its last record. It may yield pairs."""
         return None
-
-    def increment(self, group: str, name: str, amount: int = 1) -> None:
-        """Add to a counter. Only attempts whose output is kept count."""
-        self.context._increment(group, name, amount)
 
 
 def class_of(job: Any) -> type:

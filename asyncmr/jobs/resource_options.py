@@ -6,9 +6,9 @@ from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
 from asyncmr.wire.api import JobRequest
-from asyncmr.wire.options import READING_OPTIONS
+from asyncmr.wire.options import READING_OPTIONS, WRITING_OPTIONS
 
-_WRITING = "output_format", "compression", "escape_formulas", "replication"
+_WRITING = tuple(name for name in WRITING_OPTIONS if name not in ("overwrite", "cell"))
 
 
 def formatless_inputs(request: JobRequest) -> set[str]:
@@ -28,7 +28,7 @@ def check(request: JobRequest, given: dict[str, Any]) -> None:
     if read and request.job in BUILTIN_JOBS:
         raise InvalidRequest(f"{request.job} reads lines, so its input cannot be {read[0]}")
     if read and read == inputs:
-        _refuse(given, READING_OPTIONS, read[0])
+        _refuse(given, (*READING_OPTIONS, "max_bad_files"), read[0])
     if isinstance(formats := given.get("input_format"), dict):
         for name in sorted(formats.keys() & formatless_inputs(request)):
             raise InvalidRequest(f"the input {name} has no files, so it takes no input_format")

@@ -18,6 +18,7 @@ Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 Name = Annotated[str, Meta(max_length=256)]
 Delimiter = Annotated[str, Meta(min_length=1, max_length=256)]
 Compression = Literal["none", "gzip", "bz2", "xz", "zstd", "deflate"]
+OutputMode = Literal["new", "append", "partitions"]
 
 DEFAULT_QUEUE = "default"
 _SIZE_RANGES = {
@@ -62,6 +63,12 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     follow: bool | None = None
     flush: bool | None = None
     reset: bool | None = None
+    output_mode: OutputMode | None = None
+    partitions: Annotated[list[str], Meta(max_length=limits.SUBDIRECTORIES)] | None = None
+    part_suffix: Annotated[str, Meta(max_length=32, pattern=r"\A(\.[\w-]+)*\Z")] | None = None
+    requirements: list[str] | None = None
+    task_gpus: Annotated[float, Meta(ge=0, le=1000)] | None = None
+    max_bad_files: Count | None = None
 
     def __post_init__(self) -> None:
         for name, (least, most) in _SIZE_RANGES.items():
@@ -94,6 +101,17 @@ READING_OPTIONS = (
     "skip_rows",
     "split_size",
 )
+WRITING_OPTIONS = (
+    "output_format",
+    "compression",
+    "escape_formulas",
+    "overwrite",
+    "replication",
+    "cell",
+    "output_mode",
+    "partitions",
+    "part_suffix",
+)
 
 
 def check_names(options: dict[str, Any]) -> None:
@@ -124,6 +142,12 @@ class Settings(Struct, kw_only=True, omit_defaults=True):
     speculative: bool = True
     queue: str = DEFAULT_QUEUE
     cell: str = "value"
+    output_mode: OutputMode = "new"
+    partitions: list[str] | None = None
+    part_suffix: str | None = None
+    requirements: list[str] = []
+    task_gpus: float = 0
+    max_bad_files: int = 0
 
     @classmethod
     def of(cls, options: Options) -> "Settings":

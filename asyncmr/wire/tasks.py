@@ -180,6 +180,7 @@ class SampleWork(Struct, tag="sample"):
     slices: list[Slice]
     partitions: int
     previous: list[Slice] = []
+    schemas: list[bytes] = []
 
 
 class OffsetRange(Struct, array_like=True):
@@ -194,6 +195,7 @@ class MapWork(Struct, tag="map"):
     slices: list[Slice]
     previous: list[Slice] = []  # What a loop carries over from its last round.
     ranges: list[OffsetRange] = []  # What a continuous job reads of a topic, in place of slices.
+    schemas: list[bytes] = []  # Of the parts of the step before, if they differ.
 
 
 class ReduceWork(Struct, tag="reduce"):

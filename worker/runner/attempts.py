@@ -24,7 +24,6 @@ from asyncmr.wire.tasks import (
 from asyncmr.worker.runner import failures, phases
 from asyncmr.worker.runner.code import loading, shipped
 from asyncmr.worker.runner.files import external
-from asyncmr.worker.runner.steps import parts
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import Segment
@@ -78,6 +77,8 @@ class Attempts:
         shipped.unpack_archives(task, step.archives)
         for link, target in step.links.items():
             (task.directory / link).symlink_to(target)
+        if launch.step and isinstance(launch.work, MapWork | SampleWork):
+            step.format_of("")._expect(launch.work.schemas)
         match launch.work:
             case PlanWork():
                 return phases.plan(task, name, steps)
@@ -86,7 +87,7 @@ class Attempts:
             case DivideWork(inputs):
                 return TaskResult(slices=step.divide(task, inputs))
             case SampleWork(slices, partitions):
-                return phases.sample(task, step, slices, partitions)
+                return TaskResult(boundaries=step.sample(task, slices, partitions))
             case MapWork(slices):
                 return phases.run_map(task, step, slices)
             case ReduceWork():
@@ -97,7 +98,7 @@ class Attempts:
                 step.merge(task, merge)
                 return TaskResult()
             case UnifyWork(schemas):
-                return TaskResult(schema=parts.unify(step.output_format, schemas))
+                return TaskResult(schema=step.unify(schemas))
             case ConformWork() as work:
-                parts.conform(task, step.output_format, work)
+                step.conform(task, work)
                 return TaskResult()

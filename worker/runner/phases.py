@@ -1,7 +1,6 @@
-"""The plan, scan, sample, map and reduce tasks. Each leaves the user's code to its `Step`."""
+"""The plan, scan, map and reduce tasks. Each leaves the user's code to its `Step`."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -10,12 +9,10 @@ from msgspec.structs import replace
 from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Parquet
-from asyncmr.kernel.plain.records import read_frame
 from asyncmr.wire.tasks import Hidden, Plan, Slice, TaskResult
 from asyncmr.worker import shuffle
 from asyncmr.worker.runner import failures
 from asyncmr.worker.runner.files import external, task_files
-from asyncmr.worker.runner.sorting import sorter
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.task import Task
 
@@ -55,27 +52,14 @@ def _report_hidden(task: Task, hidden: Hidden) -> None:
 def scan(task: Task, step: Step, whole: Slice, split_bytes: int) -> TaskResult:
     """Cut a file into slices of about `split_bytes`, each starting where a record starts."""
     task.total_bytes, edges = whole.size, [0]
-    with task_files.open_source(task, whole) as source:
+    format_ = step.format_of(whole.input)
+    with task_files.open_source(task, whole, format_._reads_ahead) as source:
         source._set_aside = lambda *_: None  # The maps will meet the bad records again.
-        for offset in step.format_of(whole.input).record_starts(source):
+        for offset in format_.record_starts(source):
             if offset >= edges[-1] + split_bytes:
                 edges.append(offset)
     ends = pairwise([*edges, whole.end])
     return TaskResult(slices=[replace(whole, start=start, end=end) for start, end in ends])
-
-
-def sample(task: Task, step: Step, slices: list[Slice], partitions: int) -> TaskResult:
-    """Map a little of the input, and cut the keys that come out into equal ranges."""
-    sorting = step.map_and_sort(task, slices, 1)
-    total = sorting.count()
-    wanted = deque(total * index // partitions for index in range(1, partitions))
-    cuts, seen = [], 0
-    for count, frame in sorter.frames_of(sorting.merged(0)):
-        records = list(read_frame(frame)) if wanted and wanted[0] < seen + count else []
-        while wanted and wanted[0] < seen + count:
-            cuts.append(records[wanted.popleft() - seen].group)
-        seen += count
-    return TaskResult(boundaries=cuts)
 
 
 def run_map(task: Task, step: Step, slices: list[Slice]) -> TaskResult:
@@ -86,9 +70,8 @@ def run_map(task: Task, step: Step, slices: list[Slice]) -> TaskResult:
     if not task.launch.partitions:
         step.map_to_output(task, slices)
         return TaskResult()
-    sorting = step.map_and_sort(task, slices, task.launch.partitions)
     path = task.job_directory / (task.launch.attempt + shuffle.SUFFIX)
-    return TaskResult(digest=sorting.save(path))
+    return TaskResult(digest=step.map_to_shuffle(task, slices, path))
 
 
 def run_reduce(
@@ -98,10 +81,7 @@ def run_reduce(
     runs = fetch(task)
     result = TaskResult(shuffle_s=time.monotonic() - started)
     task.total_bytes = sum(run.size for run in runs)
-    merger = sorter.merge(task, runs, as_progress=True)
-    task.meters.append(lambda: merger.count)
-    step.reduce(task, merger)
+    step.reduce_runs(task, runs)
     task.count("shuffle_bytes", task.total_bytes)
-    task.count("reduce_input_records", merger.count)
     result.heaviest = [(count, failures.printable(f"{key!r:.200}")) for count, key in task.heaviest]
     return result

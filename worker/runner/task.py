@@ -51,10 +51,11 @@ class Task:
         self.calls: list[tuple[str, kernel.Applied]] = []
         self.counter_aliases: dict[str, tuple[str, str]] = {}
         self.heaviest: list[tuple[int, Any]] = []
-        # These three are changed when the task runs in its caller's process.
+        # These four are changed when the task runs in its caller's process.
         self.may_fork = True
         self.shown_paths: dict[str, str] = {}  # What to call the files that stand in for inputs.
         self.observe: Observer = lambda phase, pairs: pairs
+        self.observe_tables: Callable[[str, Iterator[Any]], Iterator[Any]] = lambda _, found: found
         self._own_counters: dict[str, int] = {}
         self._scratch_numbers = count()
 

@@ -13,7 +13,7 @@ from cpython.ref cimport Py_INCREF, Py_DECREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Decode, PyUnicode_DecodeUTF8
 from libc.math cimport fabs, floor
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memchr, memcmp, memcpy, memset
 
@@ -40,3 +40,4 @@ include "sort.pxi"
 include "buffer.pxi"
 include "table.pxi"
 include "merge.pxi"
+include "columns.pxi"

@@ -7,10 +7,12 @@ import msgspec
 
 from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
+from asyncmr.formats import registry
 from asyncmr.jobs import bundle, resource_options
+from asyncmr.jobs.batch_job import BatchJob
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
 from asyncmr.jobs.continuous import Continuous
-from asyncmr.jobs.job import Job
+from asyncmr.jobs.job import Job, class_of
 from asyncmr.jobs.job_files import job_in_file
 from asyncmr.jobs.pipeline import Pipeline, declared
 from asyncmr.jobs.streaming import StreamingJob
@@ -22,6 +24,8 @@ from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.flattening import steps_of
 from asyncmr.worker.runner.steps.program_step import ProgramStep
 from asyncmr.worker.runner.task import Task
+
+_COPYING = Job, BatchJob  # As they are, these only pass their input on.
 
 
 def load(task: Task) -> tuple[str, list[Step]]:
@@ -35,6 +39,8 @@ def load(task: Task) -> tuple[str, list[Step]]:
     job, overrides = _find(task)
     resource_options.check(request, overrides)
     name, steps = name_and_steps(job, request.given() | overrides)
+    if paths.is_within(spec.output, paths.RESULTS) and steps[-1].has_default_output:
+        steps[-1].output_format = registry.format_of(steps[-1].printed_format)
     if isinstance(job, Continuous):
         from asyncmr.worker.runner.continuous.step import ContinuousStep  # Others start sooner.
 
@@ -49,7 +55,7 @@ def load(task: Task) -> tuple[str, list[Step]]:
 
 def name_and_steps(job: Any, options: dict[str, Any]) -> tuple[str, list[Step]]:
     steps = steps_of(job, options)
-    names = " > ".join(step.settings.name for step in steps if step.job is not Job)
+    names = " > ".join(step.settings.name for step in steps if class_of(step.job) not in _COPYING)
     own = job.options.get("name") if isinstance(job, Pipeline) else None
     return own or names or steps[0].settings.name, steps
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from asyncmr.base import errors, python_values
@@ -16,6 +17,8 @@ from asyncmr.worker.runner.steps.rejects import Rejects, summary_of
 from asyncmr.worker.runner.task import Task
 
 _MOST_S = 1e12  # From the epoch.
+_HELD_RECORDS = 65_536
+_NO_RECORD: Pair = None, object()
 
 
 class EventTimes:
@@ -88,6 +91,37 @@ class EventTimes:
             )
         self.rejects.add(path, record[0], why, record[1])
 
+    def in_panes(
+        self, records: Iterable[Pair], closed_until: float
+    ) -> Iterator[tuple[list[Pair], Iterator[list[int]]]]:
+        """Yield many records at a time, with the indices of those in each pane.
+
+        While a pane's indices are the latest that were taken, its time is the current one. Late
+        records are listed here, since `by_window` cannot tell which record a pair came from.
+        """
+        rules, found = self._rules, iter(records)
+        grid = Grid(rules.window, rules.slide) if rules.window and rules.slide else None
+
+        def each_pane(panes: dict[float, tuple[float, list[int]]]) -> Iterator[list[int]]:
+            before = self._moment, self._record
+            for self._moment, indices in panes.values():
+                self._record = _NO_RECORD
+                yield indices
+            self._moment, self._record = before
+
+        while True:
+            held, panes = list[Pair](), dict[float, tuple[float, list[int]]]()
+            for record in islice(found, _HELD_RECORDS):
+                pane = grid.pane_of(self._current()) if grid else 0
+                if grid and grid.ends(pane)[0] <= closed_until:
+                    key, value = self._record
+                    self.rejects.add_late(self._task.context.input_path, key, self._moment, value)
+                panes.setdefault(pane, (self._moment, []))[1].append(len(held))
+                held.append(record)
+            if not held:
+                return
+            yield held, each_pane(panes)
+
     def by_time(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         for key, value in pairs:
             yield (key, self._current()), value
@@ -108,7 +142,11 @@ class EventTimes:
                 pane = grid.pane_of(self._current())
                 first_end, last_end = grid.ends(pane)
                 low, high = grid.edges(pane) if first_end > closed_until else (0, 0)
-                if first_end <= closed_until and late is not self._record:
+                if (
+                    first_end <= closed_until
+                    and self._record is not late
+                    and self._record is not _NO_RECORD
+                ):
                     late, path = self._record, self._task.context.input_path
                     self.rejects.add_late(path, late[0], moment, late[1])
                 if last_end <= closed_until:

@@ -1,9 +1,9 @@
 """Maps a batch through all of a job's steps in one task, each pulling from the one before it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 from msgspec.msgpack import encode
 
@@ -12,17 +12,28 @@ from asyncmr.base import paths
 from asyncmr.continuous.messages import Batch, Mapped
 from asyncmr.formats.base import Pair
 from asyncmr.formats.json_lines import to_json
-from asyncmr.jobs.job import Job
+from asyncmr.jobs.batch_job import BatchJob
+from asyncmr.jobs.job import Job, class_of
 from asyncmr.wire.tasks import MapWork
 from asyncmr.worker.runner.continuous import kafka, topic_ranges, watching
 from asyncmr.worker.runner.continuous.event_times import EventTimes
+from asyncmr.worker.runner.steps import parts
 from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.job_step import JobStep
 from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.steps.rejects import Rejects
 from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 from asyncmr.worker.runner.task import Task
 
+if TYPE_CHECKING:  # These load pyarrow, which other jobs need not have.
+    from asyncmr.worker.runner.batch.seen import Seen
+    from asyncmr.worker.runner.batch.step import BatchStep
+
 Item = TypeVar("Item")
+
+
+def is_batch_step(step: Step) -> "TypeGuard[BatchStep]":
+    return issubclass(class_of(step.job), BatchJob)
 
 
 class Mapping:
@@ -45,6 +56,10 @@ class Mapping:
         task, step = self._task, self._steps[count - 1]
         if isinstance(step, StreamingStep):
             return step.as_pairs(task, self.lines(count))
+        if is_batch_step(step):
+            from asyncmr.worker.runner.continuous import batch_jobs
+
+            return batch_jobs.pairs_of(step, self._tables(count)[0])
         assert isinstance(step, PythonStep)
         rejects = Rejects(task) if step.settings.max_bad_records else None
         records = self.pairs(count - 1) if count > 1 else self._read(rejects)
@@ -52,6 +67,43 @@ class Mapping:
         name = self._input_name if count == 1 else ""
         pairs = step.map_records(task, self.job, [(name, records)], rejects)
         return chain(pairs, self._count_records()) if count == 1 else pairs
+
+    def _tables(self, count: int) -> tuple[Iterator[Any], "Seen"]:
+        """As `pairs`, if the last of those steps is a batch job."""
+        from asyncmr.worker.runner.batch.seen import Seen
+
+        task, step, times, seen = self._task, self._steps[count - 1], self._times, Seen()
+        assert is_batch_step(step)
+        rejects = Rejects(task) if step.settings.max_bad_records else None
+        if count > 1 and is_batch_step(self._steps[count - 2]):
+            tables = step.shaped(self._tables(count - 1)[0])
+        elif count == 1 and self._work.slices and not times:
+            tables = self._of_unchanged_files(step.read(task, self._work.slices, rejects))
+        else:
+            records = self.pairs(count - 1) if count > 1 else self._read(rejects)
+            if count == 1 and self._work.slices:  # A record's place in its file is no column.
+                records = ((None, v if type(v) is dict else {"line": v}) for _, v in records)
+            convert = partial(step.tables_of, task)
+            tables = self._by_pane(records, convert) if times else convert(records)
+        name = self._input_name if count == 1 else ""
+        mapped = step.map_tables(task, step.set_up_job(task), [(name, tables)], seen, rejects)
+        return chain(mapped, self._count_records()) if count == 1 else mapped, seen
+
+    def _by_pane(self, records: Iterable[Pair], convert: Callable[[Any], Any]) -> Iterator[Any]:
+        """A table has one time for all of its rows, so they must be in the same windows."""
+        from asyncmr.columnar import schemas
+
+        assert self._times
+        for held, panes in self._times.in_panes(records, self._batch.closed_until):
+            table = schemas.concatenated(list(convert(held)))
+            yield from map(table.take, panes)
+
+    def write_tables(self) -> None:
+        """Write the output of a job whose last step is a batch job, if it has any rows."""
+        (tables, seen), last = self._tables(len(self._steps)), self._steps[-1]
+        assert is_batch_step(last)
+        if found := parts.unless_empty(filter(len, tables)):
+            last.writer(self._task).write(found, seen)
 
     def lines(self, count: int) -> Iterator[bytes]:
         """As `pairs`, if the last of those steps is a command."""
@@ -70,7 +122,7 @@ class Mapping:
 
     def _count_records(self) -> Iterator[Any]:
         """Later steps add to the counter only when they end, which is after this."""
-        self._records = self._task.counters()["job"]["map_input_records"]
+        self._records = self._task.counters().get("job", {}).get("map_input_records", 0)
         yield from ()
 
     def _read(self, rejects: Rejects | None) -> Iterable[Pair]:
@@ -79,7 +131,7 @@ class Mapping:
         def partitions() -> Iterator[tuple[int, Iterable[Pair]]]:
             task = self._task
             if self._work.slices:
-                assert isinstance(first, PythonStep)
+                assert isinstance(first, JobStep)
                 yield 0, first.records(task, self._work.slices, rejects)
             task.context.input_name = self._input_name or None
             for wanted in self._work.ranges:

@@ -12,8 +12,8 @@ from asyncmr.jobs.continuous import Rules
 from asyncmr.jobs.job import name_of
 from asyncmr.wire.api import JobRequest
 from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.job_step import JobStep
 from asyncmr.worker.runner.steps.parts import Sink
-from asyncmr.worker.runner.steps.python_step import PythonStep
 
 
 def _reduces(step: Step) -> bool:
@@ -22,7 +22,7 @@ def _reduces(step: Step) -> bool:
 
 def check_steps(steps: list[Step], rules: Rules) -> None:
     for step in steps:
-        name, is_python = step.settings.name, isinstance(step, PythonStep)
+        name, is_python = step.settings.name, isinstance(step, JobStep)
         for is_wrong, what in [
             (step.loop, "is in a Loop"),
             (_reduces(step) and step is not steps[-1], "reduces, and is not the last step"),
@@ -102,6 +102,10 @@ def _name(declared: Aggregate) -> str:
     for name in aggregate.__all__:
         if getattr(aggregate, name) is declared:
             return name
+    if described := getattr(
+        declared, "_described", None
+    ):  # The declared aggregates of a batch job.
+        return str(described)
     is_top = isinstance(declared, aggregate._Top)
     return f"top({vars(declared)['_size']})" if is_top else name_of(declared)
 

@@ -15,10 +15,10 @@ from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.pipeline import declared
 from asyncmr.wire.api import JobRequest
 from asyncmr.wire.options import CONTINUOUS_OPTIONS, Options, checked
-from asyncmr.wire.tasks import MergeWork, PollWork, Slice, StepPlan, TaskResult
+from asyncmr.wire.tasks import ConformWork, MergeWork, PollWork, Slice, StepPlan, TaskResult
 from asyncmr.worker.runner.continuous import kafka, merging, polling, shapes
 from asyncmr.worker.runner.continuous.event_times import EventTimes
-from asyncmr.worker.runner.continuous.mapping import Mapping
+from asyncmr.worker.runner.continuous.mapping import Mapping, is_batch_step
 from asyncmr.worker.runner.continuous.stateful import Reducer
 from asyncmr.worker.runner.continuous.table_output import TableChanges
 from asyncmr.worker.runner.sorting.sorter import Sorter
@@ -32,6 +32,10 @@ from asyncmr.worker.runner.task import Task
 
 class ContinuousStep(Step):
     def __init__(self, job: Continuous, steps: list[Step], request: JobRequest) -> None:
+        if any(map(is_batch_step, steps)):
+            from asyncmr.worker.runner.continuous import batch_jobs
+
+            steps = batch_jobs.with_reducing_step(steps, job._rules)
         first, last = steps[0], steps[-1]
         shapes.check_steps(steps, job._rules)
         shapes.check_paths(request, first)
@@ -44,7 +48,7 @@ class ContinuousStep(Step):
         vars(self).update(vars(last))
         self.input_formats = first.input_formats
         self.settings = replace(
-            last.settings,
+            last.plan().settings,
             encoding=first.settings.encoding,
             split_size=first.settings.split_size,
             max_bad_records=max(step.settings.max_bad_records for step in steps),
@@ -89,6 +93,12 @@ class ContinuousStep(Step):
     def merge(self, task: Task, work: MergeWork) -> None:
         merging.merge(task, self.output_format, work)
 
+    def unify(self, schemas: list[bytes]) -> bytes:
+        return self._last.unify(schemas)
+
+    def conform(self, task: Task, work: ConformWork) -> None:
+        self._last.conform(task, work)
+
     def _mapping(self, task: Task) -> tuple[Mapping, EventTimes | None, Batch]:
         batch = BATCH.decode(task.launch.batch)
         times = EventTimes(task, self._rules, self._time) if self._time else None
@@ -99,6 +109,8 @@ class ContinuousStep(Step):
         if isinstance(last, StreamingStep):
             if lines := parts.unless_empty(filter(None, mapping.lines(len(self._steps)))):
                 last.write(task, lines)
+        elif is_batch_step(last):
+            mapping.write_tables()
         elif pairs := parts.unless_empty(mapping.pairs(len(self._steps))):
             assert isinstance(last, PythonStep) and mapping.job
             last.write(task, mapping.job, pairs)

@@ -17,12 +17,13 @@ def list_input(pattern: str, hidden: list[str]) -> list[File]:
     return lister(pattern, hidden)
 
 
-def open_input(path: str, size: int = 0) -> IO[bytes]:
+def open_input(path: str, size: int = 0, reads_ahead: bool = True) -> IO[bytes]:
     """A seekable file that has `readinto`. `size` is what it had when the job began."""
     if paths.is_web_address(path):
         return web_files.open_input(path, size)
-    opener = local_files.open_input if paths.local_path(path) else remote_files.open_input
-    return opener(path, size)
+    if paths.local_path(path):
+        return local_files.open_input(path, size)
+    return remote_files.open_input(path, size, reads_ahead)
 
 
 def destination(

@@ -108,10 +108,11 @@ def list_input(pattern: str, hidden: list[str]) -> list[File]:
     return [File(store.url_of(node.path), node.size) for node in nodes]
 
 
-def open_input(url: str, size: int) -> IO[bytes]:
+def open_input(url: str, size: int, reads_ahead: bool = True) -> IO[bytes]:
     store = Store(url)
     store.system.invalidate_cache()
-    file: Any = store.system.open(store.path, "rb", block_size=BLOCK_BYTES)
+    caching = {"cache_type": "none"} if store.is_s3 and not reads_ahead else {}
+    file: Any = store.system.open(store.path, "rb", block_size=BLOCK_BYTES, **caching)
     if size and (file.size if hasattr(file, "size") else store.system.size(store.path)) != size:
         raise errors.BadInput(f"{url} has changed since the job began")
     return file  # type: ignore[no-any-return]

@@ -17,9 +17,9 @@ from asyncmr.worker.runner.task import Task
 _BUFFER_BYTES = 1 << 16
 
 
-def open_raw(task: Task, path: str, size: int) -> IO[bytes]:
+def open_raw(task: Task, path: str, size: int, reads_ahead: bool = True) -> IO[bytes]:
     if paths.is_external(path):
-        return external.open_input(path, size)
+        return external.open_input(path, size, reads_ahead)
     return cast(IO[bytes], BlockReader(task.assignment, path, size))
 
 
@@ -54,13 +54,15 @@ class _ProgressReader(io.RawIOBase):
 
 
 @contextmanager
-def open_source(task: Task, piece: Slice, name: str = "") -> Iterator[Source]:
+def open_source(
+    task: Task, piece: Slice, reads_ahead: bool = True, name: str = ""
+) -> Iterator[Source]:
     """Open a slice of a file for a format to read.
 
     The file's suffix chooses the codec. A staged file has none, so `name` gives its final name.
     """
     path, done_after = name or paths.display(piece.path), task.done_bytes + piece.size
-    with open_raw(task, piece.path, piece.file_size) as raw:
+    with open_raw(task, piece.path, piece.file_size, reads_ahead) as raw:
         file: IO[bytes] = io.BufferedReader(_ProgressReader(raw, task), _BUFFER_BYTES)
         is_whole = piece.size == piece.file_size
         file = compression.inflated(file, path) if piece.file_size else file
@@ -97,7 +99,8 @@ def create_output(task: Task, written: Written, may_inline: bool = False) -> Ite
 
 
 def part_name(task: Task, folder: str = "") -> str:
-    suffix = compression.SUFFIXES.get(task.settings.compression, "")
+    settings = task.settings
+    suffix = (settings.part_suffix or "") + compression.SUFFIXES.get(settings.compression, "")
     return posixpath.join(folder, f"part-{task.launch.index:05d}{suffix}")
 
 

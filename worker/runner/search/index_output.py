@@ -24,8 +24,8 @@ from asyncmr.search.messages import PART, Part
 from asyncmr.wire.tasks import Written
 from asyncmr.worker.runner.files import task_files
 from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.job_step import JobStep
 from asyncmr.worker.runner.steps.parts import Sink
-from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.task import Task
 
 _DELIVERY_BYTES = 4 * limits.MIB  # Each becomes one entry of a shard's log.
@@ -34,7 +34,7 @@ _CHANGE_COST_BYTES = 150  # What Python needs for one, beside its data.
 
 def ending(last: Step) -> list[Step]:
     """Return the steps that take the place of a job's last one."""
-    if getattr(last.job, "subdirectory", None) or not isinstance(last, PythonStep):
+    if getattr(last.job, "subdirectory", None) or not isinstance(last, JobStep):
         raise InvalidRequest(
             f"{last.settings.name} writes lines or subdirectories, and not documents"
         )

@@ -1,10 +1,12 @@
 """An external merge sort: full buffers are spilled to disk as sorted runs, and then merged."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from asyncmr import kernel
+from asyncmr.kernel.plain.records import read_frame
 from asyncmr.worker import shuffle
 from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import Frames, Segment
@@ -86,6 +88,17 @@ class Sorter:
         if self.buffer.count:
             self.spill()
         return merge(self._task, [shuffle.find_partition(path, partition) for path in self._spills])
+
+    def boundaries(self, partitions: int) -> list[bytes]:
+        """Cut the keys of its only partition into ranges with equally many records."""
+        wanted = deque(self.count() * index // partitions for index in range(1, partitions))
+        cuts, seen = [], 0
+        for count, frame in frames_of(self.merged(0)):
+            records = list(read_frame(frame)) if wanted and wanted[0] < seen + count else []
+            while wanted and wanted[0] < seen + count:
+                cuts.append(records[wanted.popleft() - seen].group)
+            seen += count
+        return cuts
 
     def save(self, path: Path) -> int:
         """Write all partitions to one file, and return its digest."""

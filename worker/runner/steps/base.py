@@ -3,26 +3,43 @@
 import inspect
 import json
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
 from asyncmr import kernel
 from asyncmr.base import paths
+from asyncmr.base.compression import codec_of
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Format, Parquet, registry
 from asyncmr.formats.base import splitting_of
 from asyncmr.jobs import pipeline
 from asyncmr.jobs.job import name_of
 from asyncmr.wire.options import OPTION_NAMES, Options, Settings, checked
-from asyncmr.wire.tasks import File, LoopPlan, MergeWork, PollWork, Slice, StepPlan, TaskResult
+from asyncmr.wire.tasks import (
+    ConformWork,
+    File,
+    LoopPlan,
+    MergeWork,
+    PollWork,
+    Slice,
+    StepPlan,
+    TaskResult,
+)
+from asyncmr.worker.runner.sorting import sorter
 from asyncmr.worker.runner.sorting.sorter import Sorter
+from asyncmr.worker.runner.steps import parts
 from asyncmr.worker.runner.steps.parts import Sink
 from asyncmr.worker.runner.task import Task
+from asyncmr.worker.shuffle import Segment
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Step(ABC):
     """One map phase and its optional reduce phase. `overrides` win over the job's own options."""
+
+    default_format = "text"
+    printed_format = "text"  # The default for a job without an output.
 
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
         self.job = job
@@ -43,8 +60,12 @@ class Step(ABC):
         self.links: dict[str, str] = {}
 
         named = inputs if isinstance(inputs, dict) else {"": inputs}
-        self.input_formats = {name: registry.format_of(chosen) for name, chosen in named.items()}
-        self.output_format = registry.format_of(output)
+        self.input_formats = {
+            name: registry.format_of(chosen or self.default_format)
+            for name, chosen in named.items()
+        }
+        self.output_format = registry.format_of(output or self.default_format)
+        self.has_default_output = not output
         for option in "delimiter", "record_delimiter", "skip_rows":
             registry.adjust(list(self.input_formats.values()), option, getattr(options, option))
         registry.adjust([self.output_format], "escape_formulas", options.escape_formulas)
@@ -52,6 +73,8 @@ class Step(ABC):
             if options.compression not in ("none", "gzip", "zstd"):
                 raise InvalidRequest("Parquet's compression is none, gzip or zstd")
             self.output_format.codec, self.settings.compression = options.compression, "none"
+        if codec_of(f"part{self.settings.part_suffix or ''}"):
+            raise InvalidRequest("leave that out of part_suffix; the option compression adds it")
 
     def format_of(self, input_name: str) -> Format:
         if found := self.input_formats.get(input_name) or self.input_formats.get(""):
@@ -98,8 +121,33 @@ class Step(ABC):
     @abstractmethod
     def map_to_output(self, task: Task, slices: list[Slice]) -> None: ...
 
+    def map_to_shuffle(self, task: Task, slices: list[Slice], path: Path) -> int:
+        """Write the map's partitions to `path`, and return their digest."""
+        return self.map_and_sort(task, slices, task.launch.partitions).save(path)
+
+    def sample(self, task: Task, slices: list[Slice], partitions: int) -> list[bytes]:
+        """Map a little of the input, and cut the keys that come out into equal ranges."""
+        return self.map_and_sort(task, slices, 1).boundaries(partitions)
+
+    def reduce_runs(self, task: Task, runs: list[Segment]) -> None:
+        """Reduce what has been fetched: this reducer's partition of each map."""
+        merger = sorter.merge(task, runs, as_progress=True)
+        task.meters.append(lambda: merger.count)
+        self.reduce(task, merger)
+        task.count("reduce_input_records", merger.count)
+
+    def unify(self, schemas: list[bytes]) -> bytes:
+        """Find one schema for an output whose parts were written with several."""
+        try:
+            return self.output_format._unify(schemas)
+        except ValueError as error:
+            raise InvalidRequest(f"the parts of the output cannot be one table: {error}") from None
+
+    def conform(self, task: Task, work: ConformWork) -> None:
+        parts.conform(task, lambda source: self.output_format._conform(source, work.schema), work)
+
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
-        """Map into a sorter. Only a step whose plan has `shuffles` needs this and `reduce`."""
+        """Map into a sorter. Only a step that shuffles pairs needs this and `reduce`."""
         raise NotImplementedError
 
     def reduce(self, task: Task, merger: kernel.Merger) -> None:

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats.msgpack_files import Batches
+from asyncmr.jobs.batch_job import BatchJob
 from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job import Job, class_of
 from asyncmr.jobs.pipeline import Loop, Pipeline, declared
 from asyncmr.jobs.streaming import StreamingJob
-from asyncmr.wire.options import READING_OPTIONS
+from asyncmr.wire.options import READING_OPTIONS, WRITING_OPTIONS
 from asyncmr.wire.tasks import LoopPlan
 from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.job_step import JobStep
 from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.steps.streaming_step import StreamingStep
 
-_WRITING = "output_format", "compression", "escape_formulas", "overwrite", "replication", "cell"
+_SIGNS_OF_A_SHUFFLE = "reduce", "reducer", "reducers", "ordered"
 
 
 @dataclass
@@ -33,18 +38,25 @@ class _Member:
     def option(self, name: str) -> Any:
         return self.options.get(name, declared(self.job, name))
 
+    @property
+    def is_batch_job(self) -> bool:
+        return issubclass(class_of(self.job), BatchJob)
+
 
 def steps_of(job: Any, overrides: dict[str, Any]) -> list[Step]:
     members = list(_flattened(job, overrides))
+    if any(member.is_batch_job for member in members) and not find_spec("pyarrow"):
+        raise InvalidRequest("a batch job needs `pip install asyncmr[parquet]` on every worker")
     # A loop's data is parsed once, and no round knows that it is the last until it has ended.
     if members[0].loop:
-        members.insert(0, _copying_step("input", members[0], READING_OPTIONS))
+        members.insert(0, _copying_step("input", members[0], (*READING_OPTIONS, "max_bad_files")))
     if members[-1].loop:
-        members.append(_copying_step("output", members[-1], _WRITING))
-    for member in members[1:]:
-        member.options |= dict.fromkeys(READING_OPTIONS) | {"input_format": Batches}
-    for member in members[:-1]:
-        member.options |= dict.fromkeys(_WRITING) | {"output_format": Batches}
+        members.append(_copying_step("output", members[-1], WRITING_OPTIONS))
+    for before, after in pairwise(members):
+        between = _format_after(before, after, members)
+        before.options |= dict.fromkeys(WRITING_OPTIONS) | {"output_format": between}
+        after.options |= dict.fromkeys([*READING_OPTIONS, "max_bad_files"])
+        after.options["input_format"] = between
 
     steps = [_step_of(member) for member in members]
     known = {name: None for step in steps for name in step.params}
@@ -60,7 +72,22 @@ def steps_of(job: Any, overrides: dict[str, Any]) -> list[Step]:
                 member.loop_plan, first=in_loop[0], last=in_loop[-1]
             )
             _check_alignment(steps, step.loop)
+            if members[step.loop.last].is_batch_job and isinstance(step, JobStep):
+                step.carried_format = _between().Carried(vars(steps[step.loop.last])["group_by"])
     return steps
+
+
+def _between() -> Any:
+    return import_module("asyncmr.worker.runner.batch.between")  # Only now, since it loads pyarrow.
+
+
+def _format_after(writer: _Member, following: _Member, members: list[_Member]) -> Any:
+    if not any(member.is_batch_job for member in members):
+        return Batches
+    readers = [following]
+    if writer.loop_plan and writer.loop_plan.carry == "input" and following.loop is not writer.loop:
+        readers.append(next(member for member in members if member.loop is writer.loop))
+    return _between().Between(for_batch_job=any(reader.is_batch_job for reader in readers))
 
 
 def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Member]:
@@ -77,9 +104,10 @@ def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Member]:
         if index + 1 < len(job.steps):
             own.pop("ordered", None)
         reduces = isinstance(step, Pipeline) or any(
-            getattr(step, name, None) for name in ("reduce", "reducer", "reducers", "ordered")
+            getattr(step, name, None) for name in _SIGNS_OF_A_SHUFFLE
         )
-        if not (reduces or own.get("ordered")):
+        groups = issubclass(class_of(step), BatchJob) and step.group_by is not None
+        if not (reduces or groups or own.get("ordered")):
             own.pop("reducers", None)  # A map-only step stays one.
         for member in _flattened(step, own):
             if isinstance(job, Loop):
@@ -88,16 +116,26 @@ def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Member]:
 
 
 def _copying_step(name: str, neighbour: _Member, taken: tuple[str, ...]) -> _Member:
-    """A step that only copies pairs into or out of a loop, with some of its neighbour's options."""
+    """A step that only copies data into or out of a loop, with some of its neighbour's options."""
     options = {option: neighbour.option(option) for option in (*taken, "queue", "max_bad_records")}
     if name == "output" and neighbour.options.pop("ordered", None):
         options["ordered"] = True
-    return _Member(Job, options | {"name": name})
+    job: Any = Job
+    if neighbour.is_batch_job:
+        job = BatchJob()
+        for member in ("columns", "schema") if name == "input" else ():
+            setattr(job, member, getattr(neighbour.job, member))
+        job.group_by = neighbour.job.group_by if options.get("ordered") else None
+    return _Member(job, options | {"name": name})
 
 
 def _step_of(member: _Member) -> Step:
     if issubclass(class_of(member.job), Job):
         return PythonStep(member.job, member.options)
+    if member.is_batch_job:
+        from asyncmr.worker.runner.batch.step import BatchStep
+
+        return BatchStep(member.job, member.options)
     if issubclass(class_of(member.job), StreamingJob):
         return StreamingStep(member.job, member.options)
     raise InvalidRequest("a pipeline is an instance: write `job = asyncmr.Pipeline(First, Second)`")
@@ -110,6 +148,6 @@ def _check_alignment(steps: list[Step], loop: LoopPlan) -> None:
             if not (isinstance(step, PythonStep) and step.plan().shuffles and is_hashed):
                 raise InvalidRequest(
                     'with carry="matching", the step before the loop and its own last step must '
-                    "both reduce, with the default partitioning"
+                    "both be a Job that reduces, with the default partitioning"
                 )
             step.keeps_keys = True

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from asyncmr import kernel
 from asyncmr.base import limits, paths
-from asyncmr.base.errors import InvalidRequest
-from asyncmr.formats import Format
+from asyncmr.formats import Format, Source
+from asyncmr.formats.base import Part
 from asyncmr.wire.tasks import ConformWork
 from asyncmr.worker.runner.files import task_files
 from asyncmr.worker.runner.sorting.sorter import Sorter
@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 
 class Sink(Format):
     """Stands in for the format of an output that has no parts, such as a topic."""
+
+    needs_keys = True
 
     def take(self, task: Task, pairs: PairStream) -> None:
         raise NotImplementedError
@@ -43,21 +45,13 @@ def write(task: Task, format_: Format, pairs: PairStream, folder: str = "") -> N
     task.written[-1].schema = format_._written_schema
 
 
-def unify(format_: Format, schemas: list[bytes]) -> bytes:
-    """Find one schema for an output whose parts were written with several."""
-    try:
-        return format_._unify(schemas)
-    except ValueError as error:
-        raise InvalidRequest(f"the parts of the output cannot be one table: {error}") from None
-
-
-def conform(task: Task, format_: Format, work: ConformWork) -> None:
-    """Rewrite parts with the schema that `unify` has found."""
+def conform(task: Task, rewrite: Callable[[Source], Part], work: ConformWork) -> None:
+    """Rewrite parts with the schema that the step's `unify` has found."""
     task.total_bytes = sum(piece.size for piece in work.slices)
     task.count("output_bytes", -task.total_bytes)  # The first versions are dropped.
     for piece, name in zip(work.slices, work.names, strict=True):
-        with task_files.open_source(task, piece, name) as source:
-            header, write_rest = format_._conform(source, work.schema)
+        with task_files.open_source(task, piece, name=name) as source:
+            header, write_rest = rewrite(source)
             with task_files.create_part(task, name, header) as file:
                 write_rest(file)
 
@@ -71,7 +65,7 @@ def write_subdirectories(
     def placed() -> PairStream:
         for key, value in pairs:
             if (name := choose(key, value)) not in folders:
-                folders[name] = _checked_folder(name, len(folders))
+                folders[name] = checked_folder(name, len(folders))
             yield folders[name], (key, value)
 
     sorter = Sorter(task, kernel.SortBuffer(task.settings.memory, 1), 1)
@@ -80,7 +74,7 @@ def write_subdirectories(
         write(task, format_, its_pairs, folder)
 
 
-def _checked_folder(name: Any, count: int) -> str:
+def checked_folder(name: Any, count: int) -> str:
     if count >= limits.SUBDIRECTORIES:
         raise ValueError(f"a task may write to at most {limits.SUBDIRECTORIES:,} subdirectories")
     is_text = isinstance(name, str)

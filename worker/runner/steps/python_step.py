@@ -1,7 +1,5 @@
 """The step that runs an `asyncmr.Job`."""
 
-import inspect
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain, groupby, islice
@@ -10,14 +8,12 @@ from typing import Any
 from asyncmr import aggregate, kernel
 from asyncmr.aggregate import Aggregate
 from asyncmr.base.errors import InvalidRequest
-from asyncmr.base.random_generators import deep_copy
 from asyncmr.formats.msgpack_files import Batches
 from asyncmr.jobs.job import Context, Job
 from asyncmr.wire.tasks import Slice
-from asyncmr.worker.runner.files import shard_inputs, task_files
 from asyncmr.worker.runner.sorting.sorter import Sorter
 from asyncmr.worker.runner.steps import combiner_check, parts
-from asyncmr.worker.runner.steps.base import Step
+from asyncmr.worker.runner.steps.job_step import JobStep
 from asyncmr.worker.runner.steps.parts import PairStream
 from asyncmr.worker.runner.steps.rejects import Rejects
 from asyncmr.worker.runner.task import Task
@@ -25,15 +21,12 @@ from asyncmr.worker.runner.task import Task
 Function = Callable[[Any, Any], Any]
 Records = Iterable[tuple[Any, Any]]
 _SAMPLED_RECORDS = 200_000
-_MUTABLE = list, dict, set, bytearray, deque
 # How much of a job its combiner is tried on.
 _CHECKED_TASKS, _CHECKED_PAIRS, _CHECKED_KEYS = 4, 5000, 10
 
 
-class PythonStep(Step):
-    """Calls a job's `map`, `combine` and `reduce`, on a fresh instance in each task."""
-
-    uses_partition = True
+class PythonStep(JobStep[Job]):
+    """Calls a job's `map`, `combine` and `reduce`."""
 
     def has_reducer(self) -> bool:
         return self.job.reduce is not None
@@ -51,16 +44,9 @@ class PythonStep(Step):
             member = getattr(job, name)
             if not (member is None or callable(member) or (name == "reduce" and is_declared)):
                 raise InvalidRequest(f"{settings.name}.{name} must be a method")
-        for wrong, right in ("mapper", "map"), ("reducer", "reduce"), ("combiner", "combine"):
-            if hasattr(job, wrong) and _inherits(job, right):
-                raise InvalidRequest(f"{settings.name}.{wrong} is never used; name it {right}")
-        if isinstance(getattr(job, "reducer", None), int):
-            raise InvalidRequest(f"{settings.name}.reducer is never used; name it reducers")
         if job.reduce in (sum, min, max):
             name = job.reduce.__name__
             raise InvalidRequest(f"reduce cannot be Python's {name}; use asyncmr.aggregate.{name}")
-        if inspect.isgeneratorfunction(job.setup):
-            raise InvalidRequest("setup cannot yield; map, reduce and cleanup can")
         if settings.ordered and job.partition:
             raise InvalidRequest("ordered output chooses the partitions itself; remove partition")
         if settings.secondary_sort and _combiner_of(job):
@@ -69,36 +55,6 @@ class PythonStep(Step):
             raise InvalidRequest(
                 "only the last step, and outside any loop, can choose subdirectories"
             )
-        mapped = [name.removeprefix("map_") for name in dir(job) if name.startswith("map_")]
-        if mapped and _inherits(job, "map") and (stray := set(input_names) - set(mapped)):
-            raise InvalidRequest(
-                f"{settings.name} has no mapper for the input {min(stray) or 'without a name'}; "
-                f"name each input as one of: {', '.join(mapped)}"
-            )
-
-    def instantiate(self, context: Context) -> Job:
-        """Make a fresh job for a task. Its `__init__` can already read `params` and `context`."""
-        is_class = isinstance(self.job, type)
-        job: Job = self.job.__new__(self.job) if is_class else deep_copy(self.job)
-        # A runner serves many tasks, and `seen = set()` on the class would outlive this one.
-        for name, value in _class_attributes(type(job)).items():
-            if isinstance(value, _MUTABLE) and name not in vars(job):
-                setattr(job, name, deep_copy(value))
-        job.params, job.context = deep_copy(self.params), context
-        if is_class:
-            self.job.__init__(job)
-        return job
-
-    def set_up_job(self, task: Task) -> Job:
-        def carried() -> Iterator[Records]:
-            for piece in getattr(task.launch.work, "previous", []):
-                with task_files.open_source(task, piece) as source:
-                    yield Batches().read(source)
-
-        task.context._carried = chain.from_iterable(carried())
-        job = self.instantiate(task.context)
-        job.setup()
-        return job
 
     def map_and_sort(self, task: Task, slices: list[Slice], partitions: int) -> Sorter:
         job = self.set_up_job(task)
@@ -161,25 +117,6 @@ class PythonStep(Step):
         inputs = ((name, self.records(task, pieces, rejects, most)) for name, pieces in named)
         return self.map_records(task, job, inputs, rejects)
 
-    def records(
-        self, task: Task, slices: Iterable[Slice], rejects: Rejects | None, most: int | None = None
-    ) -> Records:
-        """Read the slices in turn, and up to `most` records of each that is part of a file."""
-
-        def sources() -> Iterator[Records]:
-            for piece in slices:
-                task_files.begin_reading(task, piece)
-                if piece.layout:
-                    with shard_inputs.opened(task, piece) as rows:
-                        yield rows
-                    continue
-                with task_files.open_source(task, piece) as source:
-                    source._set_aside = rejects.add if rejects else None
-                    records = self.format_of(piece.input).read(source)
-                    yield islice(records, most) if most else records
-
-        return chain.from_iterable(sources())
-
     def map_records(
         self, task: Task, job: Job, inputs: Iterable[tuple[str, Records]], rejects: Rejects | None
     ) -> PairStream:
@@ -217,16 +154,6 @@ def task_output(
         task.count(f"{phase}_output_records", closing.pairs_out)
 
     return task.observe(phase, chain.from_iterable(runs()))
-
-
-def _class_attributes(cls: type) -> dict[str, Any]:
-    """As `inspect.getmembers_static`, which is too slow to run for every task."""
-    found = (item for base in reversed(cls.__mro__[:-1]) for item in vars(base).items())
-    return {name: value for name, value in found if name[:2] != "__"}
-
-
-def _inherits(job: Job, member: str) -> bool:
-    return getattr(type(job), member) is getattr(Job, member)
 
 
 def _mapper_of(job: Job, input_name: str) -> Function:

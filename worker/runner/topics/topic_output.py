@@ -33,6 +33,8 @@ def ending(last: Step) -> list[Step]:
 
 
 class _Records(Sink):
+    needs_keys = False
+
     def take(self, task: Task, pairs: Iterator[Pair]) -> None:
         total = decode(task.launch.job.output_layout, type=TopicSettings).partitions
         held: defaultdict[int, Gatherer] = defaultdict(Gatherer)

@@ -1,0 +1,1 @@
+"""What batch jobs do with Arrow data, apart from tasks. Importing its modules needs pyarrow."""

@@ -1,0 +1,56 @@
+"""Reads only the wanted columns of a Parquet file's row groups."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from asyncmr.base import limits
+from asyncmr.columnar.wanted import Wanted
+from asyncmr.formats import Parquet, Source, hive
+from asyncmr.formats.parquet import parse_schema
+
+# In a part's metadata: the schema of the columns that its directories stand for.
+_FOLDER_TYPES = b"asyncmr.partitions"
+_BATCH_BYTES = 16 * limits.MIB
+
+
+def with_folder_types(schema: pa.Schema, folder_types: pa.Schema) -> pa.Schema:
+    return schema.with_metadata({_FOLDER_TYPES: base64.b64encode(folder_types.serialize())})
+
+
+def tables(format_: Parquet, source: Source, wanted: Wanted) -> Iterator[pa.Table]:
+    if wanted.columns is None and format_.columns is not None:
+        wanted = replace(wanted, columns=format_.columns)
+    for file in format_._files(source):
+        stored = file.schema_arrow
+        folders = _folders(source, stored) if format_.partitions else {}
+        columns = wanted.among(stored.names)
+        shaped = partial(wanted.shaped, path=source.path, folders=folders, warn=source._warn)
+        yield shaped(pa.Table.from_batches([], stored).select(columns))
+        for index, _ in format_._own_groups(source, file):
+            rows = min(wanted.batch_rows, _rows_that_fit(file.metadata.row_group(index), columns))
+            for batch in format_._batches(source, file, index, rows, columns, wanted.uses_threads):
+                yield shaped(pa.Table.from_batches([batch]))
+
+
+def _folders(source: Source, stored: pa.Schema) -> dict[str, Any]:
+    """The values of the directories above a file: text, unless a batch job has noted a type."""
+    folders: dict[str, Any] = hive.columns_in(source.path)
+    noted = (stored.metadata or {}).get(_FOLDER_TYPES)
+    for field in parse_schema(base64.b64decode(noted)) if noted else ():
+        with suppress(KeyError, pa.ArrowException):  # The file has been moved.
+            folders[field.name] = pa.array([folders[field.name]], pa.string()).cast(field.type)
+    return folders
+
+
+def _rows_that_fit(group: Any, columns: list[str]) -> int:
+    prefixes = tuple(f"{name}." for name in columns)
+    chunks = map(group.column, range(group.num_columns))
+    own = (chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes))
+    size = sum(chunk.total_uncompressed_size for chunk in own)
+    return int(max(1, group.num_rows * _BATCH_BYTES // max(1, size)))

@@ -1,0 +1,32 @@
+"""The two loops of batch jobs that Arrow has no function for."""
+
+import re
+from array import array
+from itertools import pairwise
+
+_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+
+
+def hash_values(data: memoryview, offsets: memoryview | None, width: int) -> bytes:
+    """The 64-bit FNV-1a hash of each value in `data`, in the machine's byte order.
+
+    Values lie between 32-bit `offsets`, or else are `width` bytes each.
+    """
+    hashes = array("Q")
+    for start, end in pairwise(range(0, len(data) + 1, width) if offsets is None else offsets):
+        state = _FNV_BASIS
+        for byte in data[start:end]:
+            state = (state ^ byte) * _FNV_PRIME % (1 << 64)
+        hashes.append(state)
+    return hashes.tobytes()
+
+
+def whole_csv_rows(data: bytes, delimiter: int) -> int:
+    """The length of `data` up to its last line ending that is not inside quotes.
+
+    As in Python's `csv`, a quote opens a quoted cell only at the start of a cell.
+    """
+    cell_end = re.escape(bytes([delimiter])) + rb"\r\n"
+    cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%b]*+' % cell_end
+    found = re.match(rb"(?:(?:%b%b)*+%b[\r\n])*+" % (cell, cell_end[:-4], cell), data)
+    return found.end() if found else 0

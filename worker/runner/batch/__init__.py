@@ -1,0 +1,1 @@
+"""The tasks of batch jobs. Importing these modules needs pyarrow."""
