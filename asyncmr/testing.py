@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from asyncmr.base import paths, serialization
 from asyncmr.base.errors import InvalidRequest
@@ -23,6 +23,7 @@ from asyncmr.engines.memory_inputs import Input
 from asyncmr.formats.rows import as_row
 from asyncmr.jobs.batch_job import BatchJob
 from asyncmr.jobs.job import Job, class_of
+from asyncmr.wire.option_types import JobOptions
 from asyncmr.wire.options import check_names
 from asyncmr.worker.runner.steps.base import Step
 
@@ -42,7 +43,7 @@ _REFUSED = {
 }
 
 
-def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
+def run(job: Any, values: Any, **options: Unpack[JobOptions]) -> Result:
     """Run a job in this process, through the task code of a real cluster, and return its pairs.
 
     `job` is whatever `asyncmr.run` takes. `map` gets a copy of each of `values` as its value. If
@@ -69,7 +70,7 @@ def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
         _refuse_table(name, its_values)
     with (
         serialization.classes_by_reference() as classes,
-        in_process.run(job, options | PAIRS_OPTIONS, names, prepare) as finished,
+        in_process.run(job, dict(options | PAIRS_OPTIONS), names, prepare) as finished,
     ):
         result = Result(finished.status, job)
         result._classes = classes
@@ -79,7 +80,7 @@ def run(job: Any, values: Iterable[Any], **options: Any) -> Result:
     return result
 
 
-def _check_options(options: dict[str, Any]) -> None:
+def _check_options(options: Mapping[str, Any]) -> None:
     paths.refuse_resource(options.get("output"), "testing.run")
     for reason, names in _REFUSED.items():
         for name in names.split():

@@ -136,12 +136,15 @@ class Scheduler:
         self._states.offer_all()
 
     def cancel(self, job: Job, now: float) -> None:
-        if job.stages[-1].spec.kind == "publish":
+        if job.stages[-1].spec.kind in ("publish", "cleanup") and not job.error:
             raise Conflict(f"job {job.id} is already publishing its output")
         self.fail(job, CANCELLED, now)
 
     def fail(self, job: Job, error: ErrorInfo, now: float) -> None:
         if job.error:
+            return
+        if job.stages[-1].spec.kind == "cleanup":  # Its output has been published.
+            self.finish(job, now)
             return
         self._states.kill(list(job.running.values()), "the job ended", now)
         if job.spec.has_external_output and self.workers:
@@ -345,10 +348,10 @@ class Scheduler:
             each.machine_failures += 1
         task = max(blamed, key=lambda each: each.machine_failures, default=task)
 
-        if job.error:
+        if job.error or stage.spec.kind == "cleanup":
             self.finish(job, now)  # Cleaning up gets one try.
         elif failure.blame == "job":
-            self.fail(job, ErrorInfo(failure.code, failure.message), now)
+            self.fail(job, ErrorInfo(failure.code, _step_of(stage) + failure.message), now)
         elif job.is_continuous and task.machine_failures >= MACHINE_FAILURES:
             self._stages.clear(job, now)
             self._states.actions.append(Pause(job, ErrorInfo(failure.code, failure.message)))
@@ -361,7 +364,7 @@ class Scheduler:
     def _give_up(self, task: Task, worker: str, last: ErrorInfo, now: float) -> None:
         tries = task.user_failures + task.machine_failures
         what = f"{task.stage.spec.kind} task {task.index} failed {tries} time{'s' * (tries > 1)}"
-        message = f"{what}, last on {worker}:\n{last.message}"
+        message = f"{_step_of(task.stage)}{what}, last on {worker}:\n{last.message}"
         self.fail(task.stage.job, ErrorInfo(last.code, message), now)
 
     def _revoke_outputs(self, attempts: list[str]) -> list[Task]:
@@ -415,3 +418,12 @@ class Scheduler:
             self._states.offer_all()
         del self.jobs[job.id]
         self._states.actions.append(Finish(job))
+
+
+def _step_of(stage: Stage) -> str:
+    """The start of an error's message, which in a pipeline says where it arose."""
+    steps, spec = plan.steps if (plan := stage.job.plan) else [], stage.spec
+    if len(steps) < 2 or spec.kind in ("publish", "cleanup"):
+        return ""
+    turn = f", round {spec.round + 1}" if steps[spec.step].loop else ""
+    return f"in step {spec.step + 1} of {len(steps)} ({stage.settings.name}{turn}): "

@@ -17,7 +17,7 @@ def of_counters(counters: Counters) -> ErrorInfo | None:
 
 
 def of_stage(stage: Stage) -> ErrorInfo | None:
-    """Check the job's counters, and the bad records of both the stage and the job."""
+    """Check the job's counters, and the bad records and files of both the stage and the job."""
     job = stage.job
     steps = job.plan.steps if job.plan else []
     in_all = max((step.settings.max_bad_records for step in steps), default=0)
@@ -25,4 +25,7 @@ def of_stage(stage: Stage) -> ErrorInfo | None:
         if most and counted.get("job", {}).get("bad_records", 0) > most:
             heading = f"more than {most:,} records are bad (max_bad_records)"
             return ErrorInfo(BadInput.code, "\n".join([heading, *job.warnings]))
+    if stage.counters.get("job", {}).get("bad_files", 0) > (most := stage.settings.max_bad_files):
+        heading = f"more than {most:,} files cannot be read (max_bad_files)"
+        return ErrorInfo(BadInput.code, "\n".join([heading, *job.warnings]))
     return of_counters(job.counters)

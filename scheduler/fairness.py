@@ -55,11 +55,12 @@ class Shares:
                 or attempt.task.preemptions >= PREEMPTIONS
                 or now - attempt.status.started < PROTECTED_S
             )
-            helps = slots > 0 or (memory > 0 and held.memory_bytes)
+            frees_gpu = held.gpu_thousandths and not worker.has_gpus_for(stage, victims)
+            helps = slots > 0 or (memory > 0 and held.memory_bytes) or frees_gpu
             if helps and not is_protected and self._yields(held.job, [*victims, attempt], stage):
                 victims.append(attempt)
                 slots, memory = slots - held.cpus, memory - held.memory_bytes
-        return victims if slots <= 0 and memory <= 0 else []
+        return victims if slots <= 0 and memory <= 0 and worker.has_gpus_for(stage, victims) else []
 
     def _yields(self, holder: Job, victims: list[Attempt], stage: Stage) -> bool:
         """Whether `holder` must give up these attempts to the job of `stage`.

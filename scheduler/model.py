@@ -5,12 +5,14 @@ on one worker. A task's first attempt to succeed becomes its commit.
 """
 
 from collections import Counter, deque
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from asyncmr.base import paths
+from asyncmr.scheduler import devices
 from asyncmr.scheduler.pending import PendingTasks
 from asyncmr.wire.api import LIGHT_KINDS, AttemptStatus, Counters, ErrorInfo
 from asyncmr.wire.block_index import BlockIndex
@@ -72,6 +74,7 @@ class Worker:
     memory_bytes: int
     draining: bool = False
     can_queue: bool = False  # Whether it takes tasks in advance; see `lookahead`.
+    gpus: int = 0
     is_away: bool = False  # Its link has closed. It gets nothing new, but keeps what it has.
     busy_slots: int = 0
     busy_memory_bytes: int = 0
@@ -79,8 +82,13 @@ class Worker:
     strikes: int = 0  # Tasks that failed here and then succeeded elsewhere.
     avoided_until: float = 0.0
 
+    @property
+    def busy_gpus(self) -> float:
+        return sum(a.task.stage.gpu_thousandths for a in self.attempts.values()) / devices.WHOLE
+
     def could_run(self, stage: "Stage") -> bool:
         fits = stage.cpus <= self.slots and stage.memory_bytes <= self.memory_bytes
+        fits &= stage.gpu_thousandths <= self.gpus * devices.WHOLE
         return fits and not (self.draining or self.is_away)
 
     def has_room_for(self, stage: "Stage", now: float) -> bool:
@@ -92,7 +100,12 @@ class Worker:
         return (
             self.busy_slots + stage.cpus <= self.slots
             and self.busy_memory_bytes + stage.memory_bytes <= self.memory_bytes
+            and self.has_gpus_for(stage)
         )
+
+    def has_gpus_for(self, stage: "Stage", without: Container["Attempt"] = ()) -> bool:
+        held = (a.task.stage.gpu_thousandths for a in self.attempts.values() if a not in without)
+        return not stage.gpu_thousandths or devices.fit(self.gpus, [*held, stage.gpu_thousandths])
 
     def count_load(self, stage: "Stage", sign: int) -> None:
         self.busy_slots += sign * stage.cpus
@@ -169,6 +182,10 @@ class Stage:
     @property
     def memory_bytes(self) -> int:
         return 0 if self.is_light else self.settings.task_memory or 0
+
+    @property
+    def gpu_thousandths(self) -> int:
+        return 0 if self.is_light else devices.thousandths(self.settings.task_gpus)
 
     @property
     def sources(self) -> list["Stage"]:

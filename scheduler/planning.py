@@ -1,11 +1,12 @@
 """Plans a job's next stage from the results of its earlier ones.
 
-    plan -> step... -> [unify -> conform] -> [publish]
+    plan -> step... -> [unify -> conform] -> [publish -> [cleanup]]
     step:  [scan] -> [sample] -> map -> [reduce]
 
 Only the first step scans, and the steps of a loop repeat. Output in the cluster is published by
 the coordinator itself, and needs no stage. If the parts of a table came out with different columns
 or types, `unify` finds one schema for them all, and `conform` rewrites those that have another.
+Parts that are added to an earlier output are given its schema in the same way.
 """
 
 import operator
@@ -19,6 +20,7 @@ from asyncmr.scheduler import splits
 from asyncmr.scheduler.model import Job, Stage, StageSpec
 from asyncmr.wire.api import Counters
 from asyncmr.wire.tasks import (
+    CleanupWork,
     ConformWork,
     DivideWork,
     File,
@@ -59,6 +61,11 @@ def output_files(job: Job) -> list[Written]:
     return [file for file in files if file is newest.get(file.name, file)]
 
 
+def final_schema(job: Job) -> bytes:
+    unify = job.latest.get((job.stages[-1].spec.step, "unify"))
+    return unify.results()[0].schema if unify else b"".join(schemas_of(output_files(job)))
+
+
 def _totals(job: Job) -> Counters:
     """Sum the user's counters. For a stage that a loop repeats, only the latest round counts."""
     found: Counters = {}
@@ -96,6 +103,10 @@ def _following(job: Job, slots: int, locate: Callable[[str], list[str]]) -> Stag
         works = [ReduceWork(previous) for previous in carried]
         return StageSpec("reduce", [*works], step, turn, sources=[len(job.stages) - 1])
     if last.kind == "publish":
+        # Adding twice would repeat rows, so the proof that it is done stays until that is stored.
+        adds = plan.steps[-1].settings.output_mode != "new"
+        return StageSpec("cleanup", [CleanupWork()], step) if adds else None
+    if last.kind == "cleanup":
         return None
     if last.kind in ("unify", "conform"):
         return _toward_end(job, plan)
@@ -118,9 +129,12 @@ def _toward_end(job: Job, plan: Plan) -> StageSpec | None:
     stage = partial(StageSpec, step=last.spec.step)
     if last.spec.kind == "unify":
         return stage("conform", [*conforming(job.stages[-2], last.results()[0].schema)])
-    if schemas := _differing_schemas(files):
-        return stage("unify", [UnifyWork(schemas)])
-    publish = PublishWork(files, plan.steps[-1].settings.overwrite)
+    if last.spec.kind != "conform":
+        if plan.earlier_part and any(file.name != paths.REJECTS for file in files):
+            return stage("unify", [UnifyWork(schemas_of(files), [plan.earlier_part.slice()])])
+        if len(schemas := schemas_of(files)) > 1:
+            return stage("unify", [UnifyWork(schemas)])
+    publish = PublishWork(files, plan.steps[-1].settings.overwrite, not plan.earlier_part)
     return stage("publish", [publish]) if job.spec.has_external_output else None
 
 
@@ -214,6 +228,9 @@ def _toward_map(job: Job, plan: Plan, index: int, turn: int, slots: int) -> Stag
     else:
         files, scan = _input_files(job, plan), job.latest.get((0, "scan"))
         scanned = [piece for result in scan.results() for piece in result.slices] if scan else []
+        if step.settings.max_bad_files:
+            readable = {(piece.path, piece.input) for piece in scanned}
+            files = [file for file in files if file.layout or (file.path, file.input) in readable]
         own = [[piece] for piece in scanned]
         divided = own if step.divides_itself else splits.make_splits(files, step, slots, scanned)
         works = [MapWork(slices) for slices in divided]
@@ -240,11 +257,11 @@ def _later_maps(
     before = loop.last if loop and feeds_back and loop.carry == "input" else index - 1
     files, writer = _parts(job, before), _writer(job, before)
     assert writer
-    schemas = _differing_schemas(file for result in writer.results() for file in result.files)
+    schemas = schemas_of(file for result in writer.results() for file in result.files)
+    schemas = schemas if len(schemas) > 1 else []
     pairs = zip(files, _carried(job, loop, turn, len(files), is_first), strict=True)
     return files, [MapWork([f.slice()], previous, schemas=schemas) for f, previous in pairs]
 
 
-def _differing_schemas(files: Iterable[Written]) -> list[bytes]:
-    schemas = list(dict.fromkeys(file.schema for file in files if file.schema))
-    return schemas if len(schemas) > 1 else []
+def schemas_of(files: Iterable[Written]) -> list[bytes]:
+    return list(dict.fromkeys(file.schema for file in files if file.schema))

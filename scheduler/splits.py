@@ -67,12 +67,28 @@ def _targets(files: list[File], step: StepPlan, slots: int) -> tuple[int, int]:
 
 def scans(files: list[File], step: StepPlan, slots: int) -> list[ScanWork]:
     """Return a scan task for each large file that must be read to find where its records start."""
-    cut_bytes = _targets(files, step, slots)[1]
+    pack_bytes, cut_bytes = _targets(files, step, slots)
+    if step.settings.max_bad_files:
+        return _checks(files, pack_bytes, cut_bytes)
     wanted = {(f.path, f.input): f for f in files if _splitting(f, step) == "scan"}.values()
     counts = [(file, round(file.size / cut_bytes)) for file in wanted]
     if any(count > limits.TASKS_PER_STAGE for _, count in counts):
         raise _too_many_tasks()
     return [ScanWork([file.slice()], _ceiling(file.size, n)) for file, n in counts if n > 1]
+
+
+def _checks(files: list[File], pack_bytes: int, cut_bytes: int) -> list[ScanWork]:
+    """A file is set aside whole, so each must be read to its end before any of it is mapped."""
+    works, room = list[ScanWork](), 0
+    for file in {(f.path, f.input): f for f in files if not f.layout}.values():
+        if room <= 0:
+            works.append(ScanWork([], cut_bytes, checks=True))
+            room = pack_bytes
+        works[-1].slices.append(file.slice())
+        room -= file.size + FILE_COST_BYTES
+        if len(works) > limits.TASKS_PER_STAGE:
+            raise _too_many_tasks()
+    return works
 
 
 def _by_file(scanned: Sequence[Slice]) -> dict[tuple[str, str], list[Slice]]:

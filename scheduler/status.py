@@ -83,7 +83,9 @@ def _waiting_for(job: Job, workers: Collection[Worker]) -> str | None:
         return "a free slot" if stage.unfinished and not job.running else None
     if all(worker.draining for worker in workers):
         return "a worker to join"
-    return f"a worker that has {stage.cpus} slots and {format_size(stage.memory_bytes)} of memory"
+    gpus = f", {stage.settings.task_gpus:g} GPUs" * bool(stage.gpu_thousandths)
+    memory = format_size(stage.memory_bytes)
+    return f"a worker that has {stage.cpus} slots{gpus} and {memory} of memory"
 
 
 def _stage_status(stage: Stage) -> StageStatus:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import asyncmr
 from asyncmr import old_names
+from asyncmr.wire import option_types
 from asyncmr.wire.options import KEYWORD_OPTIONS, OPTION_NAMES
 from support import commands
 
@@ -123,3 +124,8 @@ def test_no_further_attribute_of_a_job_is_taken_for_an_option():
         task_cpus speculative queue"""
 
     assert sorted({*OPTION_NAMES} - {*KEYWORD_OPTIONS}) == sorted(taken.split())
+
+
+def test_every_option_has_a_type():
+    assert sorted(option_types.JobOptions.__annotations__) == sorted(OPTION_NAMES)
+    assert sorted(option_types.ClassKeywords.__annotations__) == sorted(KEYWORD_OPTIONS)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from asyncmr.base.errors import Unavailable
+from asyncmr.base.errors import InvalidRequest, Unavailable
 from asyncmr.wire.tls import Tls
 
 
@@ -48,6 +48,20 @@ def _cgroup_limits(root: Path, controller: str, *names: str) -> Iterator[list[in
                         yield list(map(int, words))
 
 
+def named_gpus(given: str | None) -> list[str]:
+    """Takes a number of devices, or their names with commas, such as `0,2` or `1,`."""
+    if not (given or "").isdecimal():
+        names = [name.strip() for name in (given or "").split(",") if name.strip()]
+        if len(set(names)) < len(names):
+            raise InvalidRequest(f"--gpus names a device twice: {given}")
+        return names
+    count, visible = int(given or 0), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [str(n) for n in range(count)] if visible is None else named_gpus(f"{visible},")
+    if len(names) < count:
+        raise InvalidRequest(f"--gpus is {count}, but CUDA_VISIBLE_DEVICES has only {len(names)}")
+    return names[:count]
+
+
 def address_toward(url: str) -> str:
     """The address of the interface that reaches `url`. No packet is sent."""
     parts = urlsplit(url)
@@ -75,4 +89,7 @@ class WorkerConfig:
     scan_bytes_per_s: int = 8 << 20
     shard_port: int = 0
     shard_memory_bytes: int = 512 << 20
+    gpus: list[str] = field(default_factory=list)  # As `CUDA_VISIBLE_DEVICES` names them.
+    environments: Path | None = None  # By default in the first data directory.
+    environment_bytes: int = 10 << 30
     tls: Tls = field(default_factory=Tls)

@@ -29,6 +29,7 @@ from asyncmr.worker import replica_scanner, task_logs
 from asyncmr.worker.config import WorkerConfig, address_toward
 from asyncmr.worker.control_link import Link
 from asyncmr.worker.fork_server import ForkServer
+from asyncmr.worker.gpus import Gpus
 from asyncmr.worker.routes.block_routes import BlockRoutes
 from asyncmr.worker.routes.record_routes import RecordRoutes
 from asyncmr.worker.routes.task_routes import TaskRoutes
@@ -83,7 +84,9 @@ class Worker:
         self._generation = self._stored_generation = self._read_generation()
         self._peers = Peers(session, stall_s=10)
         pool = RunnerPool(config.slots, fork_server)
-        self._supervisor = Supervisor(pool, self._store, self._assignment, self.link.send)
+        self._supervisor = Supervisor(
+            pool, self._store, self._assignment, self.link.send, Gpus(config.gpus)
+        )
         self._supervisor.load()
         self._background = Background()
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -144,7 +147,13 @@ class Worker:
         )
         return page.response()
 
-    def _assignment(self, launch: Launch, job_directory: str, log_path: str) -> Assignment:
+    def _assignment(
+        self, launch: Launch, job_directory: str, log_path: str, devices: str | None
+    ) -> Assignment:
+        environments = (
+            self._config.environments
+            or self._store.working_disks()[0].directory.path / "environments"
+        )
         return Assignment(
             launch=launch,
             credential=tokens.credential(self._config.token, launch.attempt),
@@ -155,6 +164,9 @@ class Worker:
             log_path=log_path,
             stall_s=self._peers.stall_s,
             tls_authority=self._config.tls.authority,
+            devices=devices,
+            environments=str(environments),
+            environment_bytes=self._config.environment_bytes,
         )
 
     def hello(self) -> Hello:
@@ -165,6 +177,7 @@ class Worker:
             rack=self._config.rack,
             slots=self._config.slots,
             memory_bytes=self._config.memory_bytes,
+            gpus=len(self._config.gpus),
             identity=self._identity,
             disks=[disk.directory.identity.id for disk in self._store.disks],
             cluster=self._cluster,

@@ -17,12 +17,15 @@ from asyncmr.worker import fork_server
 from asyncmr.worker.fork_server import ForkServer
 
 _DECODER: msgspec.msgpack.Decoder[FromRunner] = msgspec.msgpack.Decoder(FromRunner)
+# A runner's CPUs, GPUs and packages. Libraries take these in once, so they can never change.
+Setup = tuple[int, str | None, str]
 
 
 class RunnerHandle:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         loop = asyncio.get_running_loop()
         self.job = ""  # Until it is taken.
+        self.setup: Setup = (1, None, "")
         self.is_resident = False  # That of a continuous job stays, and takes no other's place.
         self.reducer: int | None = None  # The one whose state it has.
         self.pid: asyncio.Future[int] = loop.create_future()
@@ -79,11 +82,15 @@ class RunnerPool:
         self._spare: RunnerHandle | None = None
 
     async def take(
-        self, job: str, is_resident: bool = False, reducer: int | None = None
+        self,
+        job: str,
+        is_resident: bool = False,
+        reducer: int | None = None,
+        setup: Setup = (1, None, ""),
     ) -> RunnerHandle:
         """With `reducer`, it is the runner that has that reducer's state, or one that has none."""
         idle = [
-            runner for runner in self._idle if runner.job == job and not runner.exit_code.done()
+            r for r in self._idle if (r.job, r.setup) == (job, setup) and not r.exit_code.done()
         ]
         if reducer is not None:
             idle = [r for wanted in (reducer, None) for r in idle if r.reducer == wanted]
@@ -93,9 +100,17 @@ class RunnerPool:
             self._make_room()
             spare, self._spare = self._spare, None
             runner = spare if spare and not spare.exit_code.done() else await self._fork()
-        runner.job, runner.is_resident = job, is_resident
+        runner.job, runner.setup, runner.is_resident = job, setup, is_resident
         runner.reducer = runner.reducer if reducer is None else reducer
         return runner
+
+    def free_devices(self, job: str, setup: Setup) -> None:
+        """End the idle runners that may hold memory on a task's GPUs, unless it can use them."""
+        wanted = set((setup[1] or "").split(","))
+        for runner in [r for r in self._idle if (r.job, r.setup) != (job, setup)]:
+            if wanted.intersection((runner.setup[1] or "").split(",")):
+                self._idle.remove(runner)
+                runner.kill()
 
     def _make_room(self) -> None:
         for runner in list(self._idle):

@@ -22,6 +22,7 @@ from asyncmr.storage.blocks.block_store import BlockStore
 from asyncmr.wire.protocol import Assignment, AttemptEnded, Launch
 from asyncmr.wire.tasks import Outcome, Progress, ReduceWork, TaskFailure, TaskResult
 from asyncmr.worker import shuffle, task_limits, task_logs
+from asyncmr.worker.gpus import Gpus
 from asyncmr.worker.runner_pool import RunnerHandle, RunnerPool
 
 log = logging.getLogger("asyncmr")
@@ -44,10 +45,11 @@ class Supervisor:
         self,
         pool: RunnerPool,
         store: BlockStore,
-        assign: Callable[[Launch, str, str], Assignment],
+        assign: Callable[[Launch, str, str, str | None], Assignment],
         report: Callable[[AttemptEnded, bool], None],
+        gpus: Gpus,
     ) -> None:
-        """`assign` gets the job's directory and the log's path. `report` is told if it may wait."""
+        """`assign` gets the job's directory, log and GPUs. `report` is told if it may wait."""
         self.attempts: dict[str, Attempt] = {}
         self.map_outputs: dict[str, Path] = {}
         self.jobs: set[str] = set()
@@ -58,6 +60,7 @@ class Supervisor:
         self._store = store
         self._assign = assign
         self._report = report
+        self._gpus = gpus
         self._background = Background()
 
     def load(self) -> None:
@@ -133,6 +136,11 @@ class Supervisor:
                 await asyncio.to_thread((disk.directory.path / "logs" / job).rmdir)
 
     async def _run(self, attempt: Attempt) -> None:
+        async with self._gpus.lent(attempt.launch.gpu_thousandths) as devices:
+            attempt.progressed_at = time.monotonic()
+            await self._run_on(attempt, devices)
+
+    async def _run_on(self, attempt: Attempt, devices: str | None) -> None:
         launch = attempt.launch
         name, job = launch.attempt, launch.job.id
         reducer = (
@@ -140,14 +148,17 @@ class Supervisor:
         )
         try:
             directory = self._store.next_disk(_SCRATCH_BYTES).directory.path
-            runner = await self._pool.take(job, launch.is_continuous, reducer)
+            setup = launch.settings.task_cpus, devices, launch.lock
+            if launch.gpu_thousandths:
+                self._pool.free_devices(job, setup)
+            runner = await self._pool.take(job, launch.is_continuous, reducer, setup)
         except (OSError, errors.Error) as error:
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))
             return
         job_directory, log_path = f"{directory}/jobs/{job}", task_logs.path_in(directory, launch)
         leftovers = [f"{job_directory}/{name}", f"{job_directory}/{name}.tmp"]
         try:
-            runner.assign(self._assign(attempt.launch, job_directory, log_path))
+            runner.assign(self._assign(attempt.launch, job_directory, log_path, devices))
             outcome = await self._supervise(attempt, runner, log_path)
             await _trim_log(runner, log_path)
             if isinstance(outcome, TaskResult):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from asyncmr.base import limits
-from asyncmr.wire.protocol import Launch
+from asyncmr.wire.protocol import Launch, LogPiece
 
 _TAIL_BYTES = 64 * limits.KIB
 _CUT = b"\n[asyncmr: the log passed its limit, and a part was dropped here]\n"
@@ -68,3 +68,15 @@ def expire(data_directory: Path, keep_s: float, running_jobs: set[str]) -> None:
         with suppress(OSError):
             if folder.name not in running_jobs and folder.stat().st_mtime < time.time() - keep_s:
                 shutil.rmtree(folder)
+
+
+def read_on(path: Path, offset: int, is_last: bool) -> LogPiece:
+    """The whole lines that a log has gained since `offset`."""
+    text = b""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if file.seek(0, os.SEEK_END) < offset:  # It has been trimmed.
+            offset = limits.TASK_LOG_BYTES // 2
+        file.seek(offset)
+        text = file.read()
+    text = text if is_last else text[: text.rfind(b"\n") + 1]
+    return LogPiece(str(path), text, offset + len(text))

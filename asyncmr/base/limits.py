@@ -24,6 +24,7 @@ COUNTER_NAME_CHARACTERS = 256
 COUNTER_AMOUNT = (1 << 63) - 1
 TASK_LOG_BYTES = 8 * MIB
 CODE_FILES = 2000
+SIDE_FILES = 10_000  # In one directory.
 PACKAGE_BYTES = 64 * MIB  # For the other files of the packages that a job imports.
 NEIGHBOUR_BYTES = 8 * MIB  # For the modules and packages beside a job that it does not import.
 GLOB_ALTERNATIVES = 10_000

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from posixpath import basename, dirname, join
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +15,7 @@ from asyncmr.base.errors import AlreadyExists, Conflict, InvalidRequest
 SYSTEM = "/.asyncmr"
 STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
 CONTINUOUS_REJECTS = f"{SYSTEM}/rejects"
+EARLIER = f"{SYSTEM}/earlier"  # Put before the path of a part that new ones must fit.
 SUCCESS, REJECTS = "_SUCCESS", "_rejects"
 
 # What a cluster stores beside files, and a job can name as KIND://NAME.
@@ -22,8 +24,7 @@ _RESOURCE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 _EXTERNAL = re.compile(r"file:|[A-Za-z][A-Za-z0-9+.-]+://")
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _PASSWORD = re.compile(r"(?<=://)([^/:\s]*):[^/\s]*@")
-_PART = rf"part-([mr]-)?\d{{5,}}({'|'.join(map(re.escape, SUFFIXES.values()))})?"
-_WRITTEN_BY_JOBS = re.compile(rf"{_PART}|{SUCCESS}|{REJECTS}|\.({_PART}|{SUCCESS})\.crc")
+_USUAL_SUFFIXES = ".parquet", ".csv", ".tsv", ".jsonl", ".json", ".txt", ".msgpack"
 
 
 class Node(NamedTuple):
@@ -156,9 +157,18 @@ def is_hidden(name: str) -> bool:
     return name.startswith(("_", "."))
 
 
-def is_written_by_jobs(path: str) -> bool:
+def is_written_by_jobs(path: str, part_suffix: str | None = None) -> bool:
     """Whether a file has a name that jobs give their output, such as `part-00000` or `_SUCCESS`."""
-    return bool(_WRITTEN_BY_JOBS.fullmatch(basename(path)))
+    return bool(_names_of_jobs(part_suffix or "").fullmatch(basename(path)))
+
+
+@cache
+def _names_of_jobs(part_suffix: str) -> re.Pattern[str]:
+    suffix = "|".join(map(re.escape, (*_USUAL_SUFFIXES, part_suffix)))
+    codec = "|".join(map(re.escape, SUFFIXES.values()))
+    part = rf"part-([mr]-)?\d{{5,}}(-[0-9a-f]{{8}})?({suffix})?({codec})?"
+    rejects = rf"{REJECTS}(-\d{{8}}-\d{{6}}-[0-9a-f]{{8}})?"  # It may have its job's id.
+    return re.compile(rf"{part}|{SUCCESS}|{rejects}|\.({part}|{SUCCESS})\.crc")
 
 
 def files_under(tree: Tree, node: Node, hidden: list[str] | None = None) -> Iterator[Node]:
@@ -176,7 +186,9 @@ def files_under(tree: Tree, node: Node, hidden: list[str] | None = None) -> Iter
             yield from files_under(tree, child, hidden)
 
 
-def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]) -> None:
+def check_output(
+    tree: Tree, output: str, overwrite: bool, inputs: Iterable[str], part_suffix: str | None = None
+) -> None:
     """Raises unless the output is new, or can be replaced without losing any other data."""
     node = tree.stat(output)
     if node is None:
@@ -193,7 +205,7 @@ def check_output(tree: Tree, output: str, overwrite: bool, inputs: Iterable[str]
     if not node.is_directory or not tree.stat(join(output, SUCCESS)):
         raise Conflict(f"{output} is not an earlier job's output, so it is not replaced")
     for file in files_under(tree, node):
-        if not is_written_by_jobs(file.path):
+        if not is_written_by_jobs(file.path, part_suffix):
             raise Conflict(f"{output} is not replaced: no job wrote {file.path}")
 
 

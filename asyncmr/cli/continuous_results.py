@@ -14,7 +14,8 @@ from asyncmr.base.errors import NotFound
 from asyncmr.wire.api import JobStatus
 
 if TYPE_CHECKING:
-    from asyncmr.client.blocking import Client, JobHandle
+    from asyncmr.client.blocking import Client
+    from asyncmr.client.job_handles import JobHandle
 
 _INTERVAL_S = 0.1
 _PARTS_AT_ONCE = 20

@@ -1,7 +1,7 @@
 """`asyncmr exec`, which runs copies of any program."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -34,9 +34,13 @@ def execute(
     ] = None,
     files: flags.Files = None,
     overwrite: flags.Overwrite = None,
+    output_mode: flags.OutputMode = None,
+    part_suffix: flags.PartSuffix = None,
+    requirements: flags.Requirements = None,
     name: flags.Name = None,
     queue: flags.Queue = None,
     task_cpus: flags.TaskCpus = None,
+    task_gpus: flags.TaskGpus = None,
     task_memory: flags.TaskMemory = None,
     task_timeout: flags.TaskTimeout = None,
     max_attempts: flags.MaxAttempts = None,
@@ -47,7 +51,9 @@ def execute(
     token_file: TokenFile = None,
 ) -> None:
     """Run copies of any program. They have the same queues, limits and retries as jobs."""
-    options = flags.options_of(context) | {"input_format": "text" if lines else None}
+    options: dict[str, Any] = flags.options_of(context) | {
+        "input_format": "text" if lines else None
+    }
     if detach and (local or not url):
         raise typer.BadParameter("--detach needs a cluster")
     with running.session(

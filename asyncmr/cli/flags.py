@@ -1,7 +1,7 @@
 """The flags of the commands that start jobs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -58,10 +58,28 @@ Params = Annotated[
 ]
 Files = Annotated[
     list[Path] | None,
-    Option("--file", help="A local file to put in every task's directory. Repeatable."),
+    Option(
+        "--file", help="A file or directory, local or in the cluster, for every task. Repeatable."
+    ),
 ]
 Overwrite = Annotated[
     bool | None, Option("--overwrite/--no-overwrite", help="Replace an earlier job's output.")
+]
+OutputMode = Annotated[
+    Literal["new", "append", "partitions"] | None,
+    Option(help="Write a new output, add parts to an earlier one, or replace partitions of it."),
+]
+PartSuffix = Annotated[str | None, Option(help="End the names of parts in this, such as .csv.")]
+Requirements = Annotated[
+    list[str] | None,
+    Option(
+        "--requirements",
+        metavar="PACKAGE|FILE",
+        help="A package for this job, as pip spells it, or a requirements.txt. Repeatable.",
+    ),
+]
+TaskGpus = Annotated[
+    float | None, Option(help="How many GPUs each task takes, or a fraction of one.")
 ]
 Name = Annotated[str | None, Option(help="The name that lists of jobs show.")]
 Queue = Annotated[str | None, Option(help="The queue to run in.")]

@@ -1,11 +1,10 @@
-"""`asyncmr job`: the commands that inspect and cancel jobs."""
+"""`asyncmr job`: the commands that inspect, cancel and retry jobs."""
 
-import sys
 from typing import Annotated
 
 from typer import Argument, Option
 
-from asyncmr.cli import progress
+from asyncmr.cli import flags, progress, running
 from asyncmr.cli.common import (
     AsJson,
     TokenFile,
@@ -17,7 +16,7 @@ from asyncmr.cli.common import (
     print_table,
 )
 
-app = new_app("Inspect and cancel the jobs in a cluster.")
+app = new_app("Inspect, cancel and retry the jobs in a cluster.")
 JobId = Annotated[str, Argument(metavar="ID")]
 
 
@@ -67,12 +66,27 @@ def logs(
     attempt: Annotated[
         str | None, Option(help="Show only the log of the attempt with this id.")
     ] = None,
+    follow: Annotated[
+        bool, Option("-f", "--follow", help="Go on showing new lines until the job ends.")
+    ] = False,
     url: Url = None,
     token_file: TokenFile = None,
 ) -> None:
     """Show what a job's tasks printed."""
     with connect(url, token_file) as client:
-        sys.stdout.write(client.job(job_id).logs(attempt=attempt))
+        job = client.job(job_id)
+        for text in job.follow_logs(attempt=attempt) if follow else [job.logs(attempt=attempt)]:
+            print(text, end="", flush=True)
+
+
+@app.command()
+def retry(
+    job_id: JobId, detach: flags.Detach = False, url: Url = None, token_file: TokenFile = None
+) -> None:
+    """Submit a failed or cancelled job again, as a new job, on its inputs as they are now."""
+    with connect(url, token_file) as client:
+        again = client.job(job_id).retry()
+        running.Session(client, is_embedded=False, logs_to=None).follow(again, detach)
 
 
 @app.command()

@@ -29,6 +29,13 @@ def run(
     params: flags.Params = None,
     files: flags.Files = None,
     overwrite: flags.Overwrite = None,
+    output_mode: flags.OutputMode = None,
+    partitions: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="With --output-mode partitions, one to replace. Repeatable."),
+    ] = None,
+    part_suffix: flags.PartSuffix = None,
+    requirements: flags.Requirements = None,
     name: flags.Name = None,
     input_format: flags.InputFormat = None,
     encoding: flags.Encoding = None,
@@ -37,6 +44,10 @@ def run(
     skip_rows: flags.SkipRows = None,
     max_bad_records: Annotated[
         int | None, Option(metavar="N", help="Skip up to N bad records, and list them in _rejects.")
+    ] = None,
+    max_bad_files: Annotated[
+        int | None,
+        Option(metavar="N", help="Skip up to N unreadable files, and list them in _rejects."),
     ] = None,
     output_format: Annotated[
         str | None,
@@ -78,6 +89,7 @@ def run(
     max_attempts: flags.MaxAttempts = None,
     task_timeout: flags.TaskTimeout = None,
     task_cpus: flags.TaskCpus = None,
+    task_gpus: flags.TaskGpus = None,
     task_memory: flags.TaskMemory = None,
     speculative: Annotated[
         bool | None,

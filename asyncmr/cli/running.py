@@ -16,7 +16,8 @@ from asyncmr.engines import embedded
 from asyncmr.worker import fork_server
 
 if TYPE_CHECKING:
-    from asyncmr.client.blocking import Client, JobHandle
+    from asyncmr.client.blocking import Client
+    from asyncmr.client.job_handles import JobHandle
 
 
 class Session:

@@ -37,6 +37,10 @@ DataDir = Annotated[Path | None, _server_option("data-dir", "Where to keep data.
 Slots = Annotated[
     int | None, _server_option("slots", "How many tasks a worker runs at a time.", min=1)
 ]
+Gpus = Annotated[
+    str | None,
+    _server_option("gpus", "How many GPUs tasks may use, or which, as in 0,2.", metavar="N|LIST"),
+]
 WorkerTimeout = Annotated[
     float,
     _server_option(
@@ -254,6 +258,7 @@ def cluster(
         ),
     ] = None,
     slots: Slots = None,
+    gpus: Gpus = None,
     shard_memory: ShardMemory = _DEFAULT_SHARD_MEMORY,
     listen: Listen = _DEFAULT_LISTEN,
     data_dir: DataDir = None,
@@ -274,6 +279,7 @@ def cluster(
     """Run a coordinator and workers on this machine."""
     load_aiohttp()
     from asyncmr.engines import local_cluster
+    from asyncmr.worker.config import named_gpus
 
     folder = data_dir or tokens.home() / "cluster"
     config, note = _config(context, folder / "coordinator")
@@ -282,7 +288,7 @@ def cluster(
 
     async def main() -> None:
         async with local_cluster.running(
-            config, folder, count, slots, shard_memory_bytes=memory_bytes
+            config, folder, count, slots, shard_memory_bytes=memory_bytes, gpus=named_gpus(gpus)
         ) as running:
             await _announce_and_wait(running, folder, note)
 
@@ -323,6 +329,13 @@ def worker(
             "offer-memory", "How much memory tasks may reserve in total.", metavar="SIZE"
         ),
     ] = None,
+    gpus: Gpus = None,
+    environment_cache: Annotated[
+        str,
+        _server_option(
+            "environment-cache", "How much disk the packages of jobs may take.", metavar="SIZE"
+        ),
+    ] = "10GiB",
     rack: Annotated[
         str, _server_option("rack", "The worker's rack. A block's copies are spread over racks.")
     ] = "default",
@@ -354,7 +367,7 @@ def worker(
     load_aiohttp()
     from asyncmr.client.connection import checked_url
     from asyncmr.worker import daemon
-    from asyncmr.worker.config import WorkerConfig
+    from asyncmr.worker.config import WorkerConfig, named_gpus
 
     if name is not None and not re.fullmatch(r"\w[\w.@:-]{0,127}", name):
         raise typer.BadParameter("a worker's name has letters, digits and . _ - @ :")
@@ -366,6 +379,8 @@ def worker(
         listen=_parse_address(listen) if listen else None,
         advertise=advertise and checked_url(advertise),
         rack=rack,
+        gpus=named_gpus(gpus),
+        environment_bytes=parse_size(environment_cache),
         tls=_tls(context),
         scan_bytes_per_s=max(1, parse_size(scan_rate)),
         shard_port=shard_port,

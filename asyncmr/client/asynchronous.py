@@ -4,23 +4,25 @@ import asyncio
 import io
 import json
 import os
-import time
 import warnings
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from posixpath import join
-from typing import IO, Any, Self
+from typing import IO, Any, Self, Unpack
 from urllib.parse import quote
+from weakref import WeakSet
 
 import msgspec
 
 from asyncmr.base import durable, errors, limits, paths
 from asyncmr.base.units import parse_size
-from asyncmr.client import indexes, resources, tables, topics, transfers, trees
+from asyncmr.client import indexes, records, resources, tables, topics, transfers, trees
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.indexes import AsyncIndex
+from asyncmr.client.job_handles import AsyncJobHandle
 from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.client.sources import OnBytes
 from asyncmr.client.streams import AsyncFile
@@ -32,13 +34,13 @@ from asyncmr.search import api as index_api
 from asyncmr.tables import api as table_api
 from asyncmr.topics import api as topic_api
 from asyncmr.wire import api, tls, web
+from asyncmr.wire.option_types import JobOptions, ReadingOptions
 
 PathLike = str | os.PathLike[str]
 _CACHED_HANDLES = 256
-_POLL_S = 0.2
 _CANCELLING_S = 8.0
-_LONG_POLL_S = 10.0
-_LATE_S = 5.0  # How long past its timeout a wait still listens for the last status.
+_RECORDS_AT_ONCE = 1000
+_REJECTED = "bad_records", "bad_files", "late_records"
 
 
 def _unwatched(size: int) -> None:
@@ -58,61 +60,6 @@ async def _undo(cancelling: Awaitable[object]) -> None:
         warnings.warn(f"the job may still run to its end: {reason}", RuntimeWarning, stacklevel=1)
 
 
-class AsyncJobHandle:
-    """A submitted job."""
-
-    def __init__(self, connection: Connection, id: str) -> None:
-        self.id = id
-        self._connection = connection
-        self._route = f"/v1/jobs/{quote(id, safe='')}"
-
-    async def _ask(self, method: str, suffix: str = "", **query: Any) -> api.JobStatus:
-        path = self._route + suffix
-        status: api.JobStatus = await self._connection.call(method, path, api.JobStatus, **query)
-        return status
-
-    async def status(self) -> api.JobStatus:
-        return await self._ask("GET")
-
-    async def cancel(self) -> api.JobStatus:
-        return await self._ask("POST", "/cancel")
-
-    async def wait(
-        self,
-        timeout: float | None = None,
-        *,
-        on_status: Callable[[api.JobStatus], None] | None = None,
-    ) -> api.JobStatus:
-        """Raises `JobFailed` unless it succeeds, or `TimeoutError`, which leaves it running."""
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while True:
-            left_s = max(0.0, deadline - time.monotonic())
-            poll_s = min(left_s, _POLL_S if on_status else _LONG_POLL_S)
-            try:
-                async with asyncio.timeout(None if timeout is None else left_s + _LATE_S):
-                    status = await self._ask("GET", wait=True, timeout=f"{poll_s:.3f}")
-            except TimeoutError:
-                raise TimeoutError(f"the coordinator does not answer about job {self.id}") from None
-            if on_status:
-                on_status(status)
-            if status.state == "succeeded":
-                return status
-            if status.has_ended:
-                raise api.JobFailed(status)
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"job {self.id} is still {status.state}")
-
-    async def tasks(self) -> list[api.TaskStatus]:
-        listed: api.TaskList = await self._connection.call(
-            "GET", self._route + "/tasks", api.TaskList
-        )
-        return listed.tasks
-
-    async def logs(self, *, attempt: str | None = None) -> str:
-        pieces = self._connection.stream(self._route + "/logs", attempt=attempt)
-        return b"".join([data async for data in pieces]).decode(errors="replace")
-
-
 class AsyncClient:
     """Talks to a coordinator. `url` and `token` default to ASYNCMR_URL and ASYNCMR_TOKEN.
 
@@ -129,6 +76,7 @@ class AsyncClient:
     ) -> None:
         self._connection = Connection(url, token, retry_timeout, tls.given_authority(tls_ca))
         self.url = self._connection.url
+        self._files = WeakSet[AsyncFile]()
         # A handle remembers where its regions are.
         self._table = lru_cache(_CACHED_HANDLES)(partial(AsyncTable, self._connection))
         self._topic = lru_cache(_CACHED_HANDLES)(partial(AsyncTopic, self._connection))
@@ -141,6 +89,9 @@ class AsyncClient:
         return answer
 
     async def close(self) -> None:
+        for file in list(self._files):
+            with suppress(RuntimeError):  # It is being read, and will fail with its connection.
+                await file.close()
         await self._connection.close()
 
     async def __aenter__(self) -> Self:
@@ -201,12 +152,37 @@ class AsyncClient:
         return transfers.get_joined(self._connection, list(map(os.fspath, paths.listed(path))))
 
     def open(self, path: PathLike | list[str], *, start: int = 0) -> AsyncFile:
-        """The same bytes as `read`, as a stream. Several paths are joined."""
-        if isinstance(path, list) and start:
+        """The same bytes as `read`, as a file. Several paths are joined, and then cannot seek."""
+        if not isinstance(path, list):
+            if start < 0:
+                raise errors.InvalidRequest("start cannot be negative")
+            version = transfers.Version(self._connection, os.fspath(path))
+            file = AsyncFile(version.pieces(start), start, version)
+        elif start:
             raise errors.InvalidRequest("with start, open takes one path")
-        return AsyncFile(
-            self._joined(path) if isinstance(path, list) else self._pieces(path, start)
-        )
+        else:
+            file = AsyncFile(self._joined(path))
+        self._files.add(file)
+        return file
+
+    async def records(
+        self, path: PathLike, **options: Unpack[ReadingOptions]
+    ) -> AsyncGenerator[tuple[Any, Any]]:
+        """Yield the (key, value) pairs of a stored input, as a job's `map` would get them."""
+        loop = asyncio.get_running_loop()
+
+        def run(work: Coroutine[Any, Any, Any]) -> Any:
+            return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+        # Formats block, so they work in a thread.
+        found = records.read(self, run, os.fspath(path), options)
+        try:
+            while some := await asyncio.to_thread(list, islice(found, _RECORDS_AT_ONCE)):
+                for pair in some:
+                    yield pair
+        finally:
+            with suppress(ValueError):  # Its thread is still at work, and drops it afterwards.
+                await asyncio.to_thread(found.close)
 
     async def download(
         self,
@@ -294,10 +270,10 @@ class AsyncClient:
         )
 
     async def submit(
-        self, job: Any, input: Any, output: PathLike | None = None, **options: Any
+        self, job: Any, input: Any, output: PathLike | None = None, **options: Unpack[JobOptions]
     ) -> AsyncJobHandle:
         """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
-        return await self._start(await Submission.of(job, input, output, options))
+        return await self._start(await Submission.of(job, input, output, dict(options)))
 
     async def execute(
         self,
@@ -306,13 +282,13 @@ class AsyncClient:
         copies: int = 1,
         near: Any = (),
         output: PathLike | None = None,
-        **options: Any,
+        **options: Unpack[JobOptions],
     ) -> AsyncJobHandle:
         """Start copies of a program. With `near`, each reads its share of those files on stdin."""
         if isinstance(command, str):
             raise errors.InvalidRequest("a command is a list: ['sh', '-c', '...']")
         what = {"command": list(map(os.fspath, command)), "copies": copies}
-        return await self._start(await Submission.of(what, near, output, options))
+        return await self._start(await Submission.of(what, near, output, dict(options)))
 
     async def _start(self, submission: Submission) -> AsyncJobHandle:
         for path, file in submission.uploads():
@@ -330,7 +306,7 @@ class AsyncClient:
         return AsyncJobHandle(connection, status.id)
 
     async def run(
-        self, /, job: Any, input: Any, output: PathLike | None = None, **options: Any
+        self, /, job: Any, input: Any, output: PathLike | None = None, **options: Unpack[JobOptions]
     ) -> Result:
         """Submit a job and wait for it. If the wait is interrupted, the job is cancelled."""
         if output is None:
@@ -343,7 +319,7 @@ class AsyncClient:
             raise
         has_directory = output is not None and not paths.resource_of(result.status.output)
         own = result.counters["job"]
-        if not has_directory and (count := own.get("bad_records", 0) + own.get("late_records", 0)):
+        if not has_directory and (count := sum(own.get(name, 0) for name in _REJECTED)):
             kept = result.status.rejects or join(paths.RESULTS, handle.id, paths.REJECTS)
             # A checkpoint's also has those of the jobs before this one.
             result.rejects = list(map(json.loads, (await self.read(kept)).splitlines()[-count:]))

@@ -1,53 +1,19 @@
 """The blocking client. Each method runs that of `AsyncClient` on a background event loop."""
 
-import io
+import os
 import weakref
-from collections.abc import Sequence
-from typing import IO, Any, Self
+from collections.abc import Coroutine, Iterator, Sequence
+from typing import IO, Any, Self, Unpack
 
 from asyncmr.base.event_loops import LoopThread, blocking
-from asyncmr.client.asynchronous import AsyncClient, AsyncJobHandle, PathLike
+from asyncmr.client import records
+from asyncmr.client.asynchronous import AsyncClient, PathLike
 from asyncmr.client.indexes import Index
-from asyncmr.client.streams import AsyncFile
+from asyncmr.client.job_handles import JobHandle
+from asyncmr.client.streams import opened
 from asyncmr.client.tables import Table
 from asyncmr.client.topics import Topic
-
-_READ_BYTES = 1 << 20
-
-
-class JobHandle:
-    """A submitted job."""
-
-    def __init__(self, client: "Client", inner: AsyncJobHandle) -> None:
-        self.id = inner.id
-        self._client = client  # Its loop must outlive this handle.
-        self._loop = client._loop
-        self._inner = inner
-
-    status = blocking(AsyncJobHandle.status)
-    wait = blocking(AsyncJobHandle.wait)
-    cancel = blocking(AsyncJobHandle.cancel)
-    tasks = blocking(AsyncJobHandle.tasks)
-    logs = blocking(AsyncJobHandle.logs)
-
-
-class _File(io.RawIOBase):
-    def __init__(self, client: "Client", inner: AsyncFile) -> None:
-        self._client = client
-        self._inner = client._loop.run(inner.__aenter__())
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._client._loop.run(self._inner.read(len(buffer)))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        if not self.closed and hasattr(self, "_inner") and self._client._closer.alive:
-            self._client._loop.run(self._inner.close())
-        super().close()
+from asyncmr.wire.option_types import JobOptions, ReadingOptions
 
 
 def _close(loop: LoopThread, inner: AsyncClient) -> None:
@@ -84,21 +50,42 @@ class Client:
         self.close()
 
     def open(self, path: PathLike | list[str], *, start: int = 0) -> IO[bytes]:
-        """Open a file, a directory's files joined, or a list of paths joined, as a stream."""
-        return io.BufferedReader(_File(self, self._inner.open(path, start=start)), _READ_BYTES)
+        """Open a file, a directory's files joined, or a list of paths joined, as a file."""
+        return opened(self._inner.open(path, start=start), self._run)
+
+    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """What holds this method keeps the client, and so its loop, alive."""
+        return self._loop.run(work)
+
+    def records(
+        self, path: PathLike, **options: Unpack[ReadingOptions]
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield the (key, value) pairs of a stored input, as a job's `map` would get them."""
+        return records.read(self._inner, self._run, os.fspath(path), options)
 
     def submit(
-        self, job: Any, input: Any, output: PathLike | None = None, **options: Any
+        self, job: Any, input: Any, output: PathLike | None = None, **options: Unpack[JobOptions]
     ) -> JobHandle:
         """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
-        return JobHandle(self, self._loop.run(self._inner.submit(job, input, output, **options)))
+        return JobHandle(
+            self, self._loop, self._loop.run(self._inner.submit(job, input, output, **options))
+        )
 
-    def execute(self, command: Sequence[str], **arguments: Any) -> JobHandle:
-        """Start copies of a program. Takes the keywords of `AsyncClient.execute`."""
-        return JobHandle(self, self._loop.run(self._inner.execute(command, **arguments)))
+    def execute(
+        self,
+        command: Sequence[str],
+        *,
+        copies: int = 1,
+        near: Any = (),
+        output: PathLike | None = None,
+        **options: Unpack[JobOptions],
+    ) -> JobHandle:
+        """Start copies of a program. With `near`, each reads its share of those files on stdin."""
+        started = self._inner.execute(command, copies=copies, near=near, output=output, **options)
+        return JobHandle(self, self._loop, self._loop.run(started))
 
     def job(self, id: str) -> JobHandle:
-        return JobHandle(self, self._inner.job(id))
+        return JobHandle(self, self._loop, self._inner.job(id))
 
     def create_table(self, name: str, **settings: Any) -> Table:
         """Create a table. Takes the keywords of `AsyncClient.create_table`."""

@@ -12,9 +12,14 @@ from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Msgpack, Source
 from asyncmr.jobs.job_files import importable
 from asyncmr.wire.api import Counters, JobStatus
+from asyncmr.wire.option_types import JobOptions
 
 # A job that is given no output runs with these, so that a `Result` can read its pairs.
-PAIRS_OPTIONS = {"output_format": "msgpack", "compression": "none", "escape_formulas": False}
+PAIRS_OPTIONS: JobOptions = {
+    "output_format": "msgpack",
+    "compression": "none",
+    "escape_formulas": False,
+}
 
 
 class Result:

@@ -21,11 +21,11 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from asyncmr.base import pickling, random_generators, serialization
+from asyncmr.base import paths, pickling, random_generators, serialization
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.client.code_files import CodeFiles
 from asyncmr.jobs import bundle
-from asyncmr.jobs.pipeline import parts_of
+from asyncmr.jobs.pipeline import Pipeline, declared, parts_of
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 _CACHED = type(functools.cache(len))
@@ -221,12 +221,22 @@ def _code_of_file(path: Path) -> CodeFiles:
     return code
 
 
+def _requirements_of(job: Any) -> Iterator[str]:
+    if (own := declared(job, "requirements")) is not None:
+        yield from map(str, paths.listed(own))
+    elif isinstance(job, Pipeline):
+        for step in job.steps:
+            yield from _requirements_of(step)
+
+
 def make_bundle(job: Any, overrides: dict[str, Any]) -> bytes:
     """`job` is a class or an instance, a local `file.py[:Name]`, or a built-in's name."""
     manifest, found = bundle.Manifest(), []
     if not isinstance(job, str) or overrides:
         found.append(_pickle(None if isinstance(job, str) else job, overrides, manifest))
-    if isinstance(job, str):
+    if not isinstance(job, str):
+        manifest.requirements = list(_requirements_of(job))
+    else:
         reference, name = bundle.split_reference(job)
         manifest.job = job
         if reference.endswith(".py"):

@@ -5,14 +5,16 @@ import os
 import sys
 import uuid
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from posixpath import dirname
 from typing import IO, Any
 
-from asyncmr.base import paths
-from asyncmr.base.errors import InvalidRequest, NotFound
-from asyncmr.client import shipping
+from asyncmr.base import limits, paths
+from asyncmr.base.errors import InvalidRequest, NotFound, TooLarge
+from asyncmr.client import requirement_files, shipping
 from asyncmr.client.declared_files import declared_files
-from asyncmr.jobs import bundle
+from asyncmr.jobs import bundle, source_options
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS
 from asyncmr.jobs.job import is_job, name_of
 from asyncmr.jobs.job_files import files_declared_by
@@ -32,6 +34,10 @@ class Submission:
         check_names(options)
         job = None if isinstance(what, dict) else checked_job(what)
         found = await side_files(job, options.get("files"))
+        if (wanted := options.get("requirements")) is not None:
+            options = options | {"requirements": requirement_files.expanded(wanted)}
+        if isinstance(partition := options.get("partitions"), str):
+            options = options | {"partitions": [partition]}
         return cls(job or what, inputs, output, options | {"files": None}, found)
 
     def __init__(
@@ -68,7 +74,8 @@ class Submission:
         if isinstance(source, str):
             return f"{source}#{name}"
         path = f"{self._staging}/{len(self._uploads)}/{name}"
-        self._uploads[path] = source
+        found = {name: source} if isinstance(source, bytes) else dict(files_of(source, name))
+        self._uploads |= {f"{dirname(path)}/{inner}": file for inner, file in found.items()}
         return path
 
     def uploads(self) -> Iterator[tuple[str, IO[bytes]]]:
@@ -113,9 +120,12 @@ async def side_files(job: Any, given: Any) -> list[SideFile] | None:
     if given is not None:
         found = [_find(wanted, Path()) for wanted in paths.listed(given)]
     elif isinstance(job, str) and job not in BUILTIN_JOBS:
+        file, name = bundle.split_reference(job)
         if (names := await declared_files(job)) is None:
-            return None
-        found = [_find(wanted, Path(bundle.split_reference(job)[0]).parent) for wanted in names]
+            names = source_options.listed_in(Path(file), name, "files", may_be_attribute=True)
+            if not names:
+                return None
+        found = [_find(wanted, Path(file).parent) for wanted in names]
     else:
         parts = parts_of(job)
         found = [_find(wanted, _folder_of(p)) for p in parts for wanted in files_declared_by(p)]
@@ -128,11 +138,31 @@ def _folder_of(job: Any) -> Path:
 
 def _find(wanted: Any, home: Path) -> SideFile:
     reference = os.fspath(wanted)
-    is_literal = any((folder / reference).is_file() for folder in (home, Path()))
+    is_literal = any((folder / reference).exists() for folder in (home, Path()))
     path, name = bundle.side_file_name(reference, is_literal)
     if isinstance(wanted, bundle.InCluster) or "://" in path:
         return path, name
     for folder in home, Path():
-        if (folder / path).is_file():
-            return folder / path, name
-    raise NotFound(f"the side file {path} does not exist, or is a directory")
+        if (local := folder / path).is_file() or local.is_dir():
+            return local, local.resolve().name if name in (".", "..") else name
+    if path.startswith("/"):
+        return path, name  # The coordinator will tell whether the cluster has it.
+    raise NotFound(f"the side file {path} does not exist")
+
+
+def files_of(source: Path, name: str) -> Iterator[tuple[str, Path]]:
+    """A side file, or each file of a directory, with its path in a task's directory."""
+    if not source.is_dir():
+        yield name, source
+        return
+    walked = os.walk(source, followlinks=True, onerror=_raise)
+    found = (Path(folder, file) for folder, _, files in walked for file in files)
+    if len(files := list(islice(found, limits.SIDE_FILES + 1))) > limits.SIDE_FILES:
+        raise TooLarge(f"{source} has over {limits.SIDE_FILES:,} files; send it as an archive")
+    if not files:
+        raise NotFound(f"the side directory {source} has no files")
+    yield from ((f"{name}/{file.relative_to(source)}", file) for file in files)
+
+
+def _raise(error: OSError) -> None:
+    raise error

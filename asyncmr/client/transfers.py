@@ -47,6 +47,25 @@ class _Stream:
     ending: str = ""
 
 
+@dataclass
+class Version:
+    """A path as it was when it was first read. Reading it after it has changed is an error."""
+
+    connection: Connection
+    path: str
+    etag: str = ""
+
+    def pieces(self, start: int) -> AsyncGenerator[bytes]:
+        return get(self.connection, self.path, start, version=self)
+
+    async def size(self) -> int:
+        async with self.connection.open("HEAD", route("files", self.path)) as response:
+            self.etag = self.etag or response.headers["ETag"]
+            if self.etag != response.headers["ETag"]:
+                raise errors.Conflict(f"{self.path} was replaced while it was being read")
+            return response.content_length or 0
+
+
 async def get_joined(connection: Connection, paths: list[str]) -> AsyncGenerator[bytes]:
     """Yield several paths as one stream, joined by the same rules as a directory's files."""
     stream = _Stream() if len(paths) > 1 else None
@@ -62,10 +81,13 @@ async def get(
     start: int = 0,
     size: int | None = None,
     stream: _Stream | None = None,
+    version: "Version | None" = None,
 ) -> AsyncGenerator[bytes]:
     """Yield a path's bytes. A broken transfer resumes where it was, unless the path has changed."""
     position, last = start, "" if size is None else start + size - 1
     headers = {protocol.JOIN_HEADER: stream.ending} if stream else {}
+    if version and version.etag:
+        headers["If-Match"] = version.etag
     patience = connection.patience()
     if connection.may_go_direct:
         headers[protocol.VERSION_HEADER] = str(protocol.VERSION)
@@ -75,6 +97,8 @@ async def get(
         try:
             async with connection.open("GET", route("files", path), headers=headers) as response:
                 headers["If-Match"] = response.headers["ETag"]
+                if version:
+                    version.etag = response.headers["ETag"]
                 if stream:
                     stream.ending = response.headers.get(protocol.JOIN_HEADER, "")
                 async for data in connection.pieces(response):

@@ -95,6 +95,11 @@ def outputs(tx: Transaction) -> dict[str, str]:
     return dict(tx.rows("SELECT name, output FROM checkpoints WHERE output != ''"))
 
 
+def belongs_to(tx: Transaction, job_id: str) -> bool:
+    """Whether a job was the last to take up a checkpoint."""
+    return any(get(tx, name).job == job_id for name in tx.column("SELECT name FROM checkpoints"))
+
+
 def check_replaceable(tx: Transaction, output: str) -> None:
     """Refuse to overwrite what a running job writes to."""
     for name, written in outputs(tx).items():

@@ -201,6 +201,8 @@ class Coordinator:
             free_bytes=node.free_bytes,
             avoided=bool(worker and worker.avoided_until > clock.now()),
             warnings=member.warnings,
+            gpus=member.gpus,
+            busy_gpus=worker.busy_gpus if worker else 0,
         )
 
     def status(self) -> ClusterStatus:

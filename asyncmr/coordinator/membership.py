@@ -57,6 +57,7 @@ class Member:
     identity: str = ""  # Of the process that last said hello.
     slots: int = 0
     memory_bytes: int = 0
+    gpus: int = 0
     connection: Connection | None = None
     heard_at: float = field(default_factory=time.monotonic)
     has_reported: bool = False
@@ -200,6 +201,7 @@ class Membership:
         self._disconnect(member, listener)
         member.connection = connection = Connection(request, hello.disks)
         member.url, member.rack, member.slots = hello.url, hello.rack, hello.slots
+        member.gpus = hello.gpus
         member.memory_bytes, member.heard_at = hello.memory_bytes, time.monotonic()
         member.identity, member.is_dead, member.has_reported = hello.identity, False, True
         log.info("worker %s joined from %s, with %d slots", member.name, member.url, member.slots)

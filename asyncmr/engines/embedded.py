@@ -3,15 +3,17 @@
 Tasks still run in runner processes, one for each core.
 """
 
+import os
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from asyncmr.base import paths
 from asyncmr.wire import tokens
+from asyncmr.wire.option_types import JobOptions
 from asyncmr.worker import fork_server
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ async def _servers(
     from asyncmr.coordinator import server
     from asyncmr.coordinator.config import CoordinatorConfig
     from asyncmr.worker import daemon
-    from asyncmr.worker.config import WorkerConfig
+    from asyncmr.worker.config import WorkerConfig, named_gpus
 
     # A caller that holds the GIL silences both sides, and the one worker cannot be replaced.
     config = CoordinatorConfig(
@@ -54,6 +56,10 @@ async def _servers(
     async with server.running(config) as coordinator:
         worker_config = WorkerConfig(coordinator.url, token, [folder / "worker"], name="local")
         worker_config.slots = slots or worker_config.slots
+        worker_config.gpus = named_gpus(os.environ.get("ASYNCMR_GPUS"))
+        worker_config.environments = (
+            tokens.home().absolute() / "environments"
+        )  # They outlast this run.
         async with daemon.running(worker_config, started) as worker:
             await worker.joined()
             try:
@@ -68,7 +74,7 @@ def localized(inputs: Any) -> Any:
     return paths.mapped(paths.as_local, inputs)
 
 
-def run(job: Any, input: Any, output: Any = None, **options: Any) -> "Result":
+def run(job: Any, input: Any, output: Any = None, **options: Unpack[JobOptions]) -> "Result":
     """Run a job on local files, using every core.
 
     Without `output`, the result can be iterated for its (key, value) pairs.

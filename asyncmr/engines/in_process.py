@@ -85,7 +85,12 @@ def _side_files(job: Any, given: Any) -> list[Shipped]:
     for path, name in found:
         if sources.setdefault(name, paths.as_local(path)) != paths.as_local(path):
             raise InvalidRequest(f"two side files are both named {name}")
-    return [Shipped(name, File(source, 0)) for name, source in sources.items()]
+    shipped = []
+    for name, source in sources.items():
+        local = paths.local_path(source)
+        files = submitting.files_of(Path(local), name) if local else [(name, source)]
+        shipped += [Shipped(inner, File(paths.as_local(file), 0)) for inner, file in files]
+    return shipped
 
 
 def _request(options: dict[str, Any], inputs: dict[str, Path]) -> JobRequest:

@@ -1,15 +1,18 @@
 """Starts a real cluster on one machine: a coordinator here, and a process for each worker."""
 
 import asyncio
+import logging
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Self
 
+from asyncmr.base.background import Background
 from asyncmr.base.errors import InvalidRequest, Unavailable
 from asyncmr.base.event_loops import LoopThread
 from asyncmr.client.blocking import Client
@@ -19,7 +22,11 @@ from asyncmr.coordinator.core import Coordinator
 from asyncmr.wire import tokens, web
 from asyncmr.worker.config import WorkerConfig, machine_cpus, machine_memory_bytes
 
+log = logging.getLogger("asyncmr")
 _STOP_S = 10
+_WATCH_S = 0.5
+_PASSED_ON = "ASYNCMR_KERNEL", "ASYNCMR_ENVIRONMENT_CACHE"
+_MOST_DELAY_S = 60.0
 
 
 @asynccontextmanager
@@ -30,6 +37,7 @@ async def running(
     slots: int | None,
     quiet: bool = False,
     shard_memory_bytes: int = WorkerConfig.shard_memory_bytes,
+    gpus: Sequence[str] = (),
 ) -> AsyncIterator[Coordinator]:
     """Yield the coordinator once every worker has joined.
 
@@ -40,19 +48,22 @@ async def running(
     names = config.expected_workers = [f"worker-{number}" for number in range(1, workers + 1)]
     # Settings meant for this command must not reach the workers as their own.
     environment = {
-        k: v for k, v in os.environ.items() if not k.startswith("ASYNCMR_") or k == "ASYNCMR_KERNEL"
+        k: v for k, v in os.environ.items() if not k.startswith("ASYNCMR_") or k in _PASSED_ON
     }
     secured = {"CERT": config.tls.certificate, "KEY": config.tls.key, "CA": config.tls.authority}
     environment |= {f"ASYNCMR_TLS_{name}": str(path) for name, path in secured.items() if path}
     async with server.running(config) as coordinator:
-        processes = [
-            subprocess.Popen(
+
+        def start(name: str) -> subprocess.Popen[bytes]:
+            own_gpus = gpus[names.index(name) :: workers]
+            return subprocess.Popen(
                 [
                     *(sys.executable, "-P", "-m", "asyncmr", "worker", "--until-stdin-closes"),
                     *("--coordinator", web.outward_url(coordinator.url, config.listen[0])),
                     *("--name", name, "--data-dir", str(folder / name)),
                     *("--slots", str(slots or -(-machine_cpus() // workers))),
                     *("--offer-memory", str(machine_memory_bytes() // workers)),
+                    *("--gpus", ",".join(own_gpus) + ","),
                     *("--shard-memory", str(shard_memory_bytes)),
                     *("--log-level", "error" if quiet else "warning"),
                 ],
@@ -61,20 +72,44 @@ async def running(
                 env=environment | {"ASYNCMR_TOKEN": config.token},
                 start_new_session=True,  # Ctrl-C is for us; we stop them in order.
             )
-            for name in names
-        ]
+
+        processes, background = {name: start(name) for name in names}, Background()
         try:
             members = coordinator.members
             while not await members.changed.until(
                 lambda: all(members.get(n).connection for n in names), 0.1
             ):
-                if any(process.poll() is not None for process in processes):
+                if any(process.poll() is not None for process in processes.values()):
                     raise Unavailable("a worker could not start; its message is above")
+            for name in names:
+                background.start(_keep_alive(name, processes, start))
             yield coordinator
         finally:
+            await background.close()
             await coordinator.stop()
             coordinator.members.stop_listening()
-            await asyncio.to_thread(_stop, processes)
+            await asyncio.to_thread(_stop, list(processes.values()))
+
+
+async def _keep_alive(
+    name: str,
+    processes: dict[str, subprocess.Popen[bytes]],
+    start: Callable[[str], subprocess.Popen[bytes]],
+) -> None:
+    """Start a worker again whenever it exits, but ever later if it keeps exiting soon."""
+    delay_s = 0.0
+    while True:
+        started = time.monotonic()
+        while (code := processes[name].poll()) is None:
+            await asyncio.sleep(_WATCH_S)
+        if stdin := processes[name].stdin:
+            stdin.close()
+        has_lasted = time.monotonic() - started > _MOST_DELAY_S
+        delay_s = _WATCH_S if has_lasted else min(_MOST_DELAY_S, max(_WATCH_S, 2 * delay_s))
+        log.warning("%s has exited with status %d; it starts again in %g s", name, code, delay_s)
+        await asyncio.sleep(delay_s)
+        with suppress(OSError):  # Its old process is still there to be found, and retried.
+            processes[name] = start(name)
 
 
 def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
@@ -82,10 +117,12 @@ def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
         process.terminate()
     for process in processes:
         try:
-            process.communicate(timeout=_STOP_S)
+            process.wait(_STOP_S)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+        if process.stdin:
+            process.stdin.close()
 
 
 class LocalCluster:

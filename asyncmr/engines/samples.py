@@ -2,10 +2,10 @@
 
 import io
 from collections.abc import Iterator
-from posixpath import join
 from typing import IO, TYPE_CHECKING, Any
 
-from asyncmr.base import compression, errors, paths
+from asyncmr.base import compression, paths
+from asyncmr.client import records
 from asyncmr.formats import Source
 from asyncmr.worker.runner.files import external
 from asyncmr.worker.runner.steps.job_step import JobStep
@@ -32,16 +32,8 @@ def _files(pattern: str, client: "Client | None") -> Iterator[str]:
     if not client or paths.is_external(pattern):
         yield from (file.path for file in external.list_input(pattern, []) if file.size)
         return
-    if not (matches := client.glob(pattern)):
-        raise errors.NotFound(f"the input {pattern} does not exist")
-    for path in matches:
-        if (status := client.stat(path)).type == "directory":
-            for entry in client.ls(path):
-                yield from (
-                    () if paths.is_hidden(entry.name) else _files(join(path, entry.name), client)
-                )
-        elif getattr(status, "size", 0):
-            yield path
+    found = records.files_in(client._inner, client._run, pattern)
+    yield from (path for path in found if getattr(client.stat(path), "size", 0))
 
 
 def _open(path: str, client: "Client | None") -> IO[bytes]:

@@ -42,7 +42,16 @@ from asyncmr.worker.runner.files import external
 from asyncmr.worker.runner.task import Task
 
 # Spark has settings of its own for these.
-_REFUSED = "queue", "task_cpus", "task_memory", "task_timeout", "max_attempts", "replication"
+_REFUSED = (
+    "queue",
+    "task_cpus",
+    "task_memory",
+    "task_timeout",
+    "max_attempts",
+    "replication",
+    "task_gpus",
+    "requirements",
+)
 _WORKER = "spark"
 Frame = tuple[tuple[int, int, int], tuple[int, bytes]]  # By partition, map and position.
 _attempts: dict[str, Attempts] = {}  # An executor's Python process loads each job once.
@@ -95,7 +104,11 @@ def _staged(job: Any, inputs: Any, output: str, options: dict[str, Any]) -> Iter
         spec.code = [staged[request.job]] if request.job in staged else []
         for reference in request.files or []:
             url, name = bundle.side_file_name(reference)
-            spec.side_files.append(staged.get(reference) or Shipped(name, File(url, 0)))
+            top = len(os.path.dirname(reference)) + 1
+            own = [
+                Shipped(p[top:], s.file) for p, s in staged.items() if paths.is_within(p, reference)
+            ]
+            spec.side_files += own or [Shipped(name, File(paths.as_local(url), 0))]
         yield spec
     finally:
         store.discard()

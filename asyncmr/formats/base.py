@@ -74,6 +74,12 @@ class Format:
         """Returns a schema that can hold the rows of all these schemas."""
         raise NotImplementedError
 
+    def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        """As `_unify`, but the schema must be that of an earlier part. Raises `ValueError`."""
+        if earlier.file.read(5) == b"PAR1\x15":
+            raise ValueError("that is Parquet")
+        return b""
+
     def _conform(self, source: Source, schema: bytes) -> Part:
         """Rewrites an existing part with the schema that `_unify` returned."""
         raise NotImplementedError

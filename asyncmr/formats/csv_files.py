@@ -302,6 +302,18 @@ class Csv(Format):
     def _unify(self, schemas: list[bytes]) -> bytes:
         return json.dumps(list(dict.fromkeys(chain(*map(json.loads, schemas))))).encode()
 
+    def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        if not schemas:  # A subclass has laid its files out in its own way.
+            return super()._fit(schemas, earlier)
+        text = io.TextIOWrapper(earlier.file, "utf-8", "surrogateescape", newline="")
+        try:
+            kept = next(csv.reader(text, **self._output_dialect()), [])
+        except csv.Error:
+            raise ValueError("that is not CSV") from None
+        if set(own := json.loads(self._unify(schemas))) != set(kept):
+            raise ValueError(f"they have the columns {own}, and that has {kept!r:.400}")
+        return json.dumps(kept).encode()
+
     def _conform(self, source: Source, schema: bytes) -> Part:
         csv.field_size_limit(limits.RECORD_BYTES)
         text = io.TextIOWrapper(source.file, "utf-8", "surrogateescape", newline="")

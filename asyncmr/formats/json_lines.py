@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import IO, Any
 
@@ -45,6 +46,10 @@ class JsonLines(Format):
                     source.reject(offset, f"a line is not one whole JSON value ({reason})", line)
                     continue
             yield offset, value
+
+    def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        next(self.read(replace(earlier, encoding="utf-8")), None)  # It raises unless that is JSON.
+        return b""
 
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         for key, value in pairs:

@@ -125,7 +125,7 @@ class Parquet(Format):
         _arrow()
         with spooled(row_groups(pairs), self.schema) as (schema, tables):
             self._write_tables(file, schema, tables)
-        self._written_schema = schema.serialize().to_pybytes() if self.schema is None else b""
+        self._written_schema = bytes(schema.serialize())
 
     def _write_tables(self, file: IO[bytes], schema: Any, tables: Iterable[Any]) -> None:
         from asyncmr.formats import arrow_columns
@@ -141,6 +141,21 @@ class Parquet(Format):
         from asyncmr.formats import arrow_columns
 
         return bytes(arrow_columns.unified(list(map(parse_schema, schemas))).serialize())
+
+    def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        """Inferred types may be narrower than those before, as 1 is an int among floats."""
+        from asyncmr.formats import arrow_columns
+
+        kept, own = self._open(earlier).schema_arrow, as_stored(parse_schema(self._unify(schemas)))
+        if len(schemas) == 1 and own == kept:
+            return schemas[0]
+        for name in set(own.names) ^ set(kept.names):
+            raise ValueError(f"the column {name!r} is in only one of them")
+        for field in arrow_columns.unified([kept, own]):
+            if field.type != (before := kept.field(field.name).type):
+                now = own.field(field.name).type
+                raise ValueError(f"the column {field.name!r} is {now}, and there it is {before}")
+        return bytes(kept.remove_metadata().serialize())
 
     def _conform(self, source: Source, schema: bytes) -> Part:
         part = self._open(source)
@@ -172,6 +187,13 @@ def _is_damage(error: Exception) -> bool:
     if isinstance(error, OSError):
         return type(error) is OSError and error.errno is None
     return not isinstance(error, MemoryError)
+
+
+def as_stored(schema: Any) -> Any:
+    """The schema that a file would be read back with. Parquet has no seconds, for example."""
+    arrow = _arrow()
+    arrow.parquet.ParquetWriter(sink := arrow.BufferOutputStream(), schema).close()
+    return arrow.parquet.ParquetFile(arrow.BufferReader(sink.getvalue())).schema_arrow
 
 
 def parse_schema(serialized: bytes) -> Any:

@@ -35,6 +35,7 @@ class Manifest(Struct):
     logging: LogSettings | None = None
     libraries: list[str] = []  # Directories to add to the end of a worker's import path.
     warnings: list[str] = []
+    requirements: list[str] = []  # Of a pickled job, which may need them to be unpickled.
 
 
 def cached(function: Any, parameters: dict[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Unpack
 
 from msgspec import Meta, Struct
 
@@ -10,6 +10,7 @@ from asyncmr.base import limits, paths, python_values
 from asyncmr.base.errors import InvalidRequest, TooLarge
 from asyncmr.jobs.job import is_job
 from asyncmr.jobs.pipeline import Pipeline
+from asyncmr.wire.option_types import UnnamedJobOptions
 from asyncmr.wire.options import Count, checked
 
 _MOST_S = 1e11
@@ -65,7 +66,7 @@ class Continuous(Pipeline):
         stateful: bool = False,
         state_ttl: float | None = None,
         start: str | Mapping[int, int] = "earliest",
-        **options: Any,
+        **options: Unpack[UnnamedJobOptions],
     ) -> None:
         if not is_job(job):
             raise InvalidRequest(f"{job!r:.80} is not a job: write Continuous(MyJob, name=...)")

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 from asyncmr.base import limits
 from asyncmr.wire.api import Counters
+from asyncmr.wire.option_types import ClassKeywords
 from asyncmr.wire.options import KEYWORD_OPTIONS
 
 Pairs = Iterable[tuple[Any, Any]]
@@ -67,11 +68,11 @@ class Context:
 class Runnable:
     """The base of everything that can be submitted: jobs, streaming jobs and pipelines."""
 
-    def __init_subclass__(cls, /, **keywords: Any) -> None:
-        own = {name: keywords.pop(name) for name in KEYWORD_OPTIONS if name in keywords}
-        if own:
+    def __init_subclass__(cls, /, **keywords: Unpack[ClassKeywords]) -> None:
+        others: dict[str, Any] = dict(keywords)
+        if own := {name: others.pop(name) for name in KEYWORD_OPTIONS if name in others}:
             setattr(cls, KEYWORDS, own)
-        super().__init_subclass__(**keywords)
+        super().__init_subclass__(**others)
 
 
 class PythonJob(Runnable):

@@ -1,11 +1,12 @@
 """`Pipeline` and `Loop`, which run several jobs as one submission."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 from asyncmr.base import limits
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.jobs.job import Runnable, is_job, keyword_options
+from asyncmr.wire.option_types import JobOptions
 from asyncmr.wire.options import KEYWORD_OPTIONS, check_names, checked
 from asyncmr.wire.tasks import Carry, Condition, LoopPlan
 
@@ -16,12 +17,12 @@ class Pipeline(Runnable):
     A step is a job, a pipeline or a loop. Keywords are options for all steps.
     """
 
-    def __init__(self, *steps: Any, **options: Any) -> None:
+    def __init__(self, *steps: Any, **options: Unpack[JobOptions]) -> None:
         if not steps or not all(map(is_job, steps)):
             raise InvalidRequest("a pipeline takes one or more jobs: Pipeline(First, Second)")
         check_names(options)
         self.steps = steps
-        self.options = keyword_options(self) | options
+        self.options: dict[str, Any] = keyword_options(self) | dict(options)
 
 
 class Loop(Pipeline):
@@ -39,7 +40,7 @@ class Loop(Pipeline):
         rounds: int,
         until: Condition | None = None,
         carry: Carry = "input",
-        **options: Any,
+        **options: Unpack[JobOptions],
     ) -> None:
         super().__init__(*steps, **options)
         if any(isinstance(part, Loop) for step in steps for part in parts_of(step)):

@@ -150,6 +150,8 @@ class WorkerStatus(Struct):
     free_bytes: int
     avoided: bool
     warnings: list[str]
+    gpus: int = 0
+    busy_gpus: float = 0
 
 
 class QueueStatus(Struct):

@@ -4,6 +4,8 @@ A released job may own any attribute, so later options are class keywords instea
 """
 
 import codecs
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -21,6 +23,7 @@ Compression = Literal["none", "gzip", "bz2", "xz", "zstd", "deflate"]
 OutputMode = Literal["new", "append", "partitions"]
 
 DEFAULT_QUEUE = "default"
+_REQUIREMENT = re.compile(r"[A-Za-z0-9](?:(?!\s-)[ -~])*")
 _SIZE_RANGES = {
     "memory": (limits.MIN_SORT_BUFFER_BYTES, limits.SORT_BUFFER_BYTES),
     "split_size": (1, 1 << 50),
@@ -78,6 +81,17 @@ class Options(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
                     raise InvalidRequest(
                         f"{name} must be from {format_size(least)} to {format_size(most)}"
                     )
+        gpus = self.task_gpus or 0
+        if 0 < gpus < 0.001 or (gpus > 1 and gpus % 1):
+            raise InvalidRequest("task_gpus is a whole number, or a fraction from 0.001 to 1")
+        for requirement in self.requirements or []:
+            if not _REQUIREMENT.fullmatch(requirement):
+                raise InvalidRequest(
+                    f"a requirement is a package, such as numpy==2.1.0, not {requirement!r:.80}; "
+                    "indexes and other options of pip are set on the workers"
+                )
+        if self.partitions:
+            self.partitions = [folder.removesuffix("/") for folder in self.partitions]
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)
@@ -114,7 +128,7 @@ WRITING_OPTIONS = (
 )
 
 
-def check_names(options: dict[str, Any]) -> None:
+def check_names(options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - set(OPTION_NAMES):
         known = ", ".join(OPTION_NAMES)
         raise InvalidRequest(f"unknown option {min(unknown)!r}; choose from {known}")

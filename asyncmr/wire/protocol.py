@@ -98,6 +98,7 @@ class Hello(Struct):
     attempts: dict[str, int]  # Running or unacknowledged, each with its `Launch.basis`.
     map_outputs: list[str]
     heartbeat: Heartbeat
+    gpus: int = 0
 
 
 class Replicas(Struct, tag=True):
@@ -149,6 +150,8 @@ class Launch(Struct, tag=True, kw_only=True):
     blocks: dict[str, list[Located]] = {}
     is_continuous: bool = False
     batch: bytes = b""  # The `Batch` that a continuous job's task belongs to.
+    lock: str = ""  # As in `Plan`.
+    gpu_thousandths: int = 0
 
 
 class Kill(Struct, tag=True):
@@ -243,6 +246,27 @@ class Assignment(Struct):
     log_path: str
     stall_s: float
     tls_authority: str | None = None
+    devices: str | None = None  # The task's GPUs, if its worker has declared any.
+    environments: str = ""  # The directory in which the worker keeps jobs' own packages.
+    environment_bytes: int = 0  # How large that may grow.
+
+
+class LogPiece(Struct):
+    """What an attempt has printed since a follower last asked."""
+
+    path: str
+    text: bytes
+    end: int  # The offset to ask from next.
+
+
+class LogPieces(Struct):
+    pieces: list[LogPiece]
+
+
+class LogRequest(Struct):
+    attempt: str
+    offsets: dict[str, int]
+    is_last: bool  # A line without an ending is held back until then.
 
 
 FromRunner = Progress | Outcome

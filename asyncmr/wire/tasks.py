@@ -25,7 +25,10 @@ class Block(Struct, frozen=True, array_like=True):
 
 
 class Header(Struct, frozen=True, array_like=True):
-    """The bytes at the start of a CSV part that name its columns."""
+    """The bytes at the start of a CSV part that name its columns.
+
+    Another part that was added to an output has no such bytes, but a digest of its schema.
+    """
 
     size: int
     digest: str
@@ -102,6 +105,11 @@ class JobSpec(Struct):
     def has_external_output(self) -> bool:
         return paths.is_external(self.output)
 
+    def staged_files(self) -> list[File]:
+        """The code and side files that were uploaded for this job alone."""
+        files = (item.file for item in self.code + self.side_files)
+        return [file for file in files if paths.is_within(file.path, paths.STAGING)]
+
     def shipped_blocks(self) -> set[str]:
         return {block.id for item in self.code + self.side_files for block in item.file.blocks}
 
@@ -136,6 +144,8 @@ class Plan(Struct):
     side_files: list[Shipped] = []  # Those that the class names; added by the coordinator.
     name: str = ""
     continuous: bytes = b""  # The `ContinuousPlan` of a continuous job.
+    earlier_part: File | None = None  # Of an output that the job adds to. New parts must fit it.
+    lock: str = ""  # The job's own packages, each with the version that all workers must install.
 
 
 class Written(Struct, omit_defaults=True):
@@ -166,6 +176,7 @@ class ScanWork(Struct, tag="scan"):
 
     slices: list[Slice]
     split_bytes: int
+    checks: bool = False  # Read each file through, and leave out those that cannot be read.
 
 
 class DivideWork(Struct, tag="divide"):
@@ -203,9 +214,10 @@ class ReduceWork(Struct, tag="reduce"):
 
 
 class UnifyWork(Struct, tag="unify"):
-    """Find one schema for the parts of an output that have several."""
+    """Find one schema for the parts of an output that have several, or that had some before."""
 
     schemas: list[bytes]
+    slices: list[Slice] = []  # The `earlier_part`.
 
 
 class ConformWork(Struct, tag="conform"):
@@ -236,10 +248,11 @@ class PublishWork(Struct, tag="publish"):
 
     files: list[Written]
     overwrite: bool
+    is_first: bool = False  # The output had no part when the job began.
 
 
 class CleanupWork(Struct, tag="cleanup"):
-    """Remove what a failed or cancelled job staged outside the cluster."""
+    """Remove what a job has staged outside the cluster."""
 
 
 Work = (

@@ -130,7 +130,7 @@ class Tree:
     def snapshot(self, node: paths.Node) -> File:
         inode = self.inode(node)
         blocks = blocks_of(self._tx, inode)
-        header = Header(inode.header_size, inode.header_digest) if inode.header_size else None
+        header = Header(inode.header_size, inode.header_digest) if inode.header_digest else None
         return File(node.path, node.size, blocks, block_size=inode.block_size, header=header)
 
 

@@ -1,4 +1,4 @@
-"""Grouping gives DuckDB's answers, however the rows are divided and however little memory it has."""
+"""Grouping gives DuckDB's answers, however the rows are divided, and with little memory too."""
 
 import uuid
 from datetime import date

@@ -84,7 +84,7 @@ def test_a_group_keeps_the_order_of_the_input_through_spills(run):
 def test_a_group_too_large_for_a_reduce_method_is_named(run):
     table = pa.table({"k": ["small", *["whale"] * 100_000], "v": range(100_001)})
     made = job(group_by=["k"], reduce=lambda self, table: table)
-    with pytest.raises(asyncmr.JobFailed, match="group k='whale' does not fit in 256.0 KiB"):
+    with pytest.raises(asyncmr.JobFailed, match=r"group k='whale' does not fit in 256\.0 KiB"):
         run(made, table, memory="256KiB")
 
 

@@ -42,7 +42,7 @@ class RunnerPool:
         self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
         self._resident = {}  # Idle runners, by their job and their reducer.
 
-    async def take(self, job, is_resident, reducer):
+    async def take(self, job, is_resident, reducer, setup):
         runner = self._resident.pop((job, reducer), None)
         runner = runner or Runner(job, self._machine, self._session)
         runner.is_resident, runner.reducer = is_resident, reducer

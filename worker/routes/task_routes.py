@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import msgspec
 from aiohttp import web as http
 
 from asyncmr.base import errors, limits
@@ -13,7 +14,14 @@ from asyncmr.storage.blocks.block_store import BlockStore
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.blocks.writer import Writer
 from asyncmr.wire import stalls, web
-from asyncmr.wire.protocol import Allocate, Allocation, Located, ShuffleRequest
+from asyncmr.wire.protocol import (
+    Allocate,
+    Allocation,
+    Located,
+    LogPieces,
+    LogRequest,
+    ShuffleRequest,
+)
 from asyncmr.wire.tasks import File
 from asyncmr.worker import shuffle, task_logs
 from asyncmr.worker.control_link import Link
@@ -36,6 +44,7 @@ class TaskRoutes:
             http.get("/internal/attempts/{attempt}/blocks", self._locate, name="locate"),
             http.get("/internal/attempts/{attempt}/state", self._state, name="state"),
             http.get("/internal/jobs/{job:[0-9a-f-]+}/logs", self._logs),
+            http.post("/internal/jobs/{job:[0-9a-f-]+}/logs", self._new_logs),
         ]
 
     async def _shuffle(self, request: http.Request) -> http.StreamResponse:
@@ -47,12 +56,29 @@ class TaskRoutes:
         paths = [self._supervisor.map_outputs.get(attempt) for attempt in wanted.attempts]
         return await _stream(request, _partitions(paths, wanted.partition))
 
-    async def _logs(self, request: http.Request) -> http.StreamResponse:
+    async def _log_paths(self, request: http.Request, attempt: str) -> list[Path]:
         directories = [disk.directory.path for disk in self._store.working_disks()]
         paths = await asyncio.to_thread(task_logs.of_job, directories, request.match_info["job"])
-        if attempt := request.query.get("attempt"):
-            paths = [path for path in paths if path.stem in (attempt, attempt.rpartition(".")[0])]
+        return [p for p in paths if not attempt or p.stem in (attempt, attempt.rpartition(".")[0])]
+
+    async def _logs(self, request: http.Request) -> http.StreamResponse:
+        paths = await self._log_paths(request, request.query.get("attempt", ""))
         return await _stream(request, _log_texts(paths, self._link.name))
+
+    async def _new_logs(self, request: http.Request) -> http.StreamResponse:
+        wanted = msgspec.json.decode(await request.content.read(), type=LogRequest)
+        paths = await self._log_paths(request, wanted.attempt)
+
+        def read() -> LogPieces:
+            pieces, size = [], 0
+            for path in paths:
+                piece = task_logs.read_on(path, wanted.offsets.get(str(path), 0), wanted.is_last)
+                pieces += [piece] if piece.text else []
+                if (size := size + len(piece.text)) >= _PIECE_BYTES:
+                    break
+            return LogPieces(pieces)
+
+        return web.reply(await asyncio.to_thread(read))
 
     def _attempt(self, request: http.Request) -> str:
         attempt = request.match_info["attempt"]

@@ -22,7 +22,7 @@ from asyncmr.wire.tasks import (
     UnifyWork,
 )
 from asyncmr.worker.runner import failures, phases
-from asyncmr.worker.runner.code import loading, shipped
+from asyncmr.worker.runner.code import loading, requirements, shipped
 from asyncmr.worker.runner.files import external
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.task import Task
@@ -42,6 +42,7 @@ class Attempts:
         self._load = load
         self._explain = explain
         self._loaded: tuple[str, list[Step]] | None = None
+        self._packages: requirements.Resolved = [], ""
 
     def run(self, task: Task, fetch: Fetch) -> Outcome:
         """`fetch` brings a reducer's input to its own disk."""
@@ -64,15 +65,17 @@ class Attempts:
     def _perform(self, task: Task, fetch: Fetch) -> TaskResult:
         launch = task.launch
         match launch.work:
-            case PublishWork(files, overwrite):
-                destination = external.destination(launch.job, task.beat)
-                task.warnings += destination.publish(files, overwrite)
+            case PublishWork() as publish:
+                task.warnings += external.publish(launch.job, task.settings, publish, task.beat)
                 return TaskResult()
             case CleanupWork():
                 external.destination(launch.job, task.beat).discard()
                 return TaskResult()
         shipped.link_side_files(task)
-        name, steps = self._loaded = self._loaded or self._load(task)
+        if not self._loaded:
+            self._packages = requirements.prepare(task)
+            self._loaded = self._load(task)
+        name, steps = self._loaded
         step = steps[launch.step]
         shipped.unpack_archives(task, step.archives)
         for link, target in step.links.items():
@@ -81,9 +84,10 @@ class Attempts:
             step.format_of("")._expect(launch.work.schemas)
         match launch.work:
             case PlanWork():
-                return phases.plan(task, name, steps)
-            case ScanWork(slices, split_bytes):
-                return phases.scan(task, step, slices[0], split_bytes)
+                lock = requirements.lock_of(task, steps, self._packages)
+                return phases.plan(task, name, steps, lock)
+            case ScanWork() as scan:
+                return phases.scan(task, step, scan)
             case DivideWork(inputs):
                 return TaskResult(slices=step.divide(task, inputs))
             case SampleWork(slices, partitions):
@@ -97,8 +101,8 @@ class Attempts:
             case MergeWork() as merge:
                 step.merge(task, merge)
                 return TaskResult()
-            case UnifyWork(schemas):
-                return TaskResult(schema=step.unify(schemas))
+            case UnifyWork() as unify:
+                return phases.unify(task, step, unify)
             case ConformWork() as work:
                 step.conform(task, work)
                 return TaskResult()

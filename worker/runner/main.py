@@ -20,6 +20,16 @@ from asyncmr.worker.runner.sorting import fetch
 from asyncmr.worker.runner.task import Task
 
 _REPORT_INTERVAL_S = 0.2
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",  # Also Arrow's and PyTorch's.
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+)
 _DECODER = msgspec.msgpack.Decoder(Assignment)
 # msgspec studies a type on first use. Doing that here, before the fork, saves each runner the work.
 _STUDIED = msgspec.msgpack.Decoder(tuple[Manifest, Options])
@@ -36,10 +46,13 @@ class Runner:
 
     def serve(self) -> None:
         threading.Thread(target=self._report_progress, daemon=True).start()
-        incoming = self._channel.makefile("rb")
+        incoming, is_first = self._channel.makefile("rb"), True
         while size := int.from_bytes(incoming.read(4)):
             task = Task(_DECODER.decode(incoming.read(size)))
             self._task = task
+            if is_first:
+                _confine(task.assignment)
+            is_first = False
             with suppress(OSError):  # A disk too full for a log fails the task soon enough.
                 _print_to(task.assignment.log_path)
             outcome = self._attempts.run(task, fetch.fetch_partition)
@@ -61,6 +74,13 @@ class Runner:
                     reported = activity
                     status = failures.printable(str(task.context.status)[:200])
                     self._send(Progress(task.fraction(), status))
+
+
+def _confine(assignment: Assignment) -> None:
+    """Keep numeric libraries to the task's share. They read these when they are first imported."""
+    os.environ.update(dict.fromkeys(_THREAD_COUNTS, str(assignment.launch.settings.task_cpus)))
+    if assignment.devices is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = assignment.devices
 
 
 def _print_to(log: str) -> None:

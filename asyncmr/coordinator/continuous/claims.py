@@ -58,7 +58,7 @@ def claim(
     wanted.offsets = _first_offsets(source, plan)
     wanted.heard = dict.fromkeys(wanted.offsets, wanted.committed)
     if output:
-        submission.check_output(tx, spec, {source: []}, settings.overwrite)
+        submission.check_output(tx, spec, {source: []}, settings)
     if resource := paths.resource_of(output):
         kinds[resource.kind].commit(tx, resource.name, spec, [], settings.overwrite)
     elif output:

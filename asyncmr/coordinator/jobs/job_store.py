@@ -1,20 +1,24 @@
 """Stores jobs in the metadata: their progress while they run, and their final status after."""
 
+import hashlib
 from dataclasses import dataclass
 from posixpath import join
 
 from msgspec.msgpack import decode, encode
 
 from asyncmr.base import limits, paths
-from asyncmr.base.errors import NotFound
+from asyncmr.base.errors import Conflict, NotFound
+from asyncmr.jobs import datasets
+from asyncmr.scheduler import planning
 from asyncmr.scheduler.actions import Release, Store, StoreStage
 from asyncmr.scheduler.model import Commit, Job, StageSpec
 from asyncmr.storage.metadata import block_references, namespace, trash
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.api import JobStatus, TaskList
-from asyncmr.wire.tasks import File, JobSpec, Written, by_name
+from asyncmr.wire.tasks import File, Header, JobSpec, Written, by_name
 
 KEPT_JOBS = 2000
+_FOR_RETRY = block_references.LASTING + "retry/"
 
 
 @dataclass
@@ -72,20 +76,61 @@ def publish(tx: Transaction, output: str, files: list[Written], replication: int
     if namespace.find(tx, output):
         trash.delete(tx, output)
     for name, pieces in by_name([*files, Written(paths.SUCCESS, 0)]).items():
-        path = paths.normalize(join(output, name))
-        blocks = [block for piece in pieces for block in piece.blocks]
-        block_size, header = limits.DEFAULT_BLOCK_BYTES, pieces[0].header
-        namespace.create_file(tx, path, blocks, replication, block_size, header)
+        _create(tx, join(output, name), pieces, replication, pieces[0].header)
 
 
-def end(tx: Transaction, status: JobStatus, tasks: TaskList) -> None:
-    query = (
-        "UPDATE jobs SET ended = ?, status = ?, tasks = ?, spec = NULL, inputs = NULL WHERE id = ?"
-    )
-    tx.rows(query, status.ended, encode(status), encode(tasks), status.id)
+def _create(
+    tx: Transaction, path: str, pieces: list[Written], replication: int, header: Header | None
+) -> None:
+    blocks, size = [block for piece in pieces for block in piece.blocks], limits.DEFAULT_BLOCK_BYTES
+    namespace.create_file(tx, paths.normalize(path), blocks, replication, size, header)
+
+
+def add_to_dataset(tx: Transaction, job: Job, files: list[Written], replication: int) -> None:
+    """Add a job's files to its output. The partitions that they replace go to the trash."""
+    output, tree = job.spec.output, namespace.Tree(tx)
+    dataset = datasets.Dataset(tree, output, job.stages[-1].settings)
+    # Jobs that began on an empty output had no part to be checked against, so they leave a digest.
+    digest = Header(0, hashlib.sha256(planning.final_schema(job)).hexdigest()[:32])
+    parts = [file for file in files if file.name != paths.REJECTS]
+    is_first = bool(parts and job.plan and not job.plan.earlier_part)
+    earlier = dataset.earlier_part() if is_first else None
+    if earlier and tree.snapshot(earlier).header != (parts[0].header or digest):
+        raise datasets.raced(output)
+    changes = dataset.changes(named := by_name(files), job.id)
+    for path in changes.removed:
+        trash.delete(tx, join(output, path))
+    for name, pieces in named.items():
+        header = pieces[0].header or (None if name == paths.REJECTS else digest)
+        _create(tx, join(output, changes.names[name]), pieces, replication, header)
+    if not namespace.find(tx, success := join(output, paths.SUCCESS)):
+        _create(tx, success, [], replication, None)
+    job.warnings |= dict.fromkeys(changes.warnings(output))
+
+
+def end(tx: Transaction, spec: JobSpec, status: JobStatus, tasks: TaskList) -> None:
+    """A job that has not succeeded keeps what a retry would need."""
+    kept = None if status.state == "succeeded" else encode(spec)
+    query = "UPDATE jobs SET ended = ?, status = ?, tasks = ?, spec = ?, inputs = NULL WHERE id = ?"
+    tx.rows(query, status.ended, encode(status), encode(tasks), kept, status.id)
     tx.rows("DELETE FROM stages WHERE job = ?", status.id)
     tx.rows("DELETE FROM commits WHERE job = ?", status.id)
+    if kept:
+        staged = (block.id for file in spec.staged_files() for block in file.blocks)
+        block_references.hold(tx, _FOR_RETRY + status.id, staged)
     block_references.release(tx, status.id)
+
+
+def spec_to_retry(tx: Transaction, job_id: str) -> JobSpec:
+    for stored, ended in tx.rows("SELECT spec, ended FROM jobs WHERE id = ?", job_id):
+        if ended is None:
+            raise Conflict(f"job {job_id} has not ended; cancel it first")
+        if stored is None:
+            state = final_status(tx, job_id).state
+            why = "has succeeded" if state == "succeeded" else "ended before retries were possible"
+            raise Conflict(f"job {job_id} {why}; submit it anew")
+        return decode(stored, type=JobSpec)
+    raise NotFound(f"there is no job {job_id}")
 
 
 def _ended(tx: Transaction, column: str, job_id: str) -> bytes:
@@ -115,4 +160,6 @@ def page(tx: Transaction, after: str | None, limit: int) -> list[tuple[str, JobS
 
 def expire(tx: Transaction, before: float) -> None:
     oldest_kept = tx.value("SELECT ended FROM jobs ORDER BY ended DESC LIMIT 1 OFFSET ?", KEPT_JOBS)
-    tx.rows("DELETE FROM jobs WHERE ended < ?", max(before, oldest_kept or 0))
+    query = "DELETE FROM jobs WHERE ended < ? RETURNING id"
+    for job_id in tx.column(query, max(before, oldest_kept or 0)):
+        block_references.release(tx, _FOR_RETRY + job_id)

@@ -23,11 +23,10 @@ def full_spec(job: Job) -> JobSpec:
 
 
 def block_index_of(job: Job, path: str) -> BlockIndex | None:
-    spec = full_spec(job)
-    shipped = (
-        BlockIndex(item.file) for item in spec.code + spec.side_files if item.file.path == path
-    )
-    return job.block_indexes.get(path) or next(shipped, None)
+    spec, earlier = full_spec(job), job.plan and job.plan.earlier_part
+    files = [*(item.file for item in spec.code + spec.side_files), *([earlier] if earlier else [])]
+    others = (BlockIndex(file) for file in files if file.path == path)
+    return job.block_indexes.get(path) or next(others, None)
 
 
 def launch_of(task: Task, attempt: str, holders: Holders, peer_of: Callable[[str], Peer]) -> Launch:
@@ -63,6 +62,8 @@ def launch_of(task: Task, attempt: str, holders: Holders, peer_of: Callable[[str
         map_outputs=_map_outputs(stage, peer_of),
         is_continuous=job.is_continuous,
         batch=stage.spec.batch,
+        gpu_thousandths=stage.gpu_thousandths,
+        lock=job.plan.lock if job.plan else "",
         blocks={
             path: [
                 Located(offset, found[offset], holders(found[offset])) for offset in sorted(found)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from random import Random
@@ -18,6 +19,7 @@ from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.jobs import job_store, launches, resources, submission
 from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.jobs import datasets
 from asyncmr.scheduler import planning, status
 from asyncmr.scheduler.actions import (
     Enqueue,
@@ -36,7 +38,7 @@ from asyncmr.wire import protocol, web
 from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
 from asyncmr.wire.options import Settings
 from asyncmr.wire.protocol import AttemptEnded, Heartbeat, Hello
-from asyncmr.wire.tasks import Outcome, TaskFailure, TaskResult
+from asyncmr.wire.tasks import Outcome, Plan, TaskFailure, TaskResult
 
 log = logging.getLogger("asyncmr")
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
@@ -57,6 +59,7 @@ class JobManager:
         self.continuous = ContinuousJobs(stores, self.scheduler, self.act)
         self.active: dict[str, Job] = {}  # Until their end is durable.
         self.ended = Counter(succeeded=0, failed=0, cancelled=0)
+        self._claims: dict[str, tuple[str, Settings]] = {}  # The outputs of jobs that are planned.
         self._config = config
         self._database = stores.database
         self._members = members
@@ -88,13 +91,30 @@ class JobManager:
         if stored.job.id not in self.active:
             self.active[stored.job.id] = stored.job
             self.scheduler.take_up(stored.job, stored.stages, stored.commits)
+            if plan := stored.job.plan:
+                with suppress(errors.Conflict):  # An earlier release let such jobs run.
+                    self._claim_output(stored.job, plan)
             if stored.job.is_continuous:
                 self.continuous.start(stored.job, self.replication_of(stored.job))
             self.act()
 
     async def submit(self, request: JobRequest, once: Once) -> str:
+        return await self._submit(
+            request, once, lambda tx: submission.submit(tx, request, self._kinds)
+        )
+
+    async def retry(self, job_id: str, once: Once) -> str:
+        spec = await self._database.read(job_store.spec_to_retry, job_id)
+        replication = self._config.replication
+        return await self._submit(
+            spec.request, once, lambda tx: submission.resubmit(tx, job_id, self._kinds, replication)
+        )
+
+    async def _submit(
+        self, request: JobRequest, once: Once, insert: Callable[[Transaction], str]
+    ) -> str:
         def store(tx: Transaction) -> tuple[str, list[job_store.StoredJob]]:
-            job_id = once.apply(tx, lambda tx: submission.submit(tx, request, self._kinds))
+            job_id = once.apply(tx, insert)
             return job_id, job_store.unfinished(tx, job_id)
 
         self._check_resources(Settings.of(request))
@@ -106,6 +126,20 @@ class JobManager:
             self._take_up(stored)
             await self._await_plan(self.active[job_id])
         return job_id
+
+    def _claim_output(self, job: Job, plan: Plan) -> None:
+        """Refuse a job that would collide with one that is running."""
+        if plan.continuous or paths.resource_of(job.spec.output):
+            return
+        claim = job.spec.output.rstrip("/"), plan.steps[-1].settings
+        for other, theirs in self._claims.items():
+            # One that has failed publishes nothing more.
+            if other != job.id and not self.active[other].error and datasets.collide(claim, theirs):
+                raise errors.Conflict(
+                    f"the output {paths.display(claim[0])} collides with that of job {other}, "
+                    "which is running"
+                )
+        self._claims[job.id] = claim
 
     def _check_resources(self, settings: Settings) -> None:
         if settings.queue not in self._config.queues:
@@ -121,6 +155,17 @@ class JobManager:
                 f"no worker could run a task that needs {cpus} CPUs (task_cpus) and "
                 f"{format_size(memory)} of memory (task_memory); "
                 f"the largest offers {slots} and {format_size(offered)}"
+            )
+        members = self._members.by_name.values()
+        able = (m.gpus for m in members if cpus <= m.slots and memory <= m.memory_bytes)
+        if (
+            offers
+            and (gpus := max(able, default=0)) < settings.task_gpus
+            and self._members.has_settled()
+        ):
+            raise errors.InvalidRequest(
+                f"no worker could run a task that needs {settings.task_gpus:g} GPUs (task_gpus); "
+                f"the most that one offers with --gpus is {gpus}"
             )
 
     def queues(self) -> list[QueueStatus]:
@@ -214,7 +259,13 @@ class JobManager:
 
     def welcome(self, member: Member, hello: Hello) -> None:
         worker = Worker(
-            member.name, member.rack, member.slots, member.memory_bytes, member.draining, True
+            member.name,
+            member.rack,
+            member.slots,
+            member.memory_bytes,
+            member.draining,
+            True,
+            member.gpus,
         )
         self.scheduler.worker_joined(worker, hello.attempts, hello.map_outputs, clock.now())
         self.act()
@@ -243,6 +294,8 @@ class JobManager:
         try:
             for step in plan.steps:
                 self._check_resources(step.settings)
+            if job.id in self.active:
+                self._claim_output(job, plan)
             if plan.continuous:
                 result.plan = await self.continuous.complete_plan(job, plan)
             else:
@@ -314,6 +367,7 @@ class JobManager:
             try:
                 await self._end(job)
                 del self.active[job.id]
+                self._claims.pop(job.id, None)
             except Exception as error:
                 # An output that is refused fails the job. A bad disk only delays its end.
                 if job.error or isinstance(error, errors.NoSpace | errors.Unavailable):
@@ -333,7 +387,7 @@ class JobManager:
     async def _end(self, job: Job) -> None:
         if job.is_continuous:  # Its batches have committed all that there is.
             final = (await self.continuous.figures(job))(status.job_status(job, ()))
-            await self._database.write(job_store.end, final, status.task_list(job))
+            await self._database.write(job_store.end, job.spec, final, status.task_list(job))
         elif not job.error and (output := paths.resource_of(job.spec.output)):
             kind, files = self._kinds[output.kind], planning.output_files(job)
             if job.stages[-1].settings.overwrite:
@@ -347,15 +401,17 @@ class JobManager:
     def _store_end(self, tx: Transaction, job: Job) -> None:
         """The scheduler has let go of the job, so it is safe to read on the database's thread."""
         if not job.error and not job.spec.has_external_output:
-            files, overwrite = planning.output_files(job), job.stages[-1].settings.overwrite
-            submission.check_output(tx, job.spec, job.inputs, overwrite)
+            files, settings = planning.output_files(job), job.stages[-1].settings
+            submission.check_output(tx, job.spec, job.inputs, settings)
             if paths.resource_of(job.spec.output):
                 resources.publish(tx, self._kinds, job, files, self.replication_of(job))
+            elif settings.output_mode != "new":
+                job_store.add_to_dataset(tx, job, files, self.replication_of(job))
             else:
                 job_store.publish(tx, job.spec.output, files, self.replication_of(job))
         elif output := paths.resource_of(job.spec.output):
             self._kinds[output.kind].abandon(tx, job.spec)
-        job_store.end(tx, status.job_status(job, ()), status.task_list(job))
+        job_store.end(tx, job.spec, status.job_status(job, ()), status.task_list(job))
 
     async def close(self) -> None:
         self.scheduler.is_paused = True

@@ -4,7 +4,7 @@ import secrets
 import time
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from posixpath import basename, dirname, join, relpath
 
 import msgspec
@@ -16,10 +16,12 @@ from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.resources import Kinds
 from asyncmr.jobs import bundle, resource_options
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS, Index
-from asyncmr.storage.metadata import block_references, trash
+from asyncmr.jobs.datasets import Dataset
+from asyncmr.storage.metadata import block_references, namespace, trash
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.storage.metadata.namespace import Tree
 from asyncmr.wire.api import JobRequest
+from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import File, Hidden, JobSpec, Plan, Shipped
 
 
@@ -72,13 +74,8 @@ def submit(tx: Transaction, request: JobRequest, kinds: Kinds) -> str:
         raise InvalidRequest(f"the output cannot be {spec.output}")
     if output := paths.resource_of(spec.output):
         spec.output_layout = kinds[output.kind].output_layout(tx, output.name)
-    # If only the job's class could allow it, an existing output is judged once that is loaded.
-    # So is one that a continuous job may be about to go on with.
-    is_decided = (
-        request.overwrite is not None and spec.output not in checkpoints.outputs(tx).values()
-    )
-    if is_decided or not spec.code:
-        check_output(tx, spec, inputs, bool(request.overwrite))
+    if not spec.code:  # Otherwise the output is judged once the class, and its options, are loaded.
+        check_output(tx, spec, inputs, Settings.of(request))
 
     shipped = [item.file for item in spec.code + spec.side_files]
     _hold(tx, job_id, [*shipped, *(file for files in inputs.values() for file in files)])
@@ -94,7 +91,12 @@ def complete_plan(
     """Act on the options that only the job's class knew."""
     if spec.unmatched:
         raise NotFound(spec.unmatched)
-    check_output(tx, spec, inputs, plan.steps[-1].settings.overwrite)
+    check_output(tx, spec, inputs, settings := plan.steps[-1].settings)
+    adds = settings.output_mode != "new" and is_directory_in_cluster(spec.output)
+    if adds and (node := Dataset(tree := Tree(tx), spec.output, settings).earlier_part()):
+        _hold(tx, spec.id, [part := tree.snapshot(node)])
+        part.path = paths.EARLIER + part.path  # An input of that path may be an older file.
+        plan = msgspec.structs.replace(plan, earlier_part=part)
     return with_side_files(tx, spec, plan)
 
 
@@ -103,7 +105,9 @@ def with_side_files(tx: Transaction, spec: JobSpec, plan: Plan) -> Plan:
         return plan
     names = list(dict.fromkeys(name for step in plan.steps for name in step.settings.files))
     home = dirname(spec.code[0].file.path) if spec.code else "/"
-    if _staging_folder(home) and (local := [n for n in names if not paths.is_external(n)]):
+    if _staging_folder(home) and (
+        local := [n for n in names if not (paths.is_external(n) or n.startswith("/"))]
+    ):
         raise NotFound(
             f"the job's side file {local[0]} was not sent, since the job's file could not be "
             "loaded where it was submitted; name it there with --file or files=[...]"
@@ -113,15 +117,36 @@ def with_side_files(tx: Transaction, spec: JobSpec, plan: Plan) -> Plan:
     return msgspec.structs.replace(plan, side_files=side_files)
 
 
+def is_directory_in_cluster(output: str) -> bool:
+    return not (paths.is_external(output) or paths.resource_of(output))
+
+
 def check_output(
-    tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], overwrite: bool
+    tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], settings: Settings
 ) -> None:
-    if overwrite:
+    adds = settings.output_mode != "new" and not paths.resource_of(spec.output)
+    if settings.overwrite or adds:
         checkpoints.check_replaceable(tx, spec.output)
-    if not (spec.has_external_output or paths.resource_of(spec.output)):
+    if is_directory_in_cluster(spec.output):
         read = [file.path for files in inputs.values() for file in files]
         read += [*map(normalize, inputs), *(item.file.path for item in spec.side_files)]
-        paths.check_output(Tree(tx), spec.output, overwrite, read)
+        if adds:
+            Dataset(Tree(tx), spec.output, settings).check(read)
+        else:
+            paths.check_output(
+                Tree(tx), spec.output, settings.overwrite, read, settings.part_suffix
+            )
+
+
+def resubmit(tx: Transaction, job_id: str, kinds: Kinds, replication: int) -> str:
+    """Submit a job that has failed or was cancelled again, on its inputs as they are now."""
+    spec = job_store.spec_to_retry(tx, job_id)
+    for file in {file.path: file for file in spec.staged_files()}.values():
+        namespace.create_file(tx, file.path, file.blocks, replication, file.block_size)
+    request = msgspec.structs.replace(spec.request, params=msgspec.json.decode(spec.params))
+    if checkpoints.belongs_to(tx, job_id):  # Another reset would lose what it has committed.
+        request.reset = False
+    return submit(tx, request, kinds)
 
 
 def _hold(tx: Transaction, job_id: str, files: list[File]) -> None:
@@ -174,16 +199,28 @@ def _is_there(tree: Tree, path: str) -> bool:
 
 
 def _side_files(tree: Tree, references: list[str], home: str) -> list[Shipped]:
-    shipped: dict[str, Shipped] = {}
+    named: dict[str, list[Shipped]] = {}
     for reference in references:
         is_literal = not paths.is_external(reference) and _is_there(tree, join(home, reference))
         path, name = bundle.side_file_name(reference, is_literal)
         if paths.is_external(path):
-            file = File(path, 0)
-        elif (node := tree.stat(paths.normalize(join(home, path)))) and not node.is_directory:
-            file = tree.snapshot(node)
+            found = [Shipped(name, File(path, 0))]
         else:
-            raise NotFound(f"the side file {path} does not exist, or is a directory")
-        if shipped.setdefault(name, Shipped(name, file)).file != file:
+            found = _stored_side_files(tree, paths.normalize(join(home, path)), name)
+        if named.setdefault(name, found) != found:
             raise InvalidRequest(f"two side files are both named {name}")
-    return list(shipped.values())
+    return [shipped for found in named.values() for shipped in found]
+
+
+def _stored_side_files(tree: Tree, path: str, name: str) -> list[Shipped]:
+    """A file, or all files of a directory."""
+    if not (top := tree.stat(path)):
+        raise NotFound(f"the side file {path} does not exist")
+    if (
+        len(nodes := list(islice(paths.files_under(tree, top), limits.SIDE_FILES + 1)))
+        > limits.SIDE_FILES
+    ):
+        raise TooLarge(f"{path} has over {limits.SIDE_FILES:,} files; store it as an archive")
+    if not nodes:
+        raise NotFound(f"the side directory {path} has no files")
+    return [Shipped(name + node.path.removeprefix(path), tree.snapshot(node)) for node in nodes]

@@ -1,12 +1,12 @@
 """The routes for jobs."""
 
+from contextlib import aclosing
 from typing import Annotated
 
-import aiohttp
 from aiohttp import web as http
 from msgspec import Meta
 
-from asyncmr.base import errors
+from asyncmr.coordinator.jobs.logs import JobLogs
 from asyncmr.coordinator.routes.routing import Call, Routes
 from asyncmr.wire import api, web
 
@@ -28,6 +28,7 @@ class ListQuery(api.Request):
 
 class LogsQuery(api.Request):
     attempt: str = ""
+    follow: bool = False
 
 
 async def _status(call: Call, job_id: str, query: WaitQuery) -> api.JobStatus:
@@ -41,7 +42,17 @@ async def submit(
     call: Call, query: SubmitQuery, body: api.JobRequest
 ) -> api.JobStatus | http.Response:
     """Start a job. With `wait`, answer when it ends, with status 422 if it did not succeed."""
-    job_id = await call.coordinator.jobs.submit(body, call.once)
+    return await _started(call, await call.coordinator.jobs.submit(body, call.once), query)
+
+
+@routes.add("POST", "/v1/jobs/{id}/retry", 201)
+async def retry(call: Call, query: SubmitQuery) -> api.JobStatus | http.Response:
+    """Submit a failed or cancelled job again, as a new job, on its inputs as they are now."""
+    earlier = call.request.match_info["id"]
+    return await _started(call, await call.coordinator.jobs.retry(earlier, call.once), query)
+
+
+async def _started(call: Call, job_id: str, query: SubmitQuery) -> http.Response:
     status = await _status(call, job_id, WaitQuery(wait=query.wait))
     response = web.reply(status, 422 if query.wait and status.error else 201)
     response.headers["Location"] = f"/v1/jobs/{status.id}"
@@ -74,30 +85,19 @@ async def list_tasks(call: Call) -> api.TaskList:
 
 @routes.add("GET", "/v1/jobs/{id}/logs", raw="text/plain")
 async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
-    """Get what a job's attempts printed, as text."""
-    coordinator, job_id = call.coordinator, call.request.match_info["id"]
-    tasks = (await coordinator.jobs.tasks(job_id)).tasks
-    workers = {a.worker for task in tasks for a in task.attempts if query.attempt in ("", a.id)}
-    if (await coordinator.jobs.status(job_id)).checkpoint:  # Earlier batches' tasks are not listed.
-        workers = {
-            name for name, member in coordinator.members.by_name.items() if member.connection
-        }
+    """Get what a job's attempts printed, as text. With `follow`, go on until the job ends."""
+    job_id = call.request.match_info["id"]
+    await call.coordinator.jobs.status(
+        job_id
+    )  # An unknown id is an error before the answer starts.
     response = http.StreamResponse(
         headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
     )
     await web.start_stream(call.request, response)
-    timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=coordinator.blocks.peers.stall_s)
-    for name in sorted(workers):
-        member = coordinator.members.by_name.get(name)
-        try:
-            if not (member and member.connection):
-                raise ConnectionError("it is not connected")
-            url, params = f"{member.url}/internal/jobs/{job_id}/logs", {"attempt": query.attempt}
-            async with coordinator.session.get(url, params=params, timeout=timeout) as answer:
-                answer.raise_for_status()
-                async for data in answer.content.iter_any():
-                    await response.write(data)
-        except web.NETWORK_ERRORS as error:
-            why = errors.describe(error)
-            await response.write(f"==> the logs on {name} cannot be read: {why} <==\n".encode())
+    found = JobLogs(call.coordinator, job_id, query.attempt)
+    async with aclosing(found.until_end() if query.follow else found.so_far()) as pieces:
+        async for data in pieces:
+            if call.request.transport is None:  # The follower has gone.
+                break
+            await response.write(data)
     return response

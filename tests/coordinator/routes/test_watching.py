@@ -4,6 +4,7 @@ import random
 
 import aiohttp
 import msgspec
+import psutil
 import pytest
 import trustme
 from prometheus_client.parser import text_string_to_metric_families
@@ -63,3 +64,14 @@ def test_with_tls_every_link_is_https(own, tmp_path):
         asyncmr.Client(url, TOKEN).cluster()
     own.spawn("plain", "worker", "--coordinator", url, "--tls-ca", ca, "--data-dir", "plain")
     assert "give it --tls-cert" in own.refusal("plain")
+
+
+def test_the_cluster_command_restarts_a_worker_that_dies(own):
+    own.spawn("cluster", "cluster", "--workers", 1, "--listen", "127.0.0.1:0", "--data-dir", "all")
+    with asyncmr.Client(own.wait_for_log("cluster", r"is up at (\S+)/")[1], TOKEN) as client:
+        client.write("/in", "kept\n")
+        [worker] = psutil.Process(own.processes["cluster"].pid).children()
+        worker.kill()
+
+        own.wait_for_log("cluster", "worker-1 has exited with status -9")
+        assert dict(client.run("wordcount", "/in")) == {"kept": 1}

@@ -149,10 +149,16 @@ class BatchStep(JobStep[BatchJob]):
         format_ = self.format_of(piece.input)
         with task_files.open_source(task, piece, format_._reads_ahead) as source:
             source._set_aside = rejects.add if rejects else None
-            yield from reading.tables(format_, source, self._wanted)
+            yield from self.records_in(format_, source)
+
+    def has_subdirectories(self) -> bool:
+        return bool(self.partition_by)
+
+    def records_in(self, format_: Format, source: Source) -> Tables:
+        return reading.tables(format_, source, self._wanted)
 
     def first_records(self, format_: Format, source: Source, count: int) -> pa.Table:
-        found = list(_first(reading.tables(format_, source, self._wanted), count))
+        found = list(_first(self.records_in(format_, source), count))
         return schemas.concatenated(found or [pa.table({})])
 
     def tables_of(self, task: Task, pairs: Iterable[Pair]) -> Tables:
@@ -227,6 +233,11 @@ class BatchStep(JobStep[BatchJob]):
 
     def unify(self, schemas: list[bytes]) -> bytes:
         return Seen.of(schemas).packed()
+
+    def fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        seen = Seen.of(schemas)
+        writing.fit(self.output_format, seen.output, self.partition_by, earlier)
+        return seen.packed()
 
     def conform(self, task: Task, work: ConformWork) -> None:
         seen = Seen.of([work.schema])

@@ -17,7 +17,8 @@ from pyarrow import compute
 from asyncmr.base import limits, paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.columnar import keys, parquet_reading, rows, schemas
-from asyncmr.formats import Csv, Format, Parquet, Source, Text, arrow_columns, hive
+from asyncmr.columnar.schemas import Agreement
+from asyncmr.formats import Csv, Format, Parquet, Source, Text, arrow_columns, hive, parquet
 from asyncmr.formats.base import Pair, Part
 from asyncmr.formats.msgpack_files import Batches
 from asyncmr.worker.runner.batch import sorting
@@ -158,6 +159,28 @@ class Writer:
         for row in rows.of(table):
             key = rows.key_of(row, names) if names else None
             yield key, {name: value for name, value in row.items() if name not in names}
+
+
+def fit(format_: Format, own: Agreement, partition_by: list[str], earlier: Source) -> None:
+    """Gives `own` the layout of an earlier part, or raises if it disagrees with that."""
+    assert own.schema is not None
+    folders = [own.schema.field(name) for name in partition_by]
+    stored = pa.schema([field for field in own.schema if field.name not in partition_by])
+    if isinstance(format_, Csv):
+        header = json.dumps(list(format_.columns or stored.names)).encode()
+        kept = json.loads(format_._fit([header], earlier))
+        if kept != stored.names and not format_.columns:
+            own.schema = pa.schema([*map(stored.field, kept), *folders])
+    elif isinstance(format_, Parquet) and _is_parquet(format_):
+        kept = format_._open(earlier).schema_arrow.remove_metadata()
+        stored = parquet.as_stored(stored if format_.schema is None else format_.schema)
+        for field in schemas.agreed(kept, stored, "the old and the new parts"):
+            if field.type != (before := kept.field(field.name).type):
+                raise ValueError(f"the column {field.name!r} is {field.type}, and was {before}")
+        if kept != stored and format_.schema is None:
+            own.schema = pa.schema([*kept, *folders])
+    else:
+        format_._fit([], earlier)
 
 
 def _texts(column: Any) -> list[str | None]:

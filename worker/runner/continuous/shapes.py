@@ -29,6 +29,8 @@ def check_steps(steps: list[Step], rules: Rules) -> None:
             (_reduces(step) and not is_python, "has a command as its reducer"),
             (rules.has_time and not is_python, "is a command, whose lines have no `time`"),
             (step.plan().divides_itself, "divides its input itself"),
+            (step.settings.output_mode != "new", "has an `output_mode`; it always appends"),
+            (step.settings.max_bad_files, "has `max_bad_files`"),
             (step.settings.ordered, "has `ordered` output"),
             (step.settings.secondary_sort, "has `secondary_sort`; give it `time` instead"),
             (getattr(step.job, "partition", None), "has a `partition` method"),

@@ -52,6 +52,8 @@ class ContinuousStep(Step):
             encoding=first.settings.encoding,
             split_size=first.settings.split_size,
             max_bad_records=max(step.settings.max_bad_records for step in steps),
+            requirements=[name for step in steps for name in step.settings.requirements],
+            task_gpus=max(step.settings.task_gpus for step in steps),
             files=[name for step in steps for name in step.settings.files],
         )
         self._steps, self._last = steps, last

@@ -10,6 +10,9 @@ publishing task then takes these steps:
 
 An attempt that was cut off may still be running beside its successor. It never removes a part of
 this job, it can only write the same bytes, and it stops as soon as it finds `begun` gone.
+
+A job that adds to its output copies its parts in first, under names that no other job has, and then
+removes the parts that they replace. It leaves `_SUCCESS` alone, since other jobs may be at work.
 """
 
 import json
@@ -17,11 +20,15 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from posixpath import dirname, join
+from posixpath import basename, dirname, join, relpath
 from typing import IO
 
+import msgspec
+
 from asyncmr.base import errors, paths
-from asyncmr.wire.tasks import JobSpec, Written, by_name, sizes_by_name
+from asyncmr.jobs.datasets import Changes, Dataset
+from asyncmr.wire.options import Settings
+from asyncmr.wire.tasks import File, JobSpec, Written, by_name, sizes_by_name
 from asyncmr.worker.runner.files.remote_files import BLOCK_BYTES, Store, as_bad_input
 
 
@@ -37,17 +44,35 @@ class Destination:
         self._system, self._output = self._store.system, self._store.path.rstrip("/")
         if "/" not in self._output.strip("/") and not self._output.startswith("/"):
             raise errors.InvalidRequest(f"the output {job.output} must be a directory in a bucket")
+        self._job_id = job.id
         self._success = join(self._output, paths.SUCCESS)
         self._staging = join(dirname(self._output), f".asyncmr-{job.id}")
         self._begun, self._replacing = (join(self._staging, n) for n in ("begun", "replacing"))
 
-    def prepare(self, overwrite: bool, inputs: list[str]) -> None:
+    def _own_paths(self, urls: list[str]) -> list[str]:
         scheme = self._url.partition("://")[0]
-        held = [Store(url).path for url in inputs if url.startswith(f"{scheme}://")]
+        return [Store(url).path for url in urls if url.startswith(f"{scheme}://")]
+
+    def _begin(self) -> None:
+        self._make_directory(self._staging)
+        self._system.pipe_file(self._begun, b"")
+
+    def prepare(self, overwrite: bool, inputs: list[str], part_suffix: str | None = None) -> None:
+        held = self._own_paths(inputs)
         with as_bad_input(self._url):
-            paths.check_output(self._store, self._output, overwrite, held)
-            self._make_directory(self._staging)
-            self._system.pipe_file(self._begun, b"")
+            paths.check_output(self._store, self._output, overwrite, held, part_suffix)
+            self._begin()
+
+    def prepare_addition(self, settings: Settings, inputs: list[str]) -> File | None:
+        dataset, held = Dataset(self._store, self._output, settings), self._own_paths(inputs)
+        with as_bad_input(self._url):
+            dataset.check(held)
+            self._begin()
+            if not (part := dataset.earlier_part()):
+                return None
+            # Another job may replace the part's partition before this one has looked at it.
+            self._copy([part.path], kept := join(self._staging, "earlier", basename(part.path)))
+            return File(self._store.url_of(kept), part.size)
 
     @contextmanager
     def create(self, attempt: str, written: Written) -> Iterator[IO[bytes]]:
@@ -57,11 +82,13 @@ class Destination:
             file.flush()
             written.size, written.staged = file.tell(), self._store.url_of(path)
 
-    def publish(self, files: list[Written], overwrite: bool) -> list[str]:
+    def publish(
+        self, files: list[Written], overwrite: bool, part_suffix: str | None = None
+    ) -> list[str]:
         """Returns warnings. Each step can be repeated, to finish what a killed attempt began."""
         try:
             self._stop_if_published()
-            earlier = self._earlier_files(overwrite)
+            earlier = self._earlier_files(overwrite, part_suffix)
             try:
                 self._replace(earlier, files)
             except Exception as error:
@@ -78,15 +105,51 @@ class Destination:
             return [f"the output is complete, but {left} could not be removed: {error}"]
         return []
 
+    def add(
+        self,
+        files: list[Written],
+        settings: Settings,
+        check_fit: Callable[[File, list[Written]], None],
+    ) -> list[str]:
+        """As `publish`, for a job that adds to its output. `discard` must follow it."""
+        if not self._exists(self._replacing):
+            dataset = Dataset(self._store, self._output, settings)
+            if earlier := dataset.earlier_part():
+                check_fit(File(self._store.url_of(earlier.path), earlier.size), files)
+            changes = dataset.changes(by_name(files), self._job_id, tag=self._job_id[-8:])
+            found = (file for path in changes.removed for file in self._files_in(self._at(path)))
+            changes.removed = [relpath(file.path, self._output) for file in found]
+            self._system.pipe_file(self._replacing, msgspec.json.encode(changes))
+        changes = msgspec.json.decode(self._system.cat_file(self._replacing), type=Changes)
+        if not self._exists(self._begun):
+            return []
+        try:
+            for name, pieces in by_name(files).items():
+                self._on_progress()
+                self._copy([Store(p.staged).path for p in pieces], self._at(changes.names[name]))
+            for path in changes.removed:
+                self._on_progress()
+                self._remove(self._at(path))
+            self._mark_success()
+        except Exception as error:
+            kept = self._store.url_of(self._staging)
+            error.add_note(f"{self._url} is half changed, and the job's parts are kept in {kept}")
+            raise
+        self._remove(self._begun)
+        return changes.warnings(self._url)
+
+    def _at(self, name: str) -> str:
+        return join(self._output, name)
+
     def _stop_if_published(self) -> None:
         """Report progress, and stop if another attempt has published the output."""
         self._on_progress()
         if not self._exists(self._begun):
             raise _AlreadyPublished
 
-    def _earlier_files(self, overwrite: bool) -> list[str]:
+    def _earlier_files(self, overwrite: bool, part_suffix: str | None) -> list[str]:
         if not self._exists(self._replacing):
-            paths.check_output(self._store, self._output, overwrite, [])
+            paths.check_output(self._store, self._output, overwrite, [], part_suffix)
             found = [file.path for file in self._files_in(self._output)]
             self._stop_if_published()
             self._system.pipe_file(self._replacing, json.dumps(found).encode())
@@ -144,7 +207,10 @@ class Destination:
     def discard(self) -> None:
         """Once an earlier output may be gone, the staged parts are all that is left, and stay."""
         if self._exists(self._begun) and self._exists(self._replacing):
-            self._abort_uploads(self._output)
+            if self._system.cat_file(self._replacing).startswith(
+                b"["
+            ):  # No other job writes there.
+                self._abort_uploads(self._output)
             self._abort_uploads(self._staging)
         else:
             self._remove_staging()
@@ -155,8 +221,8 @@ class Destination:
         for file in self._files_in(self._staging):
             self._on_progress()
             self._remove(file.path)
-        if self._exists(self._staging):
-            self._remove_directory(self._staging)
+        for folder in filter(self._exists, [join(self._staging, "earlier"), self._staging]):
+            self._remove_directory(folder)
 
     def _abort_uploads(self, directory: str) -> None:
         """S3 keeps, and charges for, the pieces of an upload whose writer was killed."""

@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 
 from asyncmr.base import compression, limits, paths
 from asyncmr.formats import Source
+from asyncmr.jobs import datasets
 from asyncmr.wire.tasks import File, Header, Slice, Written
 from asyncmr.worker.runner.files import external
 from asyncmr.worker.runner.files.cluster_files import BlockReader, BlockWriter
@@ -99,7 +100,7 @@ def create_output(task: Task, written: Written, may_inline: bool = False) -> Ite
 
 
 def part_name(task: Task, folder: str = "") -> str:
-    settings = task.settings
+    datasets.check_folder(settings := task.settings, folder)
     suffix = (settings.part_suffix or "") + compression.SUFFIXES.get(settings.compression, "")
     return posixpath.join(folder, f"part-{task.launch.index:05d}{suffix}")
 

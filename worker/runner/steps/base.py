@@ -3,6 +3,7 @@
 import inspect
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from asyncmr import kernel
 from asyncmr.base import paths
 from asyncmr.base.compression import codec_of
 from asyncmr.base.errors import InvalidRequest
-from asyncmr.formats import Format, Parquet, registry
+from asyncmr.formats import Format, Parquet, Source, registry
 from asyncmr.formats.base import splitting_of
 from asyncmr.jobs import pipeline
 from asyncmr.jobs.job import name_of
@@ -50,6 +51,8 @@ class Step(ABC):
         given = declared | overrides | {"params": None}
         given["name"] = given["name"] or name_of(job)
         given["files"] = given["files"] and [str(path) for path in paths.listed(given["files"])]
+        for name in "requirements", "partitions":
+            given[name] = None if given[name] is None else paths.listed(given[name])
         inputs, output = given.pop("input_format"), given.pop("output_format")
         options = checked(given, Options)
         self.settings = Settings.of(options)
@@ -101,6 +104,13 @@ class Step(ABC):
         ):
             raise InvalidRequest(f"{name_of(self.output_format)} is not an output format")
 
+    def has_subdirectories(self) -> bool:
+        return bool(getattr(self.job, "subdirectory", None))
+
+    def records_in(self, format_: Format, source: Source) -> Iterable[Any]:
+        """What the step reads in a file: pairs, tables or chunks of lines."""
+        return format_.read(source)
+
     def divide(self, task: Task, inputs: list[tuple[str, list[File]]]) -> list[Slice]:
         """Choose each map's input. Only a step whose plan has `divides_itself` needs this."""
         raise NotImplementedError
@@ -142,6 +152,10 @@ class Step(ABC):
             return self.output_format._unify(schemas)
         except ValueError as error:
             raise InvalidRequest(f"the parts of the output cannot be one table: {error}") from None
+
+    def fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        """Find the schema that new parts need to go with an earlier one, or raise `ValueError`."""
+        return self.output_format._fit(schemas, earlier)
 
     def conform(self, task: Task, work: ConformWork) -> None:
         parts.conform(task, lambda source: self.output_format._conform(source, work.schema), work)

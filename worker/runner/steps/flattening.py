@@ -148,6 +148,6 @@ def _check_alignment(steps: list[Step], loop: LoopPlan) -> None:
             if not (isinstance(step, PythonStep) and step.plan().shuffles and is_hashed):
                 raise InvalidRequest(
                     'with carry="matching", the step before the loop and its own last step must '
-                    "both be a Job that reduces, with the default partitioning"
+                    "both reduce, as a Job and with the default partitioning"
                 )
             step.keeps_keys = True

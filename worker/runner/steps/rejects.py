@@ -1,4 +1,4 @@
-"""Sets bad records aside, up to the job's `max_bad_records`, and a continuous job's late ones."""
+"""Sets bad records and files aside, up to the job's limits, and a continuous job's late ones."""
 
 import traceback
 from collections.abc import Callable, Iterable
@@ -16,6 +16,7 @@ from asyncmr.worker.runner.task import Task
 Function = Callable[[Any, Any], Iterable[Any] | None]
 _UNCHANGING = {str, int, float, bytes, bool, type(None)}
 _RECORD_CHARACTERS = 10_000
+_WARNED_FILES = 3
 
 
 class Rejects:
@@ -23,7 +24,7 @@ class Rejects:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._count = self._late_count = 0
+        self._count = self._late_count = self._file_count = 0
 
     @cached_property
     def _spool(self) -> IO[bytes]:
@@ -43,6 +44,14 @@ class Rejects:
         if self._count == 1:
             self._task.warnings.append(f"a task's first bad record was set aside from {described}")
         self._keep(path, offset, error, text)
+
+    def add_file(self, path: str, error: str) -> None:
+        self._file_count += 1
+        if self._file_count <= _WARNED_FILES:
+            cause = error if path in error else f"{path}: {error}"
+            self._task.warnings.append(f"a file was set aside whole: {cause:.400}")
+        entry = {"file": path, "offset": None, "error": error, "record": None}
+        self._spool.write(to_json(entry) + b"\n")
 
     def add_late(self, path: str | None, offset: Any, time: float, record: Any) -> None:
         self._late_count += 1
@@ -77,7 +86,9 @@ class Rejects:
         task.count("bad_records", self._count)
         if self._late_count:
             task.count("late_records", self._late_count)
-        if (self._count or self._late_count) and not task.is_sample:
+        if self._file_count:
+            task.count("bad_files", self._file_count)
+        if (self._count or self._late_count or self._file_count) and not task.is_sample:
             written = Written(paths.REJECTS, 0)
             with task_files.create_output(task, written) as file, self._spool as spool:
                 spool.seek(0)

@@ -7,7 +7,7 @@ from typing import Any
 
 from asyncmr import kernel
 from asyncmr.base.errors import InvalidRequest
-from asyncmr.formats import Msgpack, Text, lines
+from asyncmr.formats import Format, Msgpack, Source, Text, lines
 from asyncmr.formats.msgpack_files import Batches
 from asyncmr.jobs.streaming import Command, Cut, Dialect, Filter
 from asyncmr.wire.tasks import File, Slice, StepPlan
@@ -101,6 +101,9 @@ class StreamingStep(Step):
         counted = _counted(task, "map_input_records", chunks)
         mapped = self._filtered(task, self._dialect.mapper, counted)
         return _counted(task, "map_output_records", mapped)
+
+    def records_in(self, format_: Format, source: Source) -> Iterable[Any]:
+        return self._dialect.read(source) if isinstance(format_, Text) else format_.read(source)
 
     def _input(self, task: Task, piece: Slice) -> Iterator[bytes]:
         task.count("map_input_records", 0)

@@ -1,12 +1,15 @@
 """Inputs and outputs in an object store that has odd keys, refuses some requests, or is slow."""
 
 import gzip
+import io
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import boto3
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import asyncmr
@@ -212,3 +215,53 @@ def test_a_continuous_job_follows_a_prefix(service, bucket):
     bucket.put({"in/m": "IN/M"})
     with pytest.raises(asyncmr.JobFailed, match="in/m has changed since it was read"):
         job.wait(30)
+
+
+def test_parts_are_appended_and_partitions_replaced(service, bucket):
+    class ByDay(asyncmr.BatchJob):
+        input_format, partition_by = "jsonl", ["day"]
+
+    def run(text, mode, **options):
+        bucket.put({"in": text.encode()})
+        service.client.run(
+            ByDay, f"{bucket.url}/in", f"{bucket.url}/out", output_mode=mode, **options
+        )
+        rows = service.client.run(asyncmr.BatchJob, f"{bucket.url}/out")
+        return [(row["day"], row["n"]) for _, row in rows]
+
+    run('{"day": 1, "n": 1}\n{"day": 2, "n": 2}', "partitions")
+    assert run('{"day": 1, "n": 3}', "append") == [(1, 1), (1, 3), (2, 2)]
+    assert run('{"day": 1, "n": 4}', "partitions") == [(1, 4), (2, 2)]
+    assert run("", "partitions", partitions=["day=2"]) == [(1, 4)]
+    with pytest.raises(asyncmr.JobFailed, match="do not fit"):
+        run('{"day": 1, "n": "text"}', "append")
+    assert [key.partition("part-")[0] for key in bucket.objects()] == [
+        "in",
+        "out/_SUCCESS",
+        "out/day=1/",
+    ]
+
+
+def test_only_the_wanted_columns_are_fetched(service, bucket):
+    noise = [os.urandom(1 << 20) for _ in range(12)]
+    pq.write_table(
+        pa.table({"n": range(12), "noise": noise}), file := io.BytesIO(), row_group_size=4
+    )
+    bucket.put({"in": file.getvalue()})
+
+    class Fetched(asyncmr.BatchJob):
+        columns, split_size = ["n"], "1GiB"
+
+        def setup(self):
+            import s3fs
+
+            self.sizes, fetch = [], s3fs.core.S3File._fetch_range
+            s3fs.core.S3File._fetch_range = lambda file, start, end: (
+                self.sizes.append(end - start) or fetch(file, start, end)
+            )
+
+        def map(self, batch):
+            yield {"fetched": [sum(self.sizes)]}
+
+    *_, (_, last) = service.client.run(Fetched, f"{bucket.url}/in")
+    assert 0 < last["fetched"] < 1 << 20
