@@ -11,7 +11,8 @@ SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testin
 	tests/continuous/test_kafka.py tests/search/test_queries.py tests/base
 
 .PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
-	short lint types asan bench bench-tables bench-streams bench-search endurance overhead scale clean
+	short lint types asan bench bench-batches bench-tables bench-streams bench-search \
+	endurance overhead scale clean
 
 # The tests start hundreds of processes, which must not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -119,7 +120,14 @@ bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
-	$(if $(ARGS),,$(MAKE) bench-streams bench-search bench-tables)
+	$(if $(ARGS),,$(MAKE) bench-batches bench-streams bench-search bench-tables)
+
+# Ray and Daft need an older pyarrow than the tests do, so they have an environment of their own.
+bench-batches: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	test -d build/peers || $(BIN)/python -m venv build/peers
+	build/peers/bin/python -m pip install --quiet daft==0.7.26 'ray[data]==2.61.0'
+	PEERS_PYTHON=$(CURDIR)/build/peers/bin/python $(BIN)/python benchmarks/batches.py $(ARGS)
 
 # Flink needs older libraries than the tests do, so it has an environment of its own.
 bench-streams: install

@@ -141,3 +141,54 @@ def clicks(files=100, each=100_000):
             )
         draft.rename(folder)
     return folder
+
+
+def sales(kind="parquet", files=8, each=2_500_000):
+    """A directory of Parquet or CSV: sales to a million customers, by number and by name."""
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    folder, random = FOLDER / f"sales-{kind}", np.random.default_rng(1)
+    if not folder.exists():
+        (draft := folder.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+
+        def texts(pattern, count, indices):
+            return pa.array(map(pattern.format, range(count))).take(indices)
+
+        for number in range(files):
+            customers = random.integers(0, 10**6, each)
+            table = pa.table(
+                {
+                    "customer": customers,
+                    "name": texts("customer-{}", 10**6, customers),
+                    "region": texts("region-{}", 50, random.integers(0, 50, each)),
+                    "cents": random.integers(100, 100_000, each),
+                    "quantity": random.integers(1, 11, each),
+                    "note": texts("note {}", 5000, random.integers(0, 5000, each)),
+                }
+            )
+            if kind == "csv":
+                plain = pyarrow.csv.WriteOptions(quoting_style="none")
+                pyarrow.csv.write_csv(table, draft / f"{number}.csv", plain)
+            else:
+                pyarrow.parquet.write_table(table, draft / f"{number}.parquet", 500_000)
+        draft.rename(folder)
+    return folder
+
+
+def sentences(files=8, each=2000):
+    """A directory of Parquet: texts of 12 words, each with an id."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    if not (folder := FOLDER / "sentences").exists():
+        (draft := folder.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+        lines = next(words(np.random.default_rng(1))).decode().splitlines()
+        table = pa.table({"id": range(len(lines)), "text": lines})
+        for number in range(files):
+            pyarrow.parquet.write_table(
+                table.slice(number * each, each), draft / f"{number}.parquet"
+            )
+        draft.rename(folder)
+    return folder

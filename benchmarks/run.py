@@ -82,11 +82,11 @@ def fingerprint(folder):
     return count, total
 
 
-def measure(comparisons, repeat):
+def measure(comparisons, repeat, make_input, fingerprint):
     """Each contender's median seconds. They take turns, so that a slow spell hits both sides."""
     for each in comparisons:
         for name in each.ours.source.split():
-            data.path_of(name)
+            make_input(name)
     times = {side: [] for each in comparisons for side in (each.peer, each.ours)}
     for _ in range(repeat):
         outputs = {}
@@ -102,22 +102,23 @@ def measure(comparisons, repeat):
     return {contender: statistics.median(seconds) for contender, seconds in times.items()}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(comparisons, make_input, fingerprint, description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--repeat", type=int, default=3, help="runs of each; the median counts")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - {comparison.name for comparison in COMPARISONS}:
+    if unknown := set(arguments.names) - {comparison.name for comparison in comparisons}:
         parser.error(f"no comparison is named {min(unknown)}")
-    chosen = [each for each in COMPARISONS if each.name in arguments.names] or COMPARISONS
-    seconds = measure(chosen, arguments.repeat)
+    chosen = [each for each in comparisons if each.name in arguments.names] or comparisons
+    seconds = measure(chosen, arguments.repeat, make_input, fingerprint)
     print("| Job | asyncmr | Peer | Peer's time | Speed | Target |\n|---|---|---|---|---|---|")
     for each in chosen:
         ratio = seconds[each.peer] / seconds[each.ours]
         target = f"{each.target:.3g}×" + " (missed)" * (ratio < each.target)
+        target = target if each.target else "none"
         times = f"{seconds[each.ours]:.3g} s | {each.peer.label} | {seconds[each.peer]:.3g} s"
         print(f"| {each.name} | {times} | {ratio:.2f}× | {target} |")
 
 
 if __name__ == "__main__":
-    main()
+    main(COMPARISONS, data.path_of, fingerprint, __doc__)
