@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -92,4 +93,7 @@ class WorkerConfig:
     gpus: list[str] = field(default_factory=list)  # As `CUDA_VISIBLE_DEVICES` names them.
     environments: Path | None = None  # By default in the first data directory.
     environment_bytes: int = 10 << 30
+    preloads_arrow: bool = (
+        sys.platform == "linux"
+    )  # Elsewhere its libraries may not survive a fork.
     tls: Tls = field(default_factory=Tls)

@@ -83,7 +83,7 @@ class Worker:
         self._shard_host = ShardHostProcess(self._host_config)
         self._generation = self._stored_generation = self._read_generation()
         self._peers = Peers(session, stall_s=10)
-        pool = RunnerPool(config.slots, fork_server)
+        pool = RunnerPool(config.slots, fork_server, config.preloads_arrow)
         self._supervisor = Supervisor(
             pool, self._store, self._assignment, self.link.send, Gpus(config.gpus)
         )

@@ -19,16 +19,35 @@ from contextlib import suppress
 REPORT = struct.Struct("?ii")
 # The standard library would otherwise import these again in every runner.
 _LOADED_ON_USE = "zipfile", "encodings.cp437", "encodings.idna", "encodings.ascii"
+_ARROW = "--with-arrow"
+_FOR_BATCH_JOBS = "asyncmr.worker.runner.batch.step", "pyarrow.acero"  # They take half a second.
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",  # Also Arrow's and PyTorch's.
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+)
 ForkServer = tuple[subprocess.Popen[bytes], socket.socket]
 
 
-def start() -> ForkServer:
+def thread_limits(cpus: int) -> dict[str, str]:
+    return dict.fromkeys(_THREAD_COUNTS, str(cpus))
+
+
+def start(with_arrow: bool = False) -> ForkServer:
+    """`with_arrow` has it import what batch jobs need, for tasks of one CPU."""
     ours, theirs = socket.socketpair()
     environment = os.environ | {"PYTHONHASHSEED": "0"}
     environment.pop("ASYNCMR_TOKEN", None)
+    if with_arrow:  # A process that forks must have no other threads.
+        environment |= thread_limits(1) | {"JE_ARROW_MALLOC_CONF": "background_thread:false"}
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *[_ARROW] * with_arrow],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
@@ -51,11 +70,14 @@ def kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _serve(daemon: socket.socket) -> None:
+def _serve(daemon: socket.socket, with_arrow: bool) -> None:
     from asyncmr.worker.runner import main
 
     for name in _LOADED_ON_USE:
         importlib.import_module(name)
+    for name in _FOR_BATCH_JOBS if with_arrow else ():
+        with suppress(Exception):  # A task will meet the same error, and report it.
+            importlib.import_module(name)
     gc.freeze()  # The collector would otherwise touch, and so copy, every page after a fork.
     woken, wake = socket.socketpair()
     wake.setblocking(False)
@@ -101,5 +123,5 @@ def _serve(daemon: socket.socket) -> None:
 if __name__ == "__main__":
     gc.set_threshold(50_000, 20, 20)  # Jobs make many short-lived tuples and few cycles.
     with suppress(ConnectionError):
-        _serve(socket.socket(fileno=int(sys.argv[1])))
+        _serve(socket.socket(fileno=int(sys.argv[1])), _ARROW in sys.argv)
     os._exit(0)

@@ -23,7 +23,7 @@ from asyncmr.wire.protocol import Assignment, AttemptEnded, Launch
 from asyncmr.wire.tasks import Outcome, Progress, ReduceWork, TaskFailure, TaskResult
 from asyncmr.worker import shuffle, task_limits, task_logs
 from asyncmr.worker.gpus import Gpus
-from asyncmr.worker.runner_pool import RunnerHandle, RunnerPool
+from asyncmr.worker.runner_pool import RunnerHandle, RunnerPool, Setup
 
 log = logging.getLogger("asyncmr")
 _WATCH_INTERVAL_S = 0.2
@@ -148,9 +148,9 @@ class Supervisor:
         )
         try:
             directory = self._store.next_disk(_SCRATCH_BYTES).directory.path
-            setup = launch.settings.task_cpus, devices, launch.lock
-            if launch.gpu_thousandths:
-                self._pool.free_devices(job, setup)
+            setup = Setup(launch.settings.task_cpus, devices, launch.lock, launch.uses_arrow)
+            if devices:
+                self._pool.free_devices(job, devices)
             runner = await self._pool.take(job, launch.is_continuous, reducer, setup)
         except (OSError, errors.Error) as error:
             self._end(attempt, TaskFailure("machine", "unavailable", f"cannot start: {error}"))

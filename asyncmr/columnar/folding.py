@@ -16,6 +16,7 @@ from pyarrow import compute
 
 from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.columnar import keys, schemas
+from asyncmr.columnar.aggregating import grouped
 
 _IS = pa.types
 # The states that each function needs of its column.
@@ -70,22 +71,31 @@ class Fold:
             by = dict(own)
             if distinct.column:
                 by[distinct.name] = keys.comparable(rows[distinct.column])
-            tables.append(_grouped(pa.table(by | values), list(by), functions))
+            tables.append(grouped(pa.table(by | values), list(by), functions))
             values, functions = {}, {}
-        states = pa.concat_tables(tables, promote_options="default")
-        for state in self.folded:
-            if state.kind == "sum" and states[state.name].type == pa.int64():
-                states = _with_column(states, state.name, states[state.name].cast(_WIDE_INTEGER))
-        return states
+        return pa.concat_tables(tables, promote_options="default")
 
-    def merge(self, states: pa.Table) -> pa.Table:
-        return _grouped(states, self.state_keys, self._merging())
+    def merge(self, several: list[pa.Table]) -> pa.Table:
+        """Sums of integers are in 64 bits only for as long as none can overflow."""
+        for name in (state.name for state in self.folded if state.kind == "sum"):
+            columns = [table[name] for table in several if not _IS.is_null(table[name].type)]
+            is_narrow = all(column.type == pa.int64() for column in columns)
+            if not is_narrow or sum(map(_bound_of_sum, columns)) >= 1 << 63:
+                several = [_widened(table, name) for table in several]
+        return grouped(schemas.concatenated(several), self.state_keys, self._merging())
+
+    def settled(self, states: pa.Table, schema: pa.Schema) -> pa.Table:
+        """Gives states the one schema that all have for rows of `schema`."""
+        empty = self.start(schema.empty_table())
+        for name in (state.name for state in self.folded if state.kind == "sum"):
+            states, empty = _widened(states, name), _widened(empty, name)
+        return schemas.conformed(states, empty.schema)
 
     def _merging(self) -> dict[str, str]:
         return {s.name: "sum" if s.kind == "count" else s.kind for s in self.folded}
 
     def finish(self, merged: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
-        """Takes merged states in order of their keys, and the schema of the rows."""
+        """Takes merged and settled states in order of their keys, and the schema of the rows."""
         for states in self._per_group(merged) if self.distinct else merged:
             own = zip(self.group_by, self.keys, strict=False)
             columns = {n: keys.restored(states[key], schema.field(n).type) for n, key in own}
@@ -101,8 +111,8 @@ class Fold:
         adding = self._merging() | {state.name: "sum" for state in self.distinct}
         waiting: list[pa.Table] = []
         for states in merged:
-            counted = _grouped(states, self.keys, counting)
-            groups = _grouped(schemas.concatenated([*waiting, counted]), self.keys, adding)
+            counted = grouped(states, self.keys, counting)
+            groups = grouped(schemas.concatenated([*waiting, counted]), self.keys, adding)
             groups = keys.sorted_by(groups, self.keys)
             waiting = [groups.slice(max(0, len(groups) - 1))]
             yield groups.slice(0, max(0, len(groups) - 1))
@@ -123,20 +133,6 @@ def _checked(name: Any, how: Any, group_by: Sequence[str]) -> tuple[Any, str]:
     return column, function
 
 
-def _with_column(table: pa.Table, name: str, column: Any) -> pa.Table:
-    return table.set_column(table.schema.get_field_index(name), name, column)
-
-
-def _grouped(table: pa.Table, by: list[str], functions: dict[str, str]) -> pa.Table:
-    """Applies a function to each column, which keeps its name. Nulls of no type stay so."""
-    untyped = [n for n, f in functions.items() if _IS.is_null(table[n].type) and f != "count"]
-    applied = {name: function for name, function in functions.items() if name not in untyped}
-    found = table.group_by(by, use_threads=False).aggregate(list(applied.items()))
-    columns = {name: found[f"{name}_{function}"] for name, function in applied.items()}
-    columns |= {name: pa.nulls(len(found)) for name in untyped}
-    return pa.table({n: found[n] for n in by} | {n: columns[n] for n in functions})
-
-
 def _first_value(state: State, rows: pa.Table) -> Any:
     """The column that a state's function is first applied to."""
     if state.column is None:
@@ -149,10 +145,21 @@ def _first_value(state: State, rows: pa.Table) -> Any:
     kind = _sum_type(rows.schema.field(state.column), "sum")
     if kind == _WIDE_INTEGER and not _IS.is_decimal(column.type):
         column = column if column.type == pa.uint64() else column.cast(pa.int64())
-        # Arrow lets a sum wrap around, so the quick type serves only where none can.
-        largest = max(abs(end or 0) for end in compute.min_max(column).as_py().values())
-        kind = pa.int64() if largest * len(column) < 1 << 63 else kind
+        kind = pa.int64() if _bound_of_sum(column) < 1 << 63 else kind
     return column.cast(kind)
+
+
+def _bound_of_sum(column: Any) -> int:
+    """Arrow lets a sum wrap around, so a quick type serves only where none can."""
+    largest: int = max(abs(end or 0) for end in compute.min_max(column).as_py().values())
+    return largest * len(column)
+
+
+def _widened(states: pa.Table, name: str) -> pa.Table:
+    if states[name].type != pa.int64():
+        return states
+    index = states.schema.get_field_index(name)
+    return states.set_column(index, name, states[name].cast(_WIDE_INTEGER))
 
 
 def _sum_type(field: pa.Field, function: str) -> Any:

@@ -28,7 +28,7 @@ def check_comparable(field: pa.Field, use: str) -> None:
         )
 
 
-def _one_array(column: Any) -> Any:
+def one_array(column: Any) -> Any:
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -51,25 +51,25 @@ def comparable(column: Any) -> Any:
     """A column in the same order, of a type that Arrow can sort, group and take the least of."""
     kind = column.type
     if _IS.is_floating(kind):
-        bits = _one_array(canonical(column.cast(pa.float64()))).view(pa.int64())
+        bits = one_array(canonical(column.cast(pa.float64()))).view(pa.int64())
         return _flipped_if_negative(bits)
     if isinstance(kind, pa.BaseExtensionType):
-        return comparable(_one_array(column).storage)
+        return comparable(one_array(column).storage)
     return column.cast(pa.int64()) if _IS.is_duration(kind) else column
 
 
 def restored(column: Any, kind: Any) -> Any:
     """Undoes `comparable`."""
     if _IS.is_floating(kind):
-        return _one_array(_flipped_if_negative(column)).view(pa.float64()).cast(kind)
+        return one_array(_flipped_if_negative(column)).view(pa.float64()).cast(kind)
     if isinstance(kind, pa.BaseExtensionType):
-        return kind.wrap_array(_one_array(restored(column, kind.storage_type)))
+        return kind.wrap_array(one_array(restored(column, kind.storage_type)))
     return column.cast(kind)
 
 
 def order_of(table: pa.Table, names: Sequence[str]) -> pa.Array:
     """The indices that sort a table. Equal rows keep their order."""
-    columns = {name: _one_array(comparable(table[name])) for name in names}
+    columns = {name: one_array(comparable(table[name])) for name in names}
     return compute.sort_indices(pa.table(columns), [(name, "ascending") for name in names])
 
 
@@ -89,7 +89,7 @@ def group_starts(table: pa.Table, names: Sequence[str]) -> pa.Array:
 
     if not len(table):
         return pa.array([], pa.uint64())
-    changed = reduce(compute.or_, (changes(_one_array(comparable(table[n]))) for n in names))
+    changed = reduce(compute.or_, (changes(one_array(comparable(table[n]))) for n in names))
     return compute.indices_nonzero(pa.concat_arrays([pa.array([True]), changed]))
 
 
@@ -98,7 +98,7 @@ def shown(table: pa.Table, names: Sequence[str], row: int) -> str:
 
 
 def _hashes(column: Any) -> pa.Array:
-    column = _one_array(comparable(column))
+    column = one_array(comparable(column))
     if _IS.is_boolean(column.type) or _IS.is_null(column.type):
         column = column.cast(pa.uint8())
     start, end = column.offset, column.offset + len(column)

@@ -60,6 +60,7 @@ async def _servers(
         worker_config.environments = (
             tokens.home().absolute() / "environments"
         )  # They outlast this run.
+        worker_config.preloads_arrow = False  # That pays only from the second job on.
         async with daemon.running(worker_config, started) as worker:
             await worker.joined()
             try:

@@ -152,6 +152,7 @@ class Launch(Struct, tag=True, kw_only=True):
     batch: bytes = b""  # The `Batch` that a continuous job's task belongs to.
     lock: str = ""  # As in `Plan`.
     gpu_thousandths: int = 0
+    uses_arrow: bool = False
 
 
 class Kill(Struct, tag=True):

@@ -134,6 +134,7 @@ class StepPlan(Struct):
     divides_itself: bool = False  # A task of the step says what each map reads.
     copies: int = 0  # Of a program, which runs in place of the maps.
     loop: LoopPlan | None = None
+    uses_arrow: bool = False
 
 
 class Plan(Struct):

@@ -81,6 +81,9 @@ def test_declared_aggregates(run, seed):
     choices = [(column, function) for column in SUMMED for function in ("sum", "mean")]
     choices += [(c, function) for c in COLUMNS for function in ("min", "max", "count_distinct")]
     choices += [(column, "count") for column in [*COLUMNS, *NESTED, None, None, None]]
+    if seed % 4 == 0:  # Keys that are grouped without a hash table.
+        keys, quick = ["small"], {"small", "large", "real", "single", "tags", None}
+        choices = [(c, f) for c, f in choices if c in quick and f != "count_distinct"]
     declared = {f"r{n}": how for n, how in enumerate(random.sample(choices, random.randint(0, 8)))}
 
     found = run(job(group_by=keys, reduce=declared), *tables, **options).table

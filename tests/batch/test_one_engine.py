@@ -3,6 +3,7 @@
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -179,3 +180,14 @@ def test_windows_and_late_records(follow, client, home, topic, made):
         "orders": [2, 3],
     }
     assert status.counters["job"]["late_records"] == 1
+
+
+def test_runners_that_come_with_numpy_loaded_draw_different_numbers(own):
+    class Draws(asyncmr.BatchJob):
+        def map(self, batch):
+            yield {"drawn": np.random.random(1)}
+
+    client = own.start(workers=1).client
+    client.write("/in", as_parquet(SALES))
+    first, second = (rows(client.run(Draws, "/in")) for _ in range(2))
+    assert first != second

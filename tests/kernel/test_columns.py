@@ -1,6 +1,7 @@
 import csv
 from array import array
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,3 +29,25 @@ def test_rows_end_where_pythons_parser_ends_them(kernel, text):
     whole = [end for end in ends if text[end - 1 : end] == "\n"]
 
     assert kernel.whole_csv_rows(text.encode(), ord(",")) == max(whole, default=0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(-99, 99))))
+def test_values_are_folded_into_their_slots(kernel, rows):
+    slots = memoryview(array("q", [slot for slot, _ in rows]))
+    for code, function, fold in (
+        ("q", "min", min),
+        ("q", "max", max),
+        ("q", "sum", sum),
+        ("d", "sum", sum),
+    ):
+        values = memoryview(array(code, [value for _, value in rows]))
+        found = array(code, kernel.fold_slots(slots, values, function, 4))
+        assert all(found[slot] == fold(v for s, v in rows if s == slot) for slot in slots)
+    assert list(array("q", kernel.fold_slots(slots, None, "count", 4))) == [
+        slots.tolist().count(slot) for slot in range(4)
+    ]
+
+
+def test_a_slot_out_of_range_is_refused(kernel):
+    with pytest.raises(IndexError):
+        kernel.fold_slots(memoryview(array("q", [4])), None, "count", 4)

@@ -14,22 +14,13 @@ from asyncmr.jobs.bundle import Manifest
 from asyncmr.wire.options import Options
 from asyncmr.wire.protocol import Assignment, FromRunner
 from asyncmr.wire.tasks import Progress
+from asyncmr.worker import fork_server
 from asyncmr.worker.runner import failures
 from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.sorting import fetch
 from asyncmr.worker.runner.task import Task
 
 _REPORT_INTERVAL_S = 0.2
-_THREAD_COUNTS = (
-    "OMP_NUM_THREADS",  # Also Arrow's and PyTorch's.
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "RAYON_NUM_THREADS",
-)
 _DECODER = msgspec.msgpack.Decoder(Assignment)
 # msgspec studies a type on first use. Doing that here, before the fork, saves each runner the work.
 _STUDIED = msgspec.msgpack.Decoder(tuple[Manifest, Options])
@@ -78,7 +69,7 @@ class Runner:
 
 def _confine(assignment: Assignment) -> None:
     """Keep numeric libraries to the task's share. They read these when they are first imported."""
-    os.environ.update(dict.fromkeys(_THREAD_COUNTS, str(assignment.launch.settings.task_cpus)))
+    os.environ.update(fork_server.thread_limits(assignment.launch.settings.task_cpus))
     if assignment.devices is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = assignment.devices
 
@@ -98,4 +89,6 @@ def serve(channel: socket.socket) -> None:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     sys.dont_write_bytecode = True
     faulthandler.enable()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()  # Or all runners would draw the numbers of the process they came from.
     Runner(channel).serve()

@@ -62,6 +62,7 @@ def launch_of(task: Task, attempt: str, holders: Holders, peer_of: Callable[[str
         map_outputs=_map_outputs(stage, peer_of),
         is_continuous=job.is_continuous,
         batch=stage.spec.batch,
+        uses_arrow=any(step.uses_arrow for step in job.plan.steps) if job.plan else False,
         gpu_thousandths=stage.gpu_thousandths,
         lock=job.plan.lock if job.plan else "",
         blocks={

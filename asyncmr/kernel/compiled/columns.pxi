@@ -15,6 +15,37 @@ def hash_values(const uint8_t[::1] data, const int32_t[::1] offsets, Py_ssize_t 
     return hashes
 
 
+def fold_slots(const int64_t[::1] slots, values, str function, Py_ssize_t size):
+    cdef bytes found = plain.fold_slots(b"", values, function, size)
+    cdef int64_t* numbers = <int64_t*>PyBytes_AS_STRING(found)
+    cdef double* floats = <double*>numbers
+    cdef const int64_t[::1] given
+    cdef const double[::1] given_floats
+    cdef Py_ssize_t row, count = slots.shape[0] if values is None else min(slots.shape[0], len(values))
+    for row in range(count):
+        if not 0 <= slots[row] < size:
+            return plain.fold_slots(slots, values, function, size)
+    if values is None:
+        for row in range(count):
+            numbers[slots[row]] += 1
+    elif values.format == "d":
+        given_floats = values
+        for row in range(count):
+            floats[slots[row]] += given_floats[row]
+    else:
+        given = values
+        if function == "sum":
+            for row in range(count):
+                numbers[slots[row]] += given[row]
+        elif function == "min":
+            for row in range(count):
+                numbers[slots[row]] = min(numbers[slots[row]], given[row])
+        else:
+            for row in range(count):
+                numbers[slots[row]] = max(numbers[slots[row]], given[row])
+    return found
+
+
 def whole_csv_rows(bytes data not None, uint8_t delimiter):
     cdef const uint8_t* text = <const uint8_t*>PyBytes_AS_STRING(data)
     cdef const uint8_t* quote

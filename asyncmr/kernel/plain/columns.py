@@ -1,8 +1,10 @@
-"""The two loops of batch jobs that Arrow has no function for."""
+"""The loops of batch jobs that Arrow has no function for."""
 
+import operator
 import re
 from array import array
-from itertools import pairwise
+from itertools import pairwise, repeat
+from typing import Any
 
 _FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
@@ -19,6 +21,22 @@ def hash_values(data: memoryview, offsets: memoryview | None, width: int) -> byt
             state = (state ^ byte) * _FNV_PRIME % (1 << 64)
         hashes.append(state)
     return hashes.tobytes()
+
+
+def fold_slots(slots: memoryview, values: memoryview | None, function: str, size: int) -> bytes:
+    """Folds each value into its slot, and returns all `size` slots, of the values' type.
+
+    `slots` are 64-bit integers, and so are `values`, unless they are floats for "sum". The other
+    functions are "min", "max", and "count", which has no values. No sum may overflow.
+    """
+    start = {"min": (1 << 63) - 1, "max": -(1 << 63)}.get(function, 0)
+    found: array[Any] = array("q" if values is None else values.format, [start]) * size
+    fold: Any = {"min": min, "max": max}.get(function, operator.add)
+    for slot, value in zip(slots, repeat(1) if values is None else values, strict=False):
+        if not 0 <= slot < size:
+            raise IndexError(f"there is no slot {slot}")
+        found[slot] = fold(found[slot], value)
+    return found.tobytes()
 
 
 def whole_csv_rows(data: bytes, delimiter: int) -> int:

@@ -70,34 +70,40 @@ class Folding(Grouping):
 
     def sent(self, task: Task, mapped: Iterable[pa.Table]) -> Iterator[pa.Table]:
         shares = schemas.gathered(map(self.needed, mapped), sorting.share_of(task))
-        return self._merged(task, map(self.fold.start, shares))
+        return self._merged(task, map(self.fold.start, shares), is_each_merged=True)
 
-    def _merged(self, task: Task, states: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def _merged(
+        self, task: Task, states: Iterable[pa.Table], is_each_merged: bool = False
+    ) -> Iterator[pa.Table]:
         """Merges states for as long as that makes room. A result has one row for each group."""
+
+        def merge() -> pa.Table:
+            return held[0] if is_each_merged and len(held) == 1 else self.fold.merge(held)
+
         held: list[pa.Table] = []
         size, share = 0, sorting.share_of(task)
         for table in states:
             held.append(table)
             if (size := size + table.nbytes) >= share:
-                held = [self.fold.merge(schemas.concatenated(held))]
+                held = [merge()]
                 task.beat()
                 if (size := held[0].nbytes) >= share // 2:
                     size = 0
                     yield held.pop()
         if held:
-            yield self.fold.merge(schemas.concatenated(held))
+            yield merge()
 
     def groups(
         self, task: Task, received: Iterable[pa.Table], schema: pa.Schema
     ) -> Iterator[pa.Table]:
         fold, empty = self.fold, self.fold.start(self.needed(schema.empty_table()))
-        fitted = (schemas.conformed(table, empty.schema) for table in received)
+        merged = (fold.settled(table, schema) for table in self._merged(task, received))
 
         def whole() -> Iterator[pa.Table]:
-            yield empty  # So that an output without rows has its columns.
-            for table in sorting.sort(task, self._merged(task, fitted), fold.state_keys, True):
+            yield fold.settled(empty, schema)  # So that an output without rows has its columns.
+            for table in sorting.sort(task, merged, fold.state_keys, True):
                 if len(keys.group_starts(table, fold.state_keys)) < len(table):
-                    table = keys.sorted_by(fold.merge(table), fold.state_keys)
+                    table = keys.sorted_by(fold.merge([table]), fold.state_keys)
                 yield table
 
         for table in fold.finish(whole(), schema):

@@ -22,7 +22,7 @@ _LEAST_FRAME_BYTES = 4 << 10
 
 def share_of(task: Task) -> int:
     """How many bytes of rows to work on at once. Grouping them takes several times as many."""
-    return task.settings.memory // 8
+    return task.settings.memory // 5
 
 
 def sort(

@@ -104,7 +104,7 @@ class BatchStep(JobStep[BatchJob]):
         return self.group_by is not None
 
     def plan(self) -> StepPlan:
-        plan = super().plan()
+        plan = replace(super().plan(), uses_arrow=True)
         if self.settings.part_suffix is None and isinstance(self.output_format, Parquet):
             plan.settings = replace(self.settings, part_suffix=".parquet")
         return plan

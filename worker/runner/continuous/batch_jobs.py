@@ -67,7 +67,7 @@ def pairs_of(step: BatchStep, tables: Iterable[pa.Table]) -> Iterator[Pair]:
 
 
 def _states(fold: Fold, table: pa.Table) -> Iterator[Pair]:
-    states, schema = fold.start(table), table.schema
+    states = fold.settled(fold.start(table), schema := table.schema)
     columns = {
         name: keys.restored(states[key], schema.field(name).type)
         for name, key in zip(fold.group_by, fold.keys, strict=False)
