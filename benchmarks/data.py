@@ -177,7 +177,7 @@ def sales(kind="parquet", files=8, each=2_500_000):
     return folder
 
 
-def sentences(files=8, each=2000):
+def sentences(files=8, each=750):
     """A directory of Parquet: texts of 12 words, each with an id."""
     import pyarrow as pa
     import pyarrow.parquet

@@ -10,7 +10,7 @@ import os
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import asyncmr
 
@@ -19,9 +19,9 @@ PACKAGES = ["huggingface_hub==2.8.0", "onnxruntime==1.32.0", "pyarrow==27.0.0", 
 
 class Model:
     def __init__(self, name, threads):
-        self._tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-        self._tokenizer.enable_padding()
-        self._tokenizer.enable_truncation(256)
+        tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+        tokenizer.padding, tokenizer.truncation = Padding(), Truncation(256)
+        self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         path = hf_hub_download(name, "onnx/model.onnx")

@@ -10,9 +10,11 @@ import pyarrow as pa
 from pyarrow import compute
 
 from asyncmr import kernel
-from asyncmr.columnar.keys import one_array
+from asyncmr.columnar.keys import one_array, split_by_hash
 
 _IS = pa.types
+_GROUPS_AT_ONCE = 1 << 16
+_SAMPLED_SLICES, _SLICE_ROWS = 32, 512
 
 
 def grouped(table: pa.Table, by: list[str], functions: dict[str, str]) -> pa.Table:
@@ -25,8 +27,22 @@ def grouped(table: pa.Table, by: list[str], functions: dict[str, str]) -> pa.Tab
 
 
 def _by_hash(table: pa.Table, by: list[str], functions: dict[str, str]) -> dict[str, Any]:
-    found = table.group_by(by, use_threads=False).aggregate(list(functions.items()))
+    """Arrow needs over 100 bytes for each group, so many groups are taken a share at a time."""
+    count = -(-len(table) // _GROUPS_AT_ONCE)
+    if count > 1 and _has_many_groups(table, by):
+        shares = split_by_hash(table, by, count, salt=1)  # Unlike that which chose the reducer.
+    else:
+        shares = [table]
+    applied = list(functions.items())
+    found = pa.concat_tables(s.group_by(by, use_threads=False).aggregate(applied) for s in shares)
     return {n: found[n] for n in by} | {n: found[f"{n}_{f}"] for n, f in functions.items()}
+
+
+def _has_many_groups(table: pa.Table, by: list[str]) -> bool:
+    step = len(table) // _SAMPLED_SLICES
+    slices = (table.select(by).slice(start, _SLICE_ROWS) for start in range(0, len(table), step))
+    sample = pa.concat_tables(slices)
+    return len(sample.group_by(by, use_threads=False).aggregate([])) > len(sample) // 4
 
 
 def _is_whole(kind: Any) -> bool:

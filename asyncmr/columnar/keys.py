@@ -16,6 +16,7 @@ from asyncmr.base.errors import InvalidRequest
 from asyncmr.columnar import schemas
 
 _IS = pa.types
+_HASHED_AT_ONCE = 1 << 15
 _SPREAD = 0x9E3779B97F4A7C15  # Multiplying by it carries a change in any bit to the high bits.
 
 
@@ -118,14 +119,26 @@ def _unsigned(number: int) -> pa.Scalar:
     return pa.scalar(number, pa.uint64())
 
 
-def split_by_hash(table: pa.Table, names: Sequence[str], count: int) -> list[pa.Table]:
+def _partitions(rows: pa.RecordBatch, count: int, salt: int) -> pa.Array:
+    mixed = _unsigned(0)
+    for column in rows.columns:
+        mixed = compute.multiply(compute.add(mixed, _hashes(column)), _unsigned(_SPREAD))
+    for _ in range(salt):
+        folded = compute.bit_wise_xor(mixed, compute.shift_right(mixed, _unsigned(29)))
+        mixed = compute.multiply(folded, _unsigned(_SPREAD))
+    high = compute.shift_right(mixed, _unsigned(32))
+    return compute.shift_right(compute.multiply(high, _unsigned(count)), _unsigned(32)).cast(
+        "int32"
+    )
+
+
+def split_by_hash(
+    table: pa.Table, names: Sequence[str], count: int, salt: int = 0
+) -> list[pa.Table]:
     if count == 1 or not len(table):
         return [table] * count
-    mixed = _unsigned(0)
-    for name in names:
-        mixed = compute.multiply(compute.add(mixed, _hashes(table[name])), _unsigned(_SPREAD))
-    high = compute.shift_right(mixed, _unsigned(32))
-    chosen = compute.shift_right(compute.multiply(high, _unsigned(count)), _unsigned(32))
+    batches = table.select(names).to_batches(_HASHED_AT_ONCE)
+    chosen = pa.concat_arrays([_partitions(rows, count, salt) for rows in batches if len(rows)])
     counted = compute.value_counts(chosen).flatten()
     sizes = dict(zip(*(column.to_pylist() for column in counted), strict=True))
     table, start, shares = table.take(compute.sort_indices(chosen)), 0, []

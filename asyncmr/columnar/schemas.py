@@ -169,3 +169,9 @@ def gathered(tables: Iterable[pa.Table], enough_bytes: int) -> Iterator[pa.Table
     if held:
         held = [concatenated(held)]
         yield held.pop()
+
+
+def copied(table: pa.Table) -> pa.Table:
+    """A slice keeps all of its table in memory, and a copy of it does not."""
+    columns = [pa.concat_arrays(c.chunks) if c.num_chunks else c for c in table.columns]
+    return pa.table(columns, schema=table.schema)

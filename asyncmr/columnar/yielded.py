@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from asyncmr.columnar import schemas
 from asyncmr.formats import arrow_columns
 from asyncmr.formats.arrow_columns import ColumnError
 
@@ -104,4 +105,4 @@ def _compact(table: pa.Table) -> pa.Table:
     """A small slice would keep all of its batch in memory, without that being counted."""
     if table.get_total_buffer_size() <= 4 * table.nbytes + _SMALL_BYTES:
         return table
-    return pa.table([pa.concat_arrays(column.chunks) for column in table.columns], table.schema)
+    return schemas.copied(table)

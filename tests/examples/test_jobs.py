@@ -1,5 +1,7 @@
 """Each example against an independent computation."""
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import asyncmr
@@ -69,3 +71,12 @@ def test_the_streaming_examples(tmp_path):
     assert statuses.stdout == "200 bytes\t12\n200 requests\t2\n"
     assert "unreadable=1" in statuses.stderr
     assert "200\t2\n5\t1\n" in stream("-files", "words.awk,sum.awk", *awk).stdout
+
+
+def test_revenue_is_checked_and_then_printed(tmp_path):
+    sales = {"customer": [7, 7, 8], "cents": [100, 10, 1], "quantity": [3, 4, 2]}
+    pq.write_table(pa.table(sales), tmp_path / "sales")
+    words = FOLDER / "revenue.py", "-i", tmp_path / "sales"
+
+    assert "columns: customer int64, revenue int64" in commands.asyncmr("check", *words).stdout
+    assert commands.asyncmr("run", *words).stdout == '{"customer":7,"revenue":340}\n'

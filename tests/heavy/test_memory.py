@@ -74,3 +74,33 @@ def test_daemons_stay_small_while_two_gigabytes_pass(own):
     own.client.delete("/f", skip_trash=True)
     print({name: f"{peak / MB:.0f} MB" for name, peak in peaks.items()})
     assert max(peaks.values()) < ALLOWANCE_BYTES
+
+
+def test_a_batch_job_groups_fifty_million_keys_within_its_memory(tmp_path):
+    (tmp_path / "in").write_text("50000000")
+
+    class Counts(asyncmr.BatchJob):
+        input_format, reducers, memory = "text", 1, "256MiB"
+        group_by, reduce = ["key"], {"rows": (None, "count"), "total": ("key", "sum")}
+
+        def setup(self):
+            import numpy  # noqa: F401
+            import pyarrow.acero  # noqa: F401
+
+            self.increment("before", self.context.phase, peak_bytes(os.getpid()))
+
+        def map(self, batch):
+            import numpy as np
+
+            for start in range(0, int(batch["line"][0].as_py()), 100_000):
+                yield {"key": np.arange(start, start + 100_000) * 2654435761 % (1 << 40)}
+
+        def cleanup(self):
+            self.increment("peak", self.context.phase, peak_bytes(os.getpid()))
+
+    counters = asyncmr.run(Counts, input=tmp_path / "in", output=tmp_path / "out").counters
+
+    grown = counters["peak"]["reduce"] - counters["before"]["map"]
+    print(f"{grown / MB:.0f} MB beside the libraries' {counters['before']['map'] / MB:.0f} MB")
+    assert counters["job"]["reduce_output_records"] == 50_000_000
+    assert grown < 256 << 20

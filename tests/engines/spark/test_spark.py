@@ -8,6 +8,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyspark
 import pytest
 
@@ -115,3 +117,27 @@ def test_what_spark_cannot_honour_is_refused_by_name(spark, tmp_path, flag, valu
     said = spark("sort", "-i", "in", "-o", "out", f"--{flag}", value, cwd=tmp_path, status=2).stderr
 
     assert re.search(f"cannot honour.*{flag}", said)
+
+
+def test_a_batch_job_with_a_side_directory_writes_partitions_that_spark_reads(spark, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import asyncmr\n"
+        "class Totals(asyncmr.BatchJob, output_mode='partitions'):\n"
+        "    group_by = partition_by = ['day']\n"
+        "    reduce = {'total': ('n', 'sum')}\n"
+        "    def setup(self): open('model/deep/file').close()\n"
+    )
+    (tmp_path / "model/deep").mkdir(parents=True)
+    (tmp_path / "model/deep/file").touch()
+    for days in ["a/b", "c", None, "a/b"], ["c"] * 4:
+        pq.write_table(pa.table({"day": days, "n": [1, 2, 3, 4]}), tmp_path / "in")
+        spark("job.py", "-i", "in", "-o", "out", "-r", 2, "--file", "model", cwd=tmp_path)
+
+    script = (
+        "from pyspark.sql import SparkSession as S\n"
+        "session = S.builder.master('local').config('spark.ui.enabled', False).getOrCreate()\n"
+        "print([tuple(row) for row in session.read.parquet('out').sort('total').collect()])"
+    )
+    env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env, text=True)
+    assert said.strip() == "[(3, None), (5, 'a/b'), (10, 'c')]"

@@ -42,21 +42,23 @@ def send(
 ) -> int:
     """Writes a map's output, and returns its digest."""
     most = max(_LEAST_FRAME_BYTES, min(frames.MOST_BYTES, sorting.share_of(task) // 4))
-    spills = []
-    for table in tables:
-        spills.append(task.scratch_path())
+
+    def spill(table: pa.Table) -> Path:
         partitions = (
             ((len(piece), frames.packed(piece)) for piece in frames.pieces(share, most))
             for share in _shares(task, table, names)
         )
-        shuffle.write_output(spills[-1], partitions)
+        shuffle.write_output(spilled := task.scratch_path(), partitions)
         task.beat()
+        return spilled
+
+    spills = list(map(spill, tables))
     task.count("spills", max(0, len(spills) - 1))
 
     def joined(partition: int) -> Iterator[bytes]:
-        for spill in spills:
+        for spilled in spills:
             task.beat()
-            yield from shuffle.read_partition(shuffle.find_partition(spill, partition))
+            yield from shuffle.read_partition(shuffle.find_partition(spilled, partition))
 
     head = seen.packed()
     partitions_of_frames = (chain([head], joined(n)) for n in range(task.launch.partitions))

@@ -1,6 +1,7 @@
 """What a batch job's maps send to its reducers, and how those bring each group together."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
 
@@ -84,11 +85,14 @@ class Folding(Grouping):
         size, share = 0, sorting.share_of(task)
         for table in states:
             held.append(table)
-            if (size := size + table.nbytes) >= share:
+            size += table.nbytes
+            del table  # Only `held` may keep it in memory.
+            if size >= share:
                 held = [merge()]
                 task.beat()
                 if (size := held[0].nbytes) >= share // 2:
                     size = 0
+                    sorting.release_memory()
                     yield held.pop()
         if held:
             yield merge()
@@ -97,7 +101,7 @@ class Folding(Grouping):
         self, task: Task, received: Iterable[pa.Table], schema: pa.Schema
     ) -> Iterator[pa.Table]:
         fold, empty = self.fold, self.fold.start(self.needed(schema.empty_table()))
-        merged = (fold.settled(table, schema) for table in self._merged(task, received))
+        merged = map(partial(fold.settled, schema=schema), self._merged(task, received))
 
         def whole() -> Iterator[pa.Table]:
             yield fold.settled(empty, schema)  # So that an output without rows has its columns.

@@ -5,6 +5,7 @@ order of their first rows, so every row that sorts before the next unread frame 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -22,14 +23,19 @@ _LEAST_FRAME_BYTES = 4 << 10
 
 def share_of(task: Task) -> int:
     """How many bytes of rows to work on at once. Grouping them takes several times as many."""
-    return task.settings.memory // 5
+    return task.settings.memory // 10
+
+
+def release_memory() -> None:
+    """Arrow keeps what is freed for a while, which in a task that spills would double its size."""
+    pa.default_memory_pool().release_unused()
 
 
 def sort(
     task: Task, tables: Iterable[pa.Table], names: Sequence[str], whole_groups: bool = False
 ) -> Iterator[pa.Table]:
     """Takes tables of about one share each. With `whole_groups`, no group is in two results."""
-    runs = (keys.sorted_by(table, names) for table in tables if len(table))
+    runs = map(partial(keys.sorted_by, names=names), filter(len, tables))
     if len(first := list(islice(runs, 2))) < 2:
         return iter(first)
     taken = (first.pop(0) for _ in range(2))
@@ -40,18 +46,20 @@ def _spilled(
     task: Task, runs: Iterable[pa.Table], names: Sequence[str]
 ) -> tuple[list[shuffle.Segment], pa.Table]:
     """Returns the frames, and the keys and run of each one's first row."""
-    segments, firsts = [], []
+    segments, firsts = list[shuffle.Segment](), list[pa.Table]()
     frame_bytes = max(_LEAST_FRAME_BYTES, share_of(task) // _FRAMES_PER_RUN)
     with (path := task.scratch_path()).open("wb") as file:
-        for number, run in enumerate(runs):
+        for run in runs:
             starts = [0]
             for piece in frames.pieces(run, frame_bytes):
                 offset = file.tell()
                 shuffle.write_partition(file, [(len(piece), frames.packed(piece))])
                 segments.append(shuffle.Segment(path, offset, file.tell() - offset))
                 starts.append(starts[-1] + len(piece))
-            firsts.append(_of_run(run.select(names).take(starts[:-1]), number))
+            firsts.append(_of_run(run.select(names).take(starts[:-1]), len(firsts)))
             task.count("spills", 1)
+            del run, piece  # Or they would stay in memory while the next run is made.
+            release_memory()
             task.beat()
     return segments, schemas.concatenated(firsts)
 
@@ -77,9 +85,11 @@ def _merged(
             if whole_groups:
                 _check_first_group(task, rest, names)
             # Reading as much as is left over keeps the time linear.
-            held, room = [rest], max(share_of(task), rest.nbytes)
+            held, room = [schemas.copied(rest)], max(share_of(task), rest.nbytes)
             if len(ready):
                 yield ready.drop_columns(_RUN)
+            del ready, rest
+            release_memory()
     yield keys.sorted_by(schemas.concatenated(held), [*names, _RUN]).drop_columns(_RUN)
 
 
