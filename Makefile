@@ -8,7 +8,8 @@ RELEASE := 8f0816d
 SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testing.py \
 	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py \
 	tests/tables/test_rows.py tests/tables/test_jobs.py tests/gateways \
-	tests/continuous/test_kafka.py tests/search/test_queries.py tests/base
+	tests/continuous/test_kafka.py tests/search/test_queries.py tests/base \
+	tests/batch/test_against_duckdb.py tests/batch/test_reading.py
 
 .PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
 	short lint types asan bench bench-batches bench-tables bench-streams bench-search \

@@ -10,14 +10,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice, tee
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
+from pyarrow import compute
 
 from asyncmr import kernel
 from asyncmr.base import limits
-from asyncmr.base.errors import BadInput
-from asyncmr.columnar.wanted import Wanted, parse_or_reject, transcoded
+from asyncmr.base.errors import BadInput, InvalidRequest
+from asyncmr.columnar.wanted import Wanted, parse_or_reject, parsed_as, transcoded
 from asyncmr.formats import Csv, Source, hive, lines
 from asyncmr.formats.csv_files import Chunks, Row
 
@@ -70,10 +72,26 @@ class _Parser:
             raise BadInput(f"{source.path} has no column {name!r}, which `schema` names")
         # One column is needed even if only the number of rows is wanted.
         names = wanted.among(header) or header[:1]
+        self._wanted = wanted
         self.schema = pa.schema({name: wanted.types.get(name, pa.string()) for name in names})
+        for field in (field for field in self.schema if pa.types.is_nested(field.type)):
+            raise InvalidRequest(
+                f"a CSV cell cannot be {field.type}, as `schema` has {field.name!r}"
+            )
 
     def _parse(self, data: bytes, is_clean: bool = True) -> pa.Table:
         """`is_clean` says that the rows were written by `carefully`, and not taken from a file."""
+        types = {field.name: parsed_as(field.type) for field in self.schema}
+        integers = [name for name, kind in types.items() if pa.types.is_integer(kind)]
+        if integers and any(mark[1:] in data and mark in data for mark in (b"0x", b"0X")):
+            # Arrow takes hexadecimal, and lets it wrap around.
+            texts = self._read(data, is_clean, dict.fromkeys(integers, pa.string()))
+            for column in texts.columns:
+                if compute.any(compute.match_substring(column, "x", ignore_case=True)).as_py():
+                    raise pa.ArrowInvalid("an integer is not decimal")
+        return self._wanted.parsed(self._read(data, is_clean, types))
+
+    def _read(self, data: bytes, is_clean: bool, types: dict[str, Any]) -> pa.Table:
         has_quotes = is_clean or self._format.quoted
         return pyarrow.csv.read_csv(
             pa.py_buffer(b"\n" + data),  # Arrow would drop a U+FEFF at the very start.
@@ -84,8 +102,8 @@ class _Parser:
                 delimiter="," if is_clean else self._delimiter, quote_char=has_quotes and '"'
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=self.schema,
-                include_columns=self.schema.names,
+                column_types=types,
+                include_columns=list(types),
                 null_values=[""],
                 check_utf8=False,
             ),
@@ -119,9 +137,14 @@ class _Parser:
 
     def _reject(self, offset: int, row: bytes, error: Exception) -> None:
         cells, problem = next(csv.reader([row.decode()])), str(error)
-        if found := re.match(r"In CSV column #(\d+)", problem):
-            name, cell = self._header[int(found[1])], cells[int(found[1])]
-            problem = f"the column {name!r} is {self.schema.field(name).type}, but has {cell!r:.80}"
+        for field in self.schema:
+            cell = cells[self._header.index(field.name)]
+            alone = _clean_row(cell if name == field.name else "" for name in self._header)
+            try:
+                self._parse(alone)
+            except pa.ArrowInvalid:
+                problem = f"the column {field.name!r} is {field.type}, but has {cell!r:.80}"
+                break
         self._source.reject(offset, problem, cells)
 
 

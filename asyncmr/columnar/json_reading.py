@@ -5,6 +5,7 @@ file a task reads. Arrow is not left to infer it, since it would take some texts
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -15,64 +16,71 @@ import pyarrow as pa
 import pyarrow.json
 
 from asyncmr.base import limits
-from asyncmr.base.errors import BadInput
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.columnar import schemas
-from asyncmr.columnar.wanted import Wanted, parse_or_reject, transcoded
+from asyncmr.columnar.wanted import Wanted, parse_or_reject, parsed_as, transcoded
 from asyncmr.formats import JsonLines, Source, Text, arrow_columns, lines
 from asyncmr.formats.arrow_columns import ColumnError
 from asyncmr.formats.base import Pair
 
 _IS = pa.types
 _TOP_LINES = 10_000
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|NaN|Infinity')
 _ADVICE = "; types come from the top of each file, unless the job's `schema` gives them"
 
 
 def tables(format_: JsonLines, source: Source, wanted: Wanted) -> Iterator[pa.Table]:
+    quiet = replace(source, _set_aside=lambda *_: None)  # Bad lines at the top are met again.
     if not lines.is_bytewise(source.encoding):
-        values = format_.read(source)
-        if top := list(islice(values, _TOP_LINES)):
-            yield from _Parser(source, wanted, top).carefully(chain(top, values))
+        top = list(islice(texts := Text().read(source), _TOP_LINES))
+        parser = _Parser(format_, source, wanted, format_._values(quiet, top))
+        yield from parser.carefully(chain(top, texts))
         return
     marked = lines.marked_chunks(replace(source, start=0, end=None))
     first = list(islice(marked, 2))  # A line with a BOM is a chunk of its own.
-    quiet = replace(source, _set_aside=lambda *_: None)  # Bad lines are met again below.
-    top = list(islice(format_._values(quiet, Text()._lines(quiet, first)), _TOP_LINES))
-    parser = _Parser(source, wanted, top)
+    top = list(islice(Text()._lines(quiet, first), _TOP_LINES))
+    parser = _Parser(format_, source, wanted, format_._values(quiet, top))
     for each in chain(first, marked) if source.end is None else lines.marked_chunks(source):
         if (table := parser.at_once(transcoded(each[2], source))) is not None:
             yield table
         else:
-            yield from parser.carefully(format_._values(source, Text()._lines(source, [each])))
+            yield from parser.carefully(Text()._lines(source, [each]))
 
 
-def _inferred(source: Source, wanted: Wanted, top: list[Pair]) -> dict[str, Any]:
-    rows = [value for _, value in top if isinstance(value, dict)]
-    types = {}
-    for name in wanted.among(dict.fromkeys(chain(*rows, wanted.types))):
-        if name in wanted.types:
-            types[name] = _parsed_as(wanted.types[name])
-            continue
-        try:
-            types[name] = arrow_columns.array_of([row.get(name) for row in rows], name).type
-        except ColumnError as error:
-            raise BadInput(f"{source.path}: {error}{_ADVICE}") from None
-    return types
+def _inferred(name: str, values: list[Any]) -> Any:
+    """If the values have no one type, the first counts, and the others will be bad records."""
+    for some in chain([values], ([value] for value in values if value is not None)):
+        with suppress(ValueError):
+            return arrow_columns.array_of(some, name).type
+    return pa.null()
 
 
 def _parsed_as(kind: Any) -> Any:
-    """Arrow's parser lacks some types, which are then cast from what it has."""
-    if _IS.is_date(kind) or _IS.is_time(kind):
+    """Times are cast from text, since the parser would take one without a zone for UTC."""
+    kind = parsed_as(kind)
+    if _IS.is_temporal(kind):
         return pa.string()
+    if _IS.is_map(kind):
+        raise InvalidRequest(f"JSON cannot be read as {kind}; give `schema` a struct in its place")
     if _IS.is_fixed_size_list(kind):
-        return pa.list_(schemas.plain_type(kind.value_type))
-    return schemas.plain_type(kind)
+        kind = pa.list_(kind.value_type)
+    return schemas.with_children(kind, _parsed_as)
 
 
 class _Parser:
-    def __init__(self, source: Source, wanted: Wanted, top: list[Pair]) -> None:
+    def __init__(
+        self, format_: JsonLines, source: Source, wanted: Wanted, top: Iterable[Pair]
+    ) -> None:
+        self._format = format_
         self._source = source
         self._wanted = wanted
-        self._schema = pa.schema(_inferred(source, wanted, top))
+        rows = [value for _, value in top if isinstance(value, dict)]
+        self._schema = pa.schema(
+            (name, _parsed_as(wanted.types[name]))
+            if name in wanted.types
+            else (name, _inferred(name, [row.get(name) for row in rows]))
+            for name in wanted.among(dict.fromkeys(chain(*rows, wanted.types)))
+        )
         # Ignoring the columns that are not wanted would also ignore a new field of a struct.
         inferred = (field.type for field in self._schema if field.name not in wanted.types)
         self._may_ignore = wanted.columns is not None and not any(map(_IS.is_nested, inferred))
@@ -80,21 +88,24 @@ class _Parser:
     def _parse(self, data: bytes) -> pa.Table:
         table = _read(data, self._schema, "ignore" if self._may_ignore else "infer")
         table = table.select(self._wanted.among(table.schema.names))
-        if table.schema != self._schema:
-            raise pa.ArrowInvalid("a line has a new field")
-        return table
+        for field in (field for field in table.schema if field.name not in self._wanted.types):
+            if field.name not in self._schema.names or field != self._schema.field(field.name):
+                raise pa.ArrowInvalid("a line has a new field")
+        return self._wanted.parsed(table)
 
     def _parse_with_nans(self, data: bytes) -> pa.Table:
         """Python writes NaN and Infinity, which Arrow's parser refuses, so it gets other floats."""
-        if b"NaN" not in data and b"Infinity" not in data:
-            return self._parse(data)
-        rows = list(map(json.loads, data.splitlines()))
-        finite = list(map(_with_finite_floats, data.splitlines()))
-        table = self._parse("\n".join(map(json.dumps, finite)).encode())
-        for index, field in enumerate(self._schema):
+        table = self._parse(finite := _with_finite_floats(data))
+        if finite == data:
+            return table
+        rows, stand_ins = (list(map(json.loads, each.splitlines())) for each in (data, finite))
+        for index, field in enumerate(table.schema):
             values = [row.get(field.name) for row in rows]
-            if values != [row.get(field.name) for row in finite]:
-                exact = arrow_columns.array_of(values, field.name, field.type)
+            if values != [row.get(field.name) for row in stand_ins]:
+                try:
+                    exact = arrow_columns.array_of(values, field.name, field.type)
+                except ColumnError as error:
+                    raise pa.ArrowInvalid(str(error)) from None
                 table = table.set_column(index, field, exact)
         return table
 
@@ -109,40 +120,43 @@ class _Parser:
                         return table
         return None
 
-    def carefully(self, values: Iterable[Pair]) -> Iterator[pa.Table]:
-        cleaned = self._cleaned(values)
-        while some := list(islice(cleaned, _TOP_LINES)):
+    def carefully(self, texts: Iterable[Pair]) -> Iterator[pa.Table]:
+        objects = self._objects(texts)
+        while some := list(islice(objects, _TOP_LINES)):
             yield from parse_or_reject(some, self._parse_with_nans, self._reject)
 
-    def _cleaned(self, values: Iterable[Pair]) -> Iterator[tuple[int, bytes]]:
-        for offset, value in values:
-            if isinstance(value, dict):
-                own = {name: value[name] for name in self._wanted.among(value)}
-                yield offset, json.dumps(own).encode() + b"\n"
-            else:
-                self._source.reject(offset, "a line is not a JSON object, so has no columns", value)
+    def _objects(self, texts: Iterable[Pair]) -> Iterator[tuple[int, bytes]]:
+        """The lines that are JSON objects, as they are: Python would round their decimals."""
+        for offset, line in texts:
+            for _, value in self._format._values(self._source, [(offset, line)]):
+                if isinstance(value, dict):
+                    yield offset, line.removeprefix("\ufeff").encode() + b"\n"
+                else:
+                    self._source.reject(offset, "a line is not an object, so has no columns", line)
 
     def _reject(self, offset: int, line: bytes, error: Exception) -> None:
-        row = _with_finite_floats(line)
-        problems = (self._problem(name, value) for name, value in row.items())
-        self._source.reject(offset, next(filter(None, problems), str(error)), line.decode())
+        row = json.loads(_with_finite_floats(line))
+        problems = (self._problem(name, row[name]) for name in self._wanted.among(row))
+        self._source.reject(offset, next(filter(None, problems), str(error)), line.decode().strip())
 
     def _problem(self, name: str, value: Any) -> str:
-        try:
-            found = f"{arrow_columns.array_of([value], name).type} ({value!r:.80})"
-        except ValueError:
-            found = f"{value!r:.80}"
+        with suppress(pa.ArrowInvalid):
+            self._parse(json.dumps({name: value}).encode())
+            return ""
+        found = f"{_inferred(name, [value])} ({value!r:.80})"
+        if name in self._wanted.types:
+            return f"the column {name!r} is {self._wanted.types[name]}, but here is {found}"
         if name not in self._schema.names:
             return f"the column {name!r} is absent at first, and here is {found}{_ADVICE}"
-        own = pa.schema([self._schema.field(name)])
-        with suppress(pa.ArrowInvalid):
-            if _read(json.dumps({name: value}).encode(), own, "infer").schema == own:
-                return ""
-        return f"the column {name!r} is {own.types[0]}, but here is {found}{_ADVICE}"
+        return (
+            f"the column {name!r} is {self._schema.field(name).type}, but here is {found}{_ADVICE}"
+        )
 
 
-def _with_finite_floats(line: bytes) -> Any:
-    return json.loads(line, parse_constant=lambda _: 0.5)
+def _with_finite_floats(data: bytes) -> bytes:
+    if b"NaN" not in data and b"Infinity" not in data:
+        return data
+    return _TEXT_OR_NOT_FINITE.sub(lambda found: found[1] or b"0.5", data)
 
 
 def _read(data: bytes, schema: pa.Schema, other_fields: str) -> pa.Table:

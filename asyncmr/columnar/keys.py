@@ -70,8 +70,9 @@ def restored(column: Any, kind: Any) -> Any:
 
 def order_of(table: pa.Table, names: Sequence[str]) -> pa.Array:
     """The indices that sort a table. Equal rows keep their order."""
-    columns = {name: one_array(comparable(table[name])) for name in names}
-    return compute.sort_indices(pa.table(columns), [(name, "ascending") for name in names])
+    # By number, since Arrow would take a name such as ".a" for a path.
+    columns = {str(n): one_array(comparable(table[name])) for n, name in enumerate(names)}
+    return compute.sort_indices(pa.table(columns), [(n, "ascending") for n in columns])
 
 
 def sorted_by(table: pa.Table, names: Sequence[str]) -> pa.Table:

@@ -29,13 +29,37 @@ def tables(format_: Parquet, source: Source, wanted: Wanted) -> Iterator[pa.Tabl
     for file in format_._files(source):
         stored = file.schema_arrow
         folders = _folders(source, stored) if format_.partitions else {}
-        columns = wanted.among(stored.names)
+        columns = [
+            name for name in wanted.among(stored.names) if not _is_row_label(wanted, stored, name)
+        ]
+        ranges = [each for each in _named_ranges(stored) if wanted.among([each["name"]])]
         shaped = partial(wanted.shaped, path=source.path, folders=folders, warn=source._warn)
-        yield shaped(pa.Table.from_batches([], stored).select(columns))
-        for index, _ in format_._own_groups(source, file):
+        yield shaped(_with_ranges(pa.Table.from_batches([], stored).select(columns), ranges, 0))
+        for index, row in format_._own_groups(source, file):
             rows = min(wanted.batch_rows, _rows_that_fit(file.metadata.row_group(index), columns))
             for batch in format_._batches(source, file, index, rows, columns, wanted.uses_threads):
-                yield shaped(pa.Table.from_batches([batch]))
+                yield shaped(_with_ranges(pa.Table.from_batches([batch]), ranges, row))
+                row += len(batch)
+
+
+def _is_row_label(wanted: Wanted, stored: pa.Schema, name: str) -> bool:
+    """pandas stores the row numbers of a frame that was filtered, and not those of any other."""
+    is_unnamed_index = name == "__index_level_0__" and wanted.columns is None
+    return is_unnamed_index and bool(pa.types.is_integer(stored.field(name).type))
+
+
+def _named_ranges(stored: pa.Schema) -> list[dict[str, Any]]:
+    """pandas stores an index such as 1, 2, 3 in the metadata alone."""
+    indexes = (stored.pandas_metadata or {}).get("index_columns", [])
+    ranges = (each for each in indexes if isinstance(each, dict) and isinstance(each["name"], str))
+    return [each for each in ranges if each["name"] not in stored.names]
+
+
+def _with_ranges(table: pa.Table, ranges: list[dict[str, Any]], first_row: int) -> pa.Table:
+    for each in ranges:
+        values = range(each["start"], each["stop"], each["step"])[first_row:][: len(table)]
+        table = table.append_column(each["name"], pa.array(values, pa.int64()))
+    return table
 
 
 def _folders(source: Source, stored: pa.Schema) -> dict[str, Any]:

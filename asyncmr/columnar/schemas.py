@@ -21,7 +21,7 @@ _PLAIN_BY_NAME = {
 _TABLE_COST_BYTES = 1000  # What a table needs beside its data.
 
 
-def _with_children(kind: Any, change: Callable[[Any], Any]) -> Any:
+def with_children(kind: Any, change: Callable[[Any], Any]) -> Any:
     """Returns a nested type with each child's type changed, or any other type as it is."""
     if _IS.is_struct(kind):
         return pa.struct([(field.name, change(field.type)) for field in kind])
@@ -40,7 +40,7 @@ def plain_type(kind: Any) -> Any:
         return plain_type(kind.value_type)
     if _IS.is_decimal(kind) and kind.precision <= 38:
         return pa.decimal128(kind.precision, kind.scale)
-    return _PLAIN_BY_NAME.get(str(kind)) or _with_children(kind, plain_type)
+    return _PLAIN_BY_NAME.get(str(kind)) or with_children(kind, plain_type)
 
 
 def plain(schema: pa.Schema) -> pa.Schema:
@@ -53,15 +53,17 @@ def _common_type(one: Any, other: Any) -> Any:
         return one
     if _IS.is_null(one):
         return other
-    if plain_type(one) == plain_type(other):
-        return one
+    if plain_type(one) == plain_type(other):  # Of nested types, one may not allow nulls inside.
+        return plain_type(one) if _IS.is_nested(one) else one
     one, other = plain_type(one), plain_type(other)
     if one.id != other.id or _labels(one) != _labels(other) or not one.num_fields:
         return None
+    if _IS.is_struct(one):
+        other = pa.struct([other.field(field.name) for field in one])
     children = list(map(_common_type, _children(one), _children(other)))
     if any(child is None for child in children):
         return None
-    return _with_children(one, lambda _: children.pop(0))
+    return with_children(one, lambda _: children.pop(0))
 
 
 def _children(kind: Any) -> list[Any]:
@@ -72,14 +74,16 @@ def _children(kind: Any) -> list[Any]:
 
 def _labels(kind: Any) -> object:
     """What two nested types of one kind must share, beside their children's types."""
-    return [field.name for field in kind] if _IS.is_struct(kind) else getattr(kind, "list_size", 0)
+    return {field.name for field in kind} if _IS.is_struct(kind) else getattr(kind, "list_size", 0)
+
+
+def contains(kind: Any, test: Callable[[Any], bool]) -> bool:
+    """Whether a type, or one inside it, passes a test."""
+    return test(kind) or any(contains(child, test) for child in _children(kind))
 
 
 def has_null_type(schema: pa.Schema) -> bool:
-    def has_null(kind: Any) -> bool:
-        return _IS.is_null(kind) or any(map(has_null, _children(kind)))
-
-    return any(map(has_null, schema.types))
+    return any(contains(kind, _IS.is_null) for kind in schema.types)
 
 
 def agreed(one: pa.Schema, other: pa.Schema, what: str, advice: str = "") -> pa.Schema:
@@ -105,7 +109,15 @@ def conformed(table: Any, schema: pa.Schema) -> Any:
     """Gives a table or a batch a schema that agrees with its own."""
     if table.schema == schema:
         return table
-    columns = [_laid_out(table[field.name], field.type) for field in schema]
+    columns = []
+    for field in schema:
+        try:
+            columns.append(_laid_out(column := table[field.name], field.type))
+        except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            raise BadInput(
+                f"the column {field.name!r} is {column.type}, which Arrow cannot convert to "
+                f"{field.type}; let map yield it as a simpler type"
+            ) from None
     return type(table).from_arrays(columns, schema=schema)
 
 

@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from asyncmr.base.errors import BadInput
 from asyncmr.columnar import schemas
-from asyncmr.formats import Source, arrow_columns, lines, parquet
+from asyncmr.formats import Source, arrow_columns, hive, lines, parquet
 from asyncmr.formats.arrow_columns import ColumnError
 from asyncmr.formats.base import Pair
+
+_IS = pa.types
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ class Wanted:
                 schema = schema if known is None else known
                 schema = pa.schema(map(schema.field, self.among(schema.names)))
                 for table in tables:
-                    yield self.shaped(arrow_columns.conformed(table, schema), path)
+                    yield self.shaped(
+                        arrow_columns.conformed(table, schema), path, hive.columns_in(path)
+                    )
         except ColumnError as error:
             raise BadInput(f"{path} cannot be read as one table: {error}") from None
 
@@ -79,6 +83,23 @@ class Wanted:
         rows = [{name: row[name] for name in self.among(row)} for row in rows]
         rows[0] = dict.fromkeys(self.among(self.types)) | rows[0]  # Or there might be no column.
         return rows
+
+    def parsed(self, table: pa.Table) -> pa.Table:
+        """Gives what Arrow has parsed as `parsed_as` its own types, or raises `ArrowInvalid`."""
+        for kind, column in zip(table.schema.types, table.columns, strict=True):
+            if schemas.contains(kind, _IS.is_decimal):  # The parsers let it outgrow its digits.
+                column.validate(full=True)
+        try:
+            return pa.table({name: self._typed(name, table[name]) for name in table.schema.names})
+        except ColumnError as error:
+            raise pa.ArrowInvalid(str(error)) from None
+
+
+def parsed_as(kind: Any) -> Any:
+    """Arrow's parsers lack some types, and let small floats overflow. Those are cast afterwards."""
+    if _IS.is_floating(kind):
+        return pa.float64()
+    return pa.int64() if _IS.is_duration(kind) else schemas.plain_type(kind)
 
 
 def transcoded(chunk: bytes, source: Source) -> bytes | None:

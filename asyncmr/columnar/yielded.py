@@ -35,8 +35,9 @@ def _tables_of(item: Any) -> Iterable[pa.Table]:
     if _library_of(item) == "pandas" and hasattr(item, "columns"):
         return [_from_pandas(item)]
     if _library_of(item) == "polars" and hasattr(item, "to_arrow") and hasattr(item, "schema"):
-        return [item.to_arrow()]  # Its stream has views, which few of Arrow's functions take.
-    if hasattr(item, "__arrow_c_stream__"):
+        # Its stream has views, which few of Arrow's functions take.
+        return [_from_columns({series.name: series for series in item})]
+    if hasattr(item, "__arrow_c_stream__") and not hasattr(item, "dtype"):  # A Series has one.
         return _from_stream(pa.RecordBatchReader.from_stream(item))
     raise TypeError(
         "a batch job yields Arrow data, a pandas or Polars DataFrame, or a dict of columns, "
@@ -55,16 +56,27 @@ def _from_stream(reader: Any) -> Iterator[pa.Table]:
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """A named index, as `groupby` leaves, holds data. Any other only numbers the rows."""
-    if named := [name for name in frame.index.names if name is not None]:
-        frame = frame.reset_index(named)
+    """A named index, as `groupby` leaves, holds data. So does any that is not of integers."""
+    index = frame.index
+    levels = [
+        level
+        for level, name in enumerate(index.names)
+        if name not in frame.columns
+        and (name is not None or index.get_level_values(level).dtype.kind not in "iu")
+    ]
+    frame = frame.reset_index(levels) if levels else frame
     if not frame.columns.is_unique:
         raise ColumnError(frame.columns[frame.columns.duplicated()][0], "is in the frame twice")
     return _from_columns(dict(frame.items()))
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
-    arrays = {name: _column(name, values) for name, values in columns.items()}
+    arrays = {}
+    for name, values in columns.items():
+        try:
+            arrays[name] = _column(name, values)
+        except pa.ArrowException as error:
+            raise ColumnError(name, f"has a type that Arrow lacks: {error}") from None
     first = next(iter(arrays), "")
     for name, array in arrays.items():
         if len(array) != len(arrays[first]):

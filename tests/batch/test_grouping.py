@@ -123,3 +123,18 @@ def test_an_output_without_rows_has_its_columns(run):
 def test_mistakes_are_named(run, members, message):
     with pytest.raises(asyncmr.JobFailed, match=message):
         run(job(**members), pa.table({"k": ["a"], "v": [1], "tags": [[1]]}))
+
+
+def test_rows_are_counted_without_any_column_being_named(run):
+    made = job(group_by=[], reduce={"rows": (None, "count")})
+    assert run(made, pa.table({"v": [1, None]}), pa.table({"v": [1]})).rows == [{"rows": 3}]
+
+
+def test_a_column_may_have_any_name(run):
+    assert run(job(group_by=[".a"]), pa.table({".a": [2, 1]})).rows == [{".a": 1}, {".a": 2}]
+
+
+def test_many_text_keys_are_grouped_a_share_at_a_time(run):
+    table = pa.table({"k": [str(n % 70_000) for n in range(140_000)], "v": [1] * 140_000})
+    found = run(job(**TOTAL), table, reducers=2).table
+    assert (len(found), set(found["total"].to_pylist())) == (70_000, {2})

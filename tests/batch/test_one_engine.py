@@ -191,3 +191,22 @@ def test_runners_that_come_with_numpy_loaded_draw_different_numbers(own):
     client.write("/in", as_parquet(SALES))
     first, second = (rows(client.run(Draws, "/in")) for _ in range(2))
     assert first != second
+
+
+def test_continuous_results_keep_their_types_and_do_not_overflow(follow, client, home, topic):
+    class Typed(asyncmr.BatchJob):
+        schema = {"v": "float32", "n": "int64"}
+        group_by, reduce = [], {"most": ("v", "max"), "total": ("n", "sum")}
+
+    job = follow(Typed, f"topic://{topic.name}", f"{home}/out")
+    feed(job, topic, {"v": None, "n": 1 << 62})
+    feed(job, topic, {"v": 1.5, "n": 1})
+    topic.append([{"v": 1, "n": 1 << 62}])
+    with pytest.raises(asyncmr.JobFailed, match="the sum of 'n' overflows int64"):
+        job.wait()
+
+    found = pa.concat_tables(
+        pq.read_table(client.open(p)) for p in client.glob(f"{home}/out/part*")
+    )
+    assert found.schema == pa.schema({"most": "float32", "total": "int64"})
+    assert found["most"].to_pylist() == [None, 1.5]

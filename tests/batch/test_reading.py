@@ -7,6 +7,7 @@ from datetime import date
 from decimal import Decimal
 from random import Random
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -172,3 +173,49 @@ def test_a_parquet_file_may_lack_a_column_only_if_schema_names_it(run):
     finished = run(job(schema={"b": "string"}), *files)
     assert finished.rows == [{"a": 1, "b": None}, {"a": 2, "b": "x"}]
     assert "has no column 'b'" in finished.status.warnings[0]
+
+
+@pytest.mark.parametrize("input_format", ["csv", "jsonl"])
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (pa.decimal128(5, 2), "999", "99999"),
+        (pa.float32(), "1", "1e300"),
+        (pa.int64(), "1", "0xFFFFFFFFFFFFFFFF"),
+        (pa.date32(), '"2024-01-02"', '"x"'),
+        (pa.timestamp("us", "Asia/Tokyo"), '"2024-01-02T00:00:00Z"', '"2024-01-02T00:00:00"'),
+    ],
+)
+def test_a_value_that_its_type_cannot_hold_is_a_bad_record(run, input_format, kind, good, bad):
+    lines = {"csv": f"a,b\n{bad},0x\n{good},0x\n", "jsonl": f'{{"a": {bad}}}\n{{"a": {good}}}\n'}
+    made = job(input_format=input_format, schema={"a": kind})
+    finished = run(made, lines[input_format], max_bad_records=1)
+    assert (len(finished.rows), finished.counters["bad_records"]) == (1, 1)
+
+
+def test_json_decimals_stay_exact_beside_odd_lines(run):
+    content = '{"a": 1.10, "b": NaN, "c": "NaN"}\n\n{"a": 12345678901234567.89, "b": -Infinity} \n'
+    found = run(job(input_format="jsonl", schema={"a": pa.decimal128(20, 2)}), content).table
+    assert found["a"].to_pylist() == [Decimal("1.10"), Decimal("12345678901234567.89")]
+    assert (str(found["b"].to_pylist()), found["c"][0].as_py()) == ("[nan, -inf]", "NaN")
+
+
+def test_json_of_mixed_types_at_the_top_and_structs_in_any_order(run):
+    first = json_lines({"n": 1, "s": {"x": 1, "y": "a"}}, {"n": "text"}, {"n": "\ud83d"})
+    second = json_lines({"n": 2, "s": {"y": "b", "x": 2}})
+    rows = run(job(input_format="jsonl"), first, second, max_bad_records=2).rows
+    assert rows == [{"n": 1, "s": {"x": 1, "y": "a"}}, {"n": 2, "s": {"x": 2, "y": "b"}}]
+
+
+@pytest.mark.parametrize("columns", [None, ["s"]])
+def test_schema_may_name_some_fields_of_a_struct(run, columns):
+    made = job(input_format="jsonl", columns=columns, schema={"s": pa.struct({"d": pa.date32()})})
+    rows = run(made, json_lines({"s": {"other": 1, "d": "2024-01-02"}})).rows
+    assert rows == [{"s": {"d": date(2024, 1, 2)}}]
+
+
+def test_the_indexes_that_pandas_stores(run):
+    frame = pd.DataFrame({"id": [1, 2, 3, 4], "a": [4, 5, 6, 7]})
+    by_id = frame.set_index(pd.RangeIndex(1, 5, name="id"))[["a"]].to_parquet(row_group_size=3)
+    rows = run(job(), frame.to_parquet(), frame.iloc[[0, 1, 3]].to_parquet(), by_id).rows
+    assert [row["id"] for row in rows] == [1, 2, 3, 4, 1, 2, 4, 1, 2, 3, 4]

@@ -31,6 +31,7 @@ def numbered(count):
         lambda: pa.Table.from_pylist(ROWS).to_reader(),
         lambda: pd.DataFrame(ROWS, index=[7, 3]),
         lambda: pd.DataFrame(ROWS).set_index("k"),
+        lambda: pd.DataFrame(ROWS).set_index("k", drop=False),
         lambda: pd.DataFrame(ROWS).astype({"k": "category", "v": "Float64"}),
         lambda: pd.DataFrame(ROWS).astype(object),
         lambda: pl.DataFrame(ROWS),
@@ -63,6 +64,9 @@ def test_a_matrix_is_a_column_of_fixed_size_lists_and_may_be_filled_again(run):
     [
         (("key", 1), "yields Arrow data.* not the tuple"),
         ({"a": [1], "b": [1, 2]}, "'b' has 2 rows, but 'a' has 1"),
+        (pd.Series([1]), "not the Series"),
+        ({"a": np.array(["2024-01"], "datetime64[M]")}, "'a' has a type that Arrow lacks"),
+        ({"a": [{}]}, "'a' is struct<>, which Parquet cannot hold"),
         ({"a": 1}, "'a' must be an array or a list"),
         ({"a": "text"}, "'a' must be an array or a list"),
         ({"a": [1, "x"]}, "'a' has both"),
@@ -157,3 +161,15 @@ def test_load_runs_once_and_setup_and_cleanup_in_each_task(run):
 def test_an_error_in_map_names_the_file(run):
     with pytest.raises(asyncmr.JobFailed, match=r"(?s)ZeroDivisionError.*in map, reading .*in/000"):
         run(job(map=lambda self, batch: 1 / 0), ONE)
+
+
+def test_a_list_that_allows_no_null_agrees_with_one_that_does(run):
+    strict = pa.array([[1]], pa.list_(pa.field("item", pa.int64(), nullable=False)))
+    made = yielding({"v": strict}, {"v": [[None, 1]]})
+    assert run(made, *numbered(2), split_size=1).table["v"].to_pylist() == [[1], [None, 1]]
+
+
+def test_text_has_no_header_so_its_columns_need_one_order(run):
+    made = yielding({"a": [1], "b": [2]}, {"b": [2], "a": [1]})
+    with pytest.raises(asyncmr.JobFailed, match="give the columns one order"):
+        run(made, *numbered(2), split_size=1, output_format="text")

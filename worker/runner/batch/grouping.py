@@ -66,6 +66,8 @@ class Folding(Grouping):
     def needed(self, table: pa.Table) -> pa.Table:
         require_columns(table.schema, self.group_by, "group_by")
         require_columns(table.schema, self.fold.columns, "reduce")
+        if not self.fold.columns:  # Only rows are counted, and Arrow loses those without a column.
+            return pa.table({"row": pa.nulls(len(table))})
         self.fold.check((table := super().needed(table.select(self.fold.columns))).schema)
         return table
 

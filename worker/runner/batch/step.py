@@ -16,7 +16,7 @@ from asyncmr.base.random_generators import deep_copy
 from asyncmr.columnar import reading, schemas, yielded
 from asyncmr.columnar.folding import Fold
 from asyncmr.columnar.wanted import Wanted
-from asyncmr.formats import Format, Parquet, Source
+from asyncmr.formats import Format, Parquet, Source, Text
 from asyncmr.formats.base import Pair
 from asyncmr.jobs.batch_job import BatchJob
 from asyncmr.jobs.job import Context, class_of
@@ -33,6 +33,7 @@ from asyncmr.worker.runner.task import Task
 from asyncmr.worker.shuffle import Segment
 
 Tables = Iterator[pa.Table]
+_OLDEST_ARROW = 21  # Earlier ones fail the tests against DuckDB, some with wrong answers.
 _SAMPLED_ROWS = 200_000
 # Members of a `Job`, or other likely slips, that would be ignored in silence.
 _MISTAKEN = {
@@ -48,6 +49,10 @@ class BatchStep(JobStep[BatchJob]):
     printed_format = "jsonl"
 
     def __init__(self, job: Any, overrides: dict[str, Any]) -> None:
+        if int(pa.__version__.partition(".")[0]) < _OLDEST_ARROW:
+            raise InvalidRequest(
+                f"a batch job needs pyarrow {_OLDEST_ARROW} or later, and not {pa.__version__}"
+            )
         super().__init__(job, overrides)
         own = self.instantiate(Context())
         self.group_by = self._names(own, "group_by")
@@ -232,7 +237,15 @@ class BatchStep(JobStep[BatchJob]):
         self.writer(task).write(task.observe_tables("reduce", reduced()), seen)
 
     def unify(self, schemas: list[bytes]) -> bytes:
-        return Seen.of(schemas).packed()
+        orders = {tuple(Seen.of([each]).output.schema.names) for each in schemas}  # type: ignore[union-attr]
+        unified = Seen.of(schemas)
+        if len(orders) > 1 and isinstance(self.output_format, Text):
+            one, other, *_ = map(list, orders)
+            raise errors.BadInput(
+                f"text has no header, and the job yields both {one} and {other}; "
+                "give the columns one order, for example with `columns`"
+            )
+        return unified.packed()
 
     def fit(self, schemas: list[bytes], earlier: Source) -> bytes:
         seen = Seen.of(schemas)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, groupby, pairwise
 from operator import itemgetter
@@ -32,6 +33,7 @@ from asyncmr.worker.runner.task import Task
 
 _GROUP_BYTES = 32 * limits.MIB
 _KEY = "key"
+_NAME_BYTES = 255  # As on most disks.
 
 
 def takes_keys(format_: Format) -> bool:
@@ -104,6 +106,7 @@ class Writer:
             parquet_reading.with_folder_types(schema, schemas.plain(noted)) if noted else schema
         )
         enough = min(_GROUP_BYTES, max(limits.MIB, sorting.share_of(self._task)))
+        _check_storable(schema)
         with pyarrow.parquet.ParquetWriter(file, stored, compression=format_.codec) as writer:
             for table in filter(len, schemas.gathered(tables, enough)):
                 writer.write_table(table)
@@ -129,12 +132,14 @@ class Writer:
         for table in sorting.sort(task, shares, names):
             table = schemas.conformed(table, schemas.plain(seen.output.schema))
             starts = keys.group_starts(table, names)
-            texts = [_texts(table[name].take(starts)) for name in names]
+            texts = [_texts(name, table[name].take(starts)) for name in names]
             edges = pairwise([*starts.to_pylist(), len(table)])
             for (start, end), *values in zip(edges, *texts, strict=True):
                 folder = hive.folder_of(dict(zip(names, values, strict=True)))
                 count, last = count + (folder != last), folder
                 parts.checked_folder(folder, count - 1)
+                if max(map(len, folder.encode().split(b"/"))) > _NAME_BYTES:
+                    raise InvalidRequest(f"partition_by gives too long a name: {folder:.80}...")
                 yield folder, table.slice(start, end - start).drop_columns(names)
 
     def _ready_to_partition(self, table: pa.Table) -> pa.Table:
@@ -183,9 +188,25 @@ def fit(format_: Format, own: Agreement, partition_by: list[str], earlier: Sourc
         format_._fit([], earlier)
 
 
-def _texts(column: Any) -> list[str | None]:
+def _check_storable(schema: pa.Schema) -> None:
+    with suppress(pa.ArrowException):
+        parquet.as_stored(schema)
+        return
+    for field in schema:
+        try:
+            parquet.as_stored(pa.schema([field]))
+        except pa.ArrowException:
+            message = f"the column {field.name!r} is {field.type}, which Parquet cannot hold"
+            raise InvalidRequest(message) from None
+
+
+def _texts(name: str, column: Any) -> list[str | None]:
     """As Hive spells values, which has no fraction of a second where that is zero."""
-    texts = keys.canonical(column).cast(pa.string())
+    try:
+        texts = keys.canonical(column).cast(pa.string())
+    except pa.ArrowException:
+        message = f"partition_by cannot spell the column {name!r}, which is {column.type}, as text"
+        raise InvalidRequest(message) from None
     if pa.types.is_timestamp(column.type):
         texts = compute.replace_substring_regex(texts, r"\.0+($|[Z+-])", r"\1")
     return list(texts.to_pylist())

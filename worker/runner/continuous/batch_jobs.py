@@ -1,28 +1,33 @@
 """Lets a batch job reduce continuously. Importing this needs pyarrow.
 
 State is kept by key, as Python values. So the job's maps turn each of their groups into a pair, or
-each row if `reduce` is a method, and a step is added that reduces those pairs.
+each row if `reduce` is a method, and a step is added that reduces those pairs. Each value has
+the schema of its rows with it, since Python's values do not tell their Arrow types.
 """
 
 import copy
 import decimal
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
-from itertools import starmap
+from functools import cache, lru_cache, reduce
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
 
 from asyncmr.aggregate import Aggregate
-from asyncmr.base.errors import InvalidRequest
-from asyncmr.columnar import keys, rows, yielded
+from asyncmr.base.errors import BadInput, InvalidRequest
+from asyncmr.columnar import keys, rows, schemas, yielded
 from asyncmr.columnar.folding import STATES, Fold, State, narrowed
 from asyncmr.formats import arrow_columns
 from asyncmr.formats.base import Pair
+from asyncmr.formats.parquet import parse_schema
 from asyncmr.jobs.continuous import Rules
 from asyncmr.jobs.job import Job
+from asyncmr.wire.tasks import ConformWork
 from asyncmr.worker.runner.batch.grouping import Folding
+from asyncmr.worker.runner.batch.seen import Seen
 from asyncmr.worker.runner.batch.step import BatchStep
 from asyncmr.worker.runner.steps import parts
 from asyncmr.worker.runner.steps.base import Step
@@ -31,6 +36,8 @@ from asyncmr.worker.runner.steps.python_step import PythonStep
 from asyncmr.worker.runner.task import Task
 
 WINDOW_START = "window_start"
+_SCHEMA = "schema"
+_ROWS_AT_ONCE = 8192
 _EXACT = decimal.Context(prec=100)
 
 
@@ -62,8 +69,8 @@ def pairs_of(step: BatchStep, tables: Iterable[pa.Table]) -> Iterator[Pair]:
         elif isinstance(grouping, Folding):
             yield from _states(grouping.fold, grouping.needed(table))
         else:
-            found = rows.of(grouping.needed(table))
-            yield from ((rows.key_of(row, grouping.group_by), row) for row in found)
+            schema = bytes((table := grouping.needed(table)).schema.serialize())
+            yield from ((rows.key_of(r, grouping.group_by), (schema, r)) for r in rows.of(table))
 
 
 def _states(fold: Fold, table: pa.Table) -> Iterator[Pair]:
@@ -77,13 +84,14 @@ def _states(fold: Fold, table: pa.Table) -> Iterator[Pair]:
         kind = schema.field(state.column).type if state.column else None
         if state.kind in ("min", "max"):
             column = keys.restored(column, kind)
-        elif state.kind == "sum" and not (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+        elif state.kind == "sum" and pa.types.is_duration(kind):
             column = narrowed(
                 column, state.column, kind, pa.table({n: columns[n] for n in fold.group_by})
             )
         columns[state.name] = column
+    typed = {_SCHEMA: bytes(schema.serialize())}
     for row in rows.of(pa.table(columns)):
-        found = {state.name: row[state.name] for state in fold.folded}
+        found = typed | {state.name: row[state.name] for state in fold.folded}
         found |= {state.name: {row[state.name]} - {None} for state in fold.distinct}
         yield rows.key_of(row, fold.group_by), found
 
@@ -124,19 +132,49 @@ class Declared(Aggregate):
         return reduce(self._merged, states)
 
     def _merged(self, one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+        if one[_SCHEMA] != other[_SCHEMA]:
+            both = parse_schema(one[_SCHEMA]), parse_schema(other[_SCHEMA])
+            one[_SCHEMA] = bytes(schemas.agreed(*both, "the job's batches").serialize())
         for state in self._fold.folded + self._fold.distinct:
             if (more := other[name := state.name]) is not None:
                 one[name] = more if one[name] is None else _MERGING[state.kind](one[name], more)
         return one
 
-    def finish(self, state: Any) -> Any:
-        results = {}
+    def finish(self, state: Any) -> tuple[pa.Schema, dict[str, Any]]:
+        schema, results = _result_schema(self._fold, state[_SCHEMA]), {}
         for name, (column, function) in self._fold.outputs.items():
             value, *others = (state[State(kind, column).name] for kind in STATES[function])
             if function == "mean" and value is not None:
                 value = float(value) / others[0]
+            elif function == "sum" and value is not None:
+                value = _checked_sum(column, value, schema.field(name).type)
             results[name] = len(value) if function == "count_distinct" else value
-        return results
+        return schema, results
+
+    def __deepcopy__(self, memo: object) -> "Declared":
+        return self  # Each task would otherwise add its own copy to the cache below.
+
+
+@cache
+def _result_schema(fold: Fold, serialized: bytes) -> pa.Schema:
+    schema = parse_schema(serialized)
+    empty = fold.settled(fold.start(schema.empty_table()), schema)
+    return next(fold.finish([empty], schema)).schema
+
+
+def _checked_sum(column: str, total: Any, kind: Any) -> Any:
+    if not pa.types.is_integer(kind):
+        return total
+    least = 0 if kind == pa.uint64() else -(1 << 63)
+    if not least <= total < least + (1 << 64):
+        raise BadInput(f"the sum of {column!r} overflows {kind}: it is {total}")
+    return int(total)
+
+
+def _tables_of(typed_rows: Iterable[tuple[pa.Schema, dict[str, Any]]]) -> Iterator[pa.Table]:
+    for schema, alike in groupby(typed_rows, itemgetter(0)):
+        while some := [row for _, row in islice(alike, _ROWS_AT_ONCE)]:
+            yield arrow_columns.table_of(some, schema)
 
 
 class _ReducingStep(PythonStep):
@@ -158,24 +196,47 @@ class _ReducingStep(PythonStep):
             method = self._step.set_up_job(task).reduce
 
             def reduce_rows(key: Any, values: Iterable[Any]) -> Iterator[Pair]:
-                group = arrow_columns.table_of(list(values), None)
-                for table in yielded.tables_in(method(group)):
-                    yield from ((key, row) for row in rows.of(table))
+                typed = ((_parsed(schema), row) for schema, row in values)
+                for table in yielded.tables_in(
+                    method(schemas.concatenated(list(_tables_of(typed))))
+                ):
+                    schema = schemas.plain(table.schema)
+                    yield from ((key, (schema, row)) for row in rows.of(table))
 
             job.reduce = reduce_rows
         return job
 
     def write(self, task: Task, job: Job, pairs: PairStream) -> None:
-        names = self._step.grouping.group_by
-
-        def as_row(key: Any, cells: dict[str, Any]) -> Pair:
-            key, *start = key if self._has_starts else [key]
-            group = dict(zip(names, [key] if len(names) == 1 else key, strict=True))
-            own = group if isinstance(job.reduce, Aggregate) else {}
-            return None, own | dict(zip([WINDOW_START], start, strict=False)) | cells
-
+        """Each value is a row with its schema."""
+        names, is_declared = self._step.grouping.group_by, isinstance(job.reduce, Aggregate)
         if isinstance(self.output_format, Sink):
-            pairs = ((key, {n: v for n, v in row.items() if n not in names}) for key, row in pairs)
-        else:
-            pairs = starmap(as_row, pairs)
-        parts.write(task, self.output_format, pairs)
+            cells = ((k, {n: v for n, v in row.items() if n not in names}) for k, (_, row) in pairs)
+            parts.write(task, self.output_format, cells)
+            return
+
+        def whole_rows() -> Iterator[tuple[pa.Schema, dict[str, Any]]]:
+            for key, (schema, row) in pairs:
+                if self._has_starts:
+                    key, start = key
+                    schema, row = _with_start(schema), row | {WINDOW_START: start}
+                if is_declared:
+                    row |= zip(names, [key] if len(names) == 1 else key, strict=True)
+                yield schema, row
+
+        seen = Seen()
+        self._step.writer(task).write(map(seen.output.fitted, _tables_of(whole_rows())), seen)
+
+    def unify(self, schemas: list[bytes]) -> bytes:
+        return self._step.unify(schemas)
+
+    def conform(self, task: Task, work: ConformWork) -> None:
+        self._step.conform(task, work)
+
+
+_parsed = lru_cache(64)(parse_schema)
+
+
+def _with_start(schema: pa.Schema) -> pa.Schema:
+    if WINDOW_START in schema.names:
+        raise InvalidRequest(f"the job yields a column {WINDOW_START!r}, which windows add")
+    return schema.append(pa.field(WINDOW_START, pa.float64()))
