@@ -35,6 +35,8 @@ class AsyncFile:
     async def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if not self._version:
             raise io.UnsupportedOperation("several paths that are joined cannot seek")
+        if whence not in (os.SEEK_SET, os.SEEK_CUR, os.SEEK_END):
+            raise ValueError(f"whence is 0, 1 or 2, not {whence}")
         if whence == os.SEEK_END and self._size is None:
             self._size = await self._version.size()
         if (position := offset + (0, self._position, self._size or 0)[whence]) < 0:

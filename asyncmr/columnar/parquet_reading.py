@@ -19,8 +19,13 @@ _FOLDER_TYPES = b"asyncmr.partitions"
 _BATCH_BYTES = 16 * limits.MIB
 
 
-def with_folder_types(schema: pa.Schema, folder_types: pa.Schema) -> pa.Schema:
-    return schema.with_metadata({_FOLDER_TYPES: base64.b64encode(folder_types.serialize())})
+def with_folder_types(schema: pa.Schema, types: pa.Schema) -> pa.Schema:
+    return schema.with_metadata({_FOLDER_TYPES: base64.b64encode(types.serialize())})
+
+
+def folder_types(stored: pa.Schema) -> pa.Schema:
+    noted = (stored.metadata or {}).get(_FOLDER_TYPES)
+    return parse_schema(base64.b64decode(noted)) if noted else pa.schema([])
 
 
 def tables(format_: Parquet, source: Source, wanted: Wanted) -> Iterator[pa.Table]:
@@ -65,8 +70,7 @@ def _with_ranges(table: pa.Table, ranges: list[dict[str, Any]], first_row: int) 
 def _folders(source: Source, stored: pa.Schema) -> dict[str, Any]:
     """The values of the directories above a file: text, unless a batch job has noted a type."""
     folders: dict[str, Any] = hive.columns_in(source.path)
-    noted = (stored.metadata or {}).get(_FOLDER_TYPES)
-    for field in parse_schema(base64.b64decode(noted)) if noted else ():
+    for field in folder_types(stored):
         with suppress(KeyError, pa.ArrowException):  # The file has been moved.
             folders[field.name] = pa.array([folders[field.name]], pa.string()).cast(field.type)
     return folders

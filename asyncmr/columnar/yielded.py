@@ -113,8 +113,14 @@ def _from_numpy(name: str, values: Any) -> Any:
     return array
 
 
+def _is_view(kind: Any) -> bool:
+    return bool(pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
+
+
 def _compact(table: pa.Table) -> pa.Table:
     """A small slice would keep all of its batch in memory, without that being counted."""
+    if any(schemas.contains(kind, _is_view) for kind in table.schema.types):
+        table = schemas.conformed(table, schemas.plain(table.schema))  # Not every Arrow sizes them.
     if table.get_total_buffer_size() <= 4 * table.nbytes + _SMALL_BYTES:
         return table
     return schemas.copied(table)

@@ -8,6 +8,7 @@ from typing import IO, Any, get_args
 from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.wire.tasks import Splitting
 
+PARQUET_MARK = b"PAR1\x15"
 Pair = tuple[Any, Any]
 # A part file to write: its header, and a function that writes the rest of it.
 Part = tuple[bytes, Callable[[IO[bytes]], None]]
@@ -76,7 +77,7 @@ class Format:
 
     def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
         """As `_unify`, but the schema must be that of an earlier part. Raises `ValueError`."""
-        if earlier.file.read(5) == b"PAR1\x15":
+        if earlier.file.peek(5)[:5] == PARQUET_MARK:  # type: ignore[attr-defined]
             raise ValueError("that is Parquet")
         return b""
 

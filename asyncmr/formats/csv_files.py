@@ -303,8 +303,9 @@ class Csv(Format):
         return json.dumps(list(dict.fromkeys(chain(*map(json.loads, schemas))))).encode()
 
     def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        super()._fit(schemas, earlier)
         if not schemas:  # A subclass has laid its files out in its own way.
-            return super()._fit(schemas, earlier)
+            return b""
         text = io.TextIOWrapper(earlier.file, "utf-8", "surrogateescape", newline="")
         try:
             kept = next(csv.reader(text, **self._output_dialect()), [])

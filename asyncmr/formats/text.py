@@ -80,6 +80,12 @@ class Text(Format):
             except UnicodeDecodeError as error:
                 source.reject(offset, lines.undecodable(source, offset + error.start), record)
 
+    def _fit(self, schemas: list[bytes], earlier: Source) -> bytes:
+        super()._fit(schemas, earlier)
+        if not self.delimiter and earlier.file.readline(lines.READ_BYTES).endswith(b"\r\n"):
+            raise ValueError("that has the line ends of CSV, and they are text")
+        return b""
+
     def write(self, file: IO[bytes], pairs: Iterator[Pair]) -> None:
         if self.delimiter:
             ending = self.delimiter.encode()

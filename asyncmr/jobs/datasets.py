@@ -6,9 +6,10 @@ They hold alike in the cluster, on a local disk and in an object store, each of 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from posixpath import basename, dirname, join, relpath
+from posixpath import basename, dirname, join, relpath, splitext
 
 from asyncmr.base import paths
+from asyncmr.base.compression import SUFFIXES, codec_of
 from asyncmr.base.errors import Conflict, InvalidRequest
 from asyncmr.base.paths import Node, Tree
 from asyncmr.wire.options import Settings
@@ -53,7 +54,7 @@ def _is_in_any(path: str, folders: Iterable[str]) -> bool:
 
 
 def collide(one: tuple[str, Settings], other: tuple[str, Settings]) -> bool:
-    """Whether one of two jobs is sure to replace what the other writes. Each has its output."""
+    """Whether one of two jobs may replace what the other writes. Each has its output."""
 
     def overlap(these: list[str], those: list[str]) -> bool:
         return any(_is_in_any(a, those) for a in these) or any(_is_in_any(b, these) for b in those)
@@ -62,7 +63,8 @@ def collide(one: tuple[str, Settings], other: tuple[str, Settings]) -> bool:
         listed = [join(output, folder) for folder in settings.partitions or []]
         return [output] if settings.output_mode == "new" else listed
 
-    if "new" in (one[1].output_mode, other[1].output_mode):
+    modes = {one[1].output_mode, other[1].output_mode}
+    if "new" in modes or len(modes) > 1:  # A job that appends may write in any partition.
         return overlap(replaced(*one) or [one[0]], replaced(*other) or [other[0]])
     return overlap(replaced(*one), replaced(*other))
 
@@ -73,11 +75,13 @@ class Changes:
 
     removed: list[str] = field(default_factory=list)  # Files, or directories with all they hold.
     names: dict[str, str] = field(default_factory=dict)  # Where each of the job's files goes.
+    emptied: list[str] = field(default_factory=list)  # Partitions that nothing takes the place of.
 
     def warnings(self, output: str) -> list[str]:
         name = self.names.get(paths.REJECTS, paths.REJECTS)
         note = f"{output} had a {paths.REJECTS} already, so this job's is {name}"
-        return [note] if name != paths.REJECTS else []
+        notes = [f"the job had no rows for {folder}, which is now gone" for folder in self.emptied]
+        return notes + [note] * (name != paths.REJECTS)
 
 
 class Dataset:
@@ -131,7 +135,8 @@ class Dataset:
             else:
                 is_taken = self._tree.stat(join(self._output, name))
                 changes.names[name] = f"{name}-{job_id}" if is_taken else name
-        self._check_columns(by_folder)
+        if earlier := self.earlier_part():
+            self._check_columns(earlier, by_folder)
         replaces = self._settings.output_mode == "partitions"
         removed = list(filter(None, map(self._tree.stat, self._outermost_listed())))
         for folder, its_names in by_folder.items():
@@ -139,10 +144,12 @@ class Dataset:
             if replaces and not self._listed:
                 removed += self._leaf(folder, present)
             first = 0 if replaces else _next_number(present)
-            changes.names |= {name: _renumbered(name, first, tag) for name in its_names}
+            changes.names |= {name: _renamed(name, first, tag, earlier) for name in its_names}
         for node in removed:
             self._check_removable(node)
         changes.removed = [relpath(node.path, self._output) for node in removed]
+        written = {above for name in changes.names for above in paths.ancestors(f"/{name}")}
+        changes.emptied = [f for f in changes.removed if self._listed and f"/{f}" not in written]
         return changes
 
     def _outermost_listed(self) -> list[str]:
@@ -161,14 +168,11 @@ class Dataset:
         is_leaf = present and len(files) == len(present)
         return [Node(join(self._output, folder), True, 0)] if is_leaf else files
 
-    def _check_columns(self, folders: Iterable[str]) -> None:
+    def _check_columns(self, earlier: Node, folders: Iterable[str]) -> None:
         """Directories such as `day=2024-01-02` are columns too."""
-        if earlier := self.earlier_part():
-            before = _columns_in(relpath(dirname(earlier.path), self._output))
-            for now in (now for now in map(_columns_in, folders) if now != before):
-                raise Conflict(
-                    f"{self._output} is partitioned by {before}, and this job's output by {now}"
-                )
+        before = _columns_in(relpath(dirname(earlier.path), self._output))
+        for now in (now for now in map(_columns_in, folders) if now != before):
+            raise Conflict(f"{self._output} is partitioned by {before}, and this job by {now}")
 
 
 def _columns_in(folder: str) -> list[str]:
@@ -180,14 +184,21 @@ def _next_number(present: list[Node]) -> int:
     return max((int(part[1]) + 1 for part in found), default=0)
 
 
-def _renumbered(name: str, first: int, tag: str) -> str:
+def _renamed(name: str, first: int, tag: str, earlier: Node | None) -> str:
+    """A part ends as the earlier ones do, or readers that go by names would miss it."""
     part = _PART.fullmatch(basename(name))
     assert part, "a job writes only parts and rejects"
-    return join(dirname(name), f"part-{first + int(part[1]):05d}{tag and '-' + tag}{part[2]}")
+    ending = part[2]
+    if earlier:
+        if (codec := codec_of(earlier.path)) != codec_of(name):
+            raise Conflict(f"{earlier.path} has the compression {codec or 'none'}, so give that")
+        packed = SUFFIXES[codec] if codec else ""
+        ending = splitext(basename(earlier.path).removesuffix(packed))[1] + packed
+    return join(dirname(name), f"part-{first + int(part[1]):05d}{tag and '-' + tag}{ending}")
 
 
 def raced(output: str) -> Conflict:
     return Conflict(
-        f"while this job ran, another has added parts to {output} that may have another schema; "
+        f"while this job ran, another has given {output} parts that may have another schema; "
         "run this job again, and it will be checked against them"
     )

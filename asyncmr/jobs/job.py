@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from asyncmr.base import limits
 from asyncmr.wire.api import Counters
 from asyncmr.wire.option_types import ClassKeywords
-from asyncmr.wire.options import KEYWORD_OPTIONS
+from asyncmr.wire.options import KEYWORD_OPTIONS, OPTION_NAMES
 
 Pairs = Iterable[tuple[Any, Any]]
 KEYWORDS = "__asyncmr_options__"  # The attribute that holds a class's keyword options.
@@ -72,7 +72,14 @@ class Runnable:
         others: dict[str, Any] = dict(keywords)
         if own := {name: others.pop(name) for name in KEYWORD_OPTIONS if name in others}:
             setattr(cls, KEYWORDS, own)
-        super().__init_subclass__(**others)
+        try:
+            super().__init_subclass__(**others)
+        except TypeError as error:
+            for name in others.keys() & OPTION_NAMES:
+                error.add_note(
+                    f"{name} is not a class keyword; set it as an attribute of the class"
+                )
+            raise
 
 
 class PythonJob(Runnable):

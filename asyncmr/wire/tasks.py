@@ -100,6 +100,7 @@ class JobSpec(Struct):
     hidden: Hidden = field(default_factory=Hidden)  # Of the inputs in the cluster.
     output_layout: bytes = b""  # What tasks need to know of an output that is a resource.
     unmatched: str = ""  # The error for a pattern that matched nothing, unless it is continuous.
+    retry: str = ""  # The job that was last submitted in place of this one.
 
     @property
     def has_external_output(self) -> bool:

@@ -20,6 +20,7 @@ def test_a_retry_has_the_jobs_code_and_files_and_reads_the_input_as_it_is_now(
     options = {"files": [tmp_path / "unit"], "params": {"top": 1 << 70}, "max_attempts": 1}
     job = client.submit(Inverse, f"{home}/in", f"{home}/out", **options)
     (tmp_path / "unit").unlink()
+    first = job
     for _ in range(2):
         with pytest.raises(asyncmr.JobFailed, match="ZeroDivisionError"):
             job.wait()
@@ -30,6 +31,8 @@ def test_a_retry_has_the_jobs_code_and_files_and_reads_the_input_as_it_is_now(
     assert client.read(f"{home}/out") == b"2\tm\n"
     with pytest.raises(asyncmr.Conflict, match="has succeeded"):
         job.retry()
+    with pytest.raises(asyncmr.Conflict, match=f"retried already, as job {job.id}"):
+        first.retry()
     with pytest.raises(asyncmr.NotFound):
         client.job("none").retry()
 

@@ -100,7 +100,7 @@ def test_a_batch_job_groups_fifty_million_keys_within_its_memory(tmp_path):
 
     counters = asyncmr.run(Counts, input=tmp_path / "in", output=tmp_path / "out").counters
 
-    grown = counters["peak"]["reduce"] - counters["before"]["map"]
-    print(f"{grown / MB:.0f} MB beside the libraries' {counters['before']['map'] / MB:.0f} MB")
+    peak, before = counters["peak"]["reduce"], counters["before"]["map"]
+    print(f"A batch job: {peak / MB:.0f} MB, of which {before / MB:.0f} MB before any row")
     assert counters["job"]["reduce_output_records"] == 50_000_000
-    assert grown < 256 << 20
+    assert peak < (256 << 20) + ALLOWANCE_BYTES

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pyarrow as pa
@@ -113,7 +114,8 @@ def test_listed_partitions_are_replaced_even_by_nothing_and_no_other_is_written(
         place.run(ByDay, "2 new\n1 stray\n", partitions=["day=2"])
     assert place.files() == before
 
-    place.run(ByDay, "2 new\n", partitions=["day=2/", "day=3"])
+    status = place.run(ByDay, "2 new\n", partitions=["day=2/", "day=3"])
+    assert status.warnings == ["the job had no rows for day=3, which is now gone"]
     assert list(place.files().values()) == [b"", b"1\told\n", b"2\tnew\n"]
 
 
@@ -158,7 +160,12 @@ def test_jobs_run_at_once_unless_their_outputs_collide(place, gate):
             wait_at(port, self)
 
     first = place.submit(Held, "1 a\n", partitions=["day=1"])
-    for options in {"partitions": ["day=1"]}, {"output_mode": "new", "overwrite": True}:
+    colliding = (
+        {"partitions": ["day=1"]},
+        {"output_mode": "append"},
+        {"output_mode": "new", "overwrite": True},
+    )
+    for options in colliding:
         with pytest.raises(asyncmr.Conflict, match=f"collides with that of job {first.id}"):
             place.submit(ByDay, "1 b\n", **options)
     place.run(ByDay, "2 b\n", partitions=["day=2"])
@@ -210,6 +217,8 @@ def test_appended_csv_keeps_the_header(place, job):
     place.run(job, lines({"b": 4, "a": 3}), **options)
     with pytest.raises(asyncmr.JobFailed, match=r"have the columns \['a', 'c'\]"):
         place.run(job, lines({"a": 1, "c": 2}), **options)
+    with pytest.raises(asyncmr.JobFailed, match=r"do not fit \S*/out/part-00000: .* of CSV"):
+        place.run(job, lines({"a": 1, "b": 2}), **options | {"output_format": "text"})
     assert list(place.files().values()) == [b"", b"a,b\r\n1,2\r\n", b"a,b\r\n3,4\r\n"]
 
 
@@ -243,6 +252,44 @@ def test_the_partition_columns_stay_and_no_rejects_are_lost(place):
 def test_options_that_make_no_sense_are_refused(client, home, job, options, message):
     with pytest.raises((asyncmr.JobFailed, asyncmr.InvalidRequest), match=message):
         Place(client, home, None).run(job, "1 x\n", **options)
+
+
+def test_added_parts_end_as_the_earlier_ones_do(place):
+    place.run("wordcount", "a\n", part_suffix=".tsv", compression="gzip")
+    place.run("wordcount", "b\n", output_mode="append", compression="gzip")
+    with pytest.raises(asyncmr.JobFailed, match="has the compression gzip"):
+        place.run("wordcount", "c\n", output_mode="append")
+    assert list(place.files()) == ["_SUCCESS", "part-00000.tsv.gz", "part-00001.tsv.gz"]
+
+
+class Daily(Batches, output_mode="partitions"):
+    partition_by = ["day"]
+
+
+def test_a_partition_column_keeps_its_type(place):
+    place.run(Daily, lines({"day": 1, "n": 1}))
+    with pytest.raises(asyncmr.JobFailed, match="'day' is int64 in one, and string"):
+        place.run(Daily, lines({"day": "two", "n": 1}))
+
+
+@pytest.mark.parametrize("meanwhile", [5, "text"])
+def test_the_part_that_a_job_was_checked_against_is_replaced_meanwhile(place, gate, meanwhile):
+    port = gate.port
+
+    class Held(Daily):
+        def setup(self):
+            wait_at(port, self)
+
+    place.run(Daily, lines({"day": 1, "n": 1}), output_mode="new")
+    late = place.submit(Held, lines({"day": 2, "n": 2}), partitions=["day=2"])
+    place.run(Daily, lines({"day": 1, "n": meanwhile}), partitions=["day=1"])
+    gate.open()
+    with (
+        nullcontext()
+        if meanwhile == 5
+        else pytest.raises(asyncmr.JobFailed, match="another schema")
+    ):
+        late.wait()
 
 
 class Killed(BaseException):

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
+from posixpath import join
 from typing import Any
 
 from msgspec.structs import replace
@@ -116,12 +117,18 @@ def _why_unreadable(task: Task, step: Step, whole: Slice) -> str:
 
 def unify(task: Task, step: Step, work: UnifyWork) -> TaskResult:
     for piece in work.slices:
-        name = paths.display(piece.path.removeprefix(paths.EARLIER))
+        # It is read from a copy, whose path ends as its own does.
+        output, _, within = piece.path.partition(f".asyncmr-{task.launch.job.id}/earlier/")
+        own = join(task.launch.job.output, within) if within else output.removeprefix(paths.EARLIER)
+        name = paths.display(own)
         with task_files.open_source(task, piece, reads_ahead=False, name=name) as source:
             try:
                 return TaskResult(schema=step.fit(work.schemas, source))
             except (ValueError, errors.BadInput) as error:
-                raise errors.Conflict(f"the job's parts do not fit {name}: {error}") from None
+                raise errors.Conflict(
+                    f"the job's parts do not fit {name}: {error}. To change a schema, replace all "
+                    "parts at once, with overwrite or by listing their partitions"
+                ) from None
     return TaskResult(schema=step.unify(work.schemas))
 
 

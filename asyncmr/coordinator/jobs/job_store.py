@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from posixpath import join
 
 from msgspec.msgpack import decode, encode
+from msgspec.structs import replace
 
 from asyncmr.base import limits, paths
 from asyncmr.base.errors import Conflict, NotFound
@@ -90,13 +91,7 @@ def add_to_dataset(tx: Transaction, job: Job, files: list[Written], replication:
     """Add a job's files to its output. The partitions that they replace go to the trash."""
     output, tree = job.spec.output, namespace.Tree(tx)
     dataset = datasets.Dataset(tree, output, job.stages[-1].settings)
-    # Jobs that began on an empty output had no part to be checked against, so they leave a digest.
-    digest = Header(0, hashlib.sha256(planning.final_schema(job)).hexdigest()[:32])
-    parts = [file for file in files if file.name != paths.REJECTS]
-    is_first = bool(parts and job.plan and not job.plan.earlier_part)
-    earlier = dataset.earlier_part() if is_first else None
-    if earlier and tree.snapshot(earlier).header != (parts[0].header or digest):
-        raise datasets.raced(output)
+    digest = _schema_digest(job, files, tree.snapshot(n) if (n := dataset.earlier_part()) else None)
     changes = dataset.changes(named := by_name(files), job.id)
     for path in changes.removed:
         trash.delete(tx, join(output, path))
@@ -106,6 +101,21 @@ def add_to_dataset(tx: Transaction, job: Job, files: list[Written], replication:
     if not namespace.find(tx, success := join(output, paths.SUCCESS)):
         _create(tx, success, [], replication, None)
     job.warnings |= dict.fromkeys(changes.warnings(output))
+
+
+def _schema_digest(job: Job, files: list[Written], earlier: File | None) -> Header | None:
+    """What a job's parts are marked with. Raises if `earlier`, which stays, may not fit them.
+
+    The coordinator cannot read a schema. But parts that were fitted to another inherit its mark, so
+    that a change since the job began shows.
+    """
+    parts = [file for file in files if file.name != paths.REJECTS]
+    own = Header(0, hashlib.sha256(planning.final_schema(job)).hexdigest()[:32])
+    checked = job.plan and job.plan.earlier_part
+    fitting = [parts[0].header or own, *([checked.header] if checked else [])] if parts else []
+    if earlier and fitting and earlier.header not in fitting:
+        raise datasets.raced(job.spec.output)
+    return earlier.header if earlier and not (earlier.header and earlier.header.size) else own
 
 
 def end(tx: Transaction, spec: JobSpec, status: JobStatus, tasks: TaskList) -> None:
@@ -131,6 +141,17 @@ def spec_to_retry(tx: Transaction, job_id: str) -> JobSpec:
             raise Conflict(f"job {job_id} {why}; submit it anew")
         return decode(stored, type=JobSpec)
     raise NotFound(f"there is no job {job_id}")
+
+
+def note_retry(tx: Transaction, job_id: str, retry: str) -> None:
+    """Raises if an earlier retry is running or has succeeded, since work would be done twice."""
+    while stored := tx.rows("SELECT spec, ended FROM jobs WHERE id = ?", job_id):
+        [(encoded, ended)] = stored
+        if ended is None or encoded is None:
+            raise Conflict(f"the job has been retried already, as job {job_id}")
+        spec = decode(encoded, type=JobSpec)
+        tx.rows("UPDATE jobs SET spec = ? WHERE id = ?", encode(replace(spec, retry=retry)), job_id)
+        job_id = spec.retry
 
 
 def _ended(tx: Transaction, column: str, job_id: str) -> bytes:

@@ -33,9 +33,9 @@ def new_job_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
-def submit(tx: Transaction, request: JobRequest, kinds: Kinds) -> str:
+def submit(tx: Transaction, request: JobRequest, kinds: Kinds, job_id: str = "") -> str:
     resource_options.check(request, request.given())
-    job_id = new_job_id()
+    job_id = job_id or new_job_id()
     tree = Tree(tx)
     hidden: list[str] = []
     unmatched: list[str] = []
@@ -146,7 +146,8 @@ def resubmit(tx: Transaction, job_id: str, kinds: Kinds, replication: int) -> st
     request = msgspec.structs.replace(spec.request, params=msgspec.json.decode(spec.params))
     if checkpoints.belongs_to(tx, job_id):  # Another reset would lose what it has committed.
         request.reset = False
-    return submit(tx, request, kinds)
+    job_store.note_retry(tx, job_id, retry := new_job_id())
+    return submit(tx, request, kinds, retry)
 
 
 def _hold(tx: Transaction, job_id: str, files: list[File]) -> None:

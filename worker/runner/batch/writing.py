@@ -177,7 +177,10 @@ def fit(format_: Format, own: Agreement, partition_by: list[str], earlier: Sourc
         if kept != stored.names and not format_.columns:
             own.schema = pa.schema([*map(stored.field, kept), *folders])
     elif isinstance(format_, Parquet) and _is_parquet(format_):
-        kept = format_._open(earlier).schema_arrow.remove_metadata()
+        kept = format_._open(earlier).schema_arrow
+        if (noted := parquet_reading.folder_types(kept)).names == partition_by:
+            schemas.agreed(noted, pa.schema(folders), "the old and the new directories")
+        kept = kept.remove_metadata()
         stored = parquet.as_stored(stored if format_.schema is None else format_.schema)
         for field in schemas.agreed(kept, stored, "the old and the new parts"):
             if field.type != (before := kept.field(field.name).type):

@@ -7,6 +7,7 @@ from typing import IO
 from asyncmr.base import paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Parquet, Source
+from asyncmr.formats.base import PARQUET_MARK
 from asyncmr.jobs import datasets
 from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import File, Header, JobSpec, PublishWork, Written
@@ -62,9 +63,10 @@ def publish(
         return place.publish(work.files, work.overwrite, settings.part_suffix)
 
     def check_fit(earlier: File, files: list[Written]) -> None:
-        """A job that began on an empty output has not been checked against any part."""
-        for part in [file for file in files if work.is_first and file.name != paths.REJECTS][:1]:
-            if _layout(earlier.path, part.header) != _layout(part.staged, part.header):
+        """Another job may have changed the output since this one was checked against it."""
+        for part in [file for file in files if file.name != paths.REJECTS][:1]:
+            header = part.header if work.is_first else None  # Other tools spell headers otherwise.
+            if _layout(earlier.path, header) != _layout(part.staged, header):
                 raise datasets.raced(paths.display(job.output))
 
     return place.add(work.files, settings, check_fit)
@@ -72,6 +74,8 @@ def publish(
 
 def _layout(path: str, header: Header | None) -> object:
     with io.BufferedReader(open_input(path, reads_ahead=False)) as file:  # type: ignore[type-var]
-        if file.peek(4)[:4] == b"PAR1":
-            return Parquet()._open(Source(path, file)).schema_arrow
+        if file.peek(5)[:5] == PARQUET_MARK:
+            from asyncmr.columnar import schemas
+
+            return schemas.plain(Parquet()._open(Source(path, file)).schema_arrow)
         return file.read(header.size) if header else b""

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from posixpath import relpath
 from typing import IO
 
 from msgspec.structs import replace
@@ -41,8 +42,9 @@ class Destination:
             if not (part := dataset.earlier_part()):
                 return None
             # Another job may replace the part's partition before this one has looked at it.
-            (kept := self._staging / "earlier").mkdir(exist_ok=True)
-            (kept := kept / os.path.basename(part.path)).unlink(missing_ok=True)
+            kept = self._staging / "earlier" / relpath(part.path, self._output)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.unlink(missing_ok=True)
             try:
                 kept.hardlink_to(part.path)
             except OSError:  # Not every file system has links.

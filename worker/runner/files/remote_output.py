@@ -20,7 +20,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from posixpath import basename, dirname, join, relpath
+from posixpath import dirname, join, relpath
 from typing import IO
 
 import msgspec
@@ -71,7 +71,8 @@ class Destination:
             if not (part := dataset.earlier_part()):
                 return None
             # Another job may replace the part's partition before this one has looked at it.
-            self._copy([part.path], kept := join(self._staging, "earlier", basename(part.path)))
+            kept = join(self._staging, "earlier", relpath(part.path, self._output))
+            self._copy([part.path], kept)
             return File(self._store.url_of(kept), part.size)
 
     @contextmanager
@@ -218,10 +219,12 @@ class Destination:
     def _remove_staging(self) -> None:
         self._remove(self._begun)
         self._abort_uploads(self._staging)
-        for file in self._files_in(self._staging):
+        for file in (files := self._files_in(self._staging)):
             self._on_progress()
             self._remove(file.path)
-        for folder in filter(self._exists, [join(self._staging, "earlier"), self._staging]):
+        above = {folder for file in files for folder in paths.ancestors(file.path)}
+        inner = sorted((f for f in above if f.startswith(f"{self._staging}/")), reverse=True)
+        for folder in filter(self._exists, [*inner, self._staging]):
             self._remove_directory(folder)
 
     def _abort_uploads(self, directory: str) -> None:
