@@ -15,27 +15,15 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from asyncmr.worker import thread_limits
+
 # Whether it has exited, the process id, and the exit code.
 REPORT = struct.Struct("?ii")
 # The standard library would otherwise import these again in every runner.
 _LOADED_ON_USE = "zipfile", "encodings.cp437", "encodings.idna", "encodings.ascii"
 _ARROW = "--with-arrow"
 _FOR_BATCH_JOBS = "asyncmr.worker.runner.batch.step", "pyarrow.acero"  # They take half a second.
-_THREAD_COUNTS = (
-    "OMP_NUM_THREADS",  # Also Arrow's and PyTorch's.
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "RAYON_NUM_THREADS",
-)
 ForkServer = tuple[subprocess.Popen[bytes], socket.socket]
-
-
-def thread_limits(cpus: int) -> dict[str, str]:
-    return dict.fromkeys(_THREAD_COUNTS, str(cpus))
 
 
 def start(with_arrow: bool = False) -> ForkServer:
@@ -44,7 +32,9 @@ def start(with_arrow: bool = False) -> ForkServer:
     environment = os.environ | {"PYTHONHASHSEED": "0"}
     environment.pop("ASYNCMR_TOKEN", None)
     if with_arrow:  # A process that forks must have no other threads.
-        environment |= thread_limits(1) | {"JE_ARROW_MALLOC_CONF": "background_thread:false"}
+        environment |= thread_limits.variables(1) | {
+            "JE_ARROW_MALLOC_CONF": "background_thread:false"
+        }
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *[_ARROW] * with_arrow],

@@ -1,9 +1,11 @@
 """Applies functions to the groups of a table, which gives one row for each group.
 
 Arrow's hash table misses the processor's caches once it has many groups. Ids, days and other whole
-numbers that lie close together need none: each is its own place in an array.
+numbers that lie close together need none: each is its own place in an array. Texts get their places
+from the kernel's table, which fetches many from memory at once.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +15,8 @@ from asyncmr import kernel
 from asyncmr.columnar.keys import one_array, split_by_hash
 
 _IS = pa.types
+# Each row's place, the number of places, and a function that gives the keys of the used ones.
+Placed = tuple[pa.Array, int, Callable[[pa.Array], pa.Array]]
 _GROUPS_AT_ONCE = 1 << 16
 _SAMPLED_SLICES, _SLICE_ROWS = 32, 512
 
@@ -49,6 +53,33 @@ def _is_whole(kind: Any) -> bool:
     return bool(_IS.is_integer(kind) and kind != pa.uint64())
 
 
+def _placed_numbers(keys: Any) -> Placed | None:
+    least, most = compute.min_max(keys).as_py().values()
+    if least is None or most - least >= len(keys):
+        return None
+    for_null = most - least + 1
+
+    def keys_at(places: pa.Array) -> pa.Array:
+        numbers = compute.add(places, least)
+        return compute.if_else(compute.equal(places, for_null), None, numbers).cast(keys.type)
+
+    places = compute.subtract(keys.cast(pa.int64()), least).fill_null(for_null)
+    return one_array(places), for_null + 1, keys_at
+
+
+def _placed_texts(keys: Any) -> Placed | None:
+    if keys.type not in (pa.string(), pa.binary()) or keys.null_count or not len(keys):
+        return None
+    keys = one_array(keys)
+    offsets, data = (memoryview(buffer or b"").cast("B") for buffer in keys.buffers()[1:])
+    own = offsets[4 * keys.offset : 4 * (keys.offset + len(keys) + 1)].cast("i")
+    places, firsts = (
+        pa.Array.from_buffers(pa.int64(), len(found) // 8, [None, pa.py_buffer(found)])
+        for found in kernel.number_values(data, own)
+    )
+    return places, len(firsts), lambda _: keys.take(firsts)  # Every place is used.
+
+
 def _by_position(table: pa.Table, by: list[str], functions: dict[str, str]) -> dict[str, Any]:
     """Empty if the keys or the values are not of a kind that allows it."""
 
@@ -56,18 +87,15 @@ def _by_position(table: pa.Table, by: list[str], functions: dict[str, str]) -> d
         kind, function = table[name].type, functions[name]
         return function == "count" or _is_whole(kind) or (function, kind) == ("sum", pa.float64())
 
+    if len(by) > 1 or not all(map(is_foldable, functions)):
+        return {}
     keys = table[by[0]]
-    if len(by) > 1 or not (_is_whole(keys.type) and all(map(is_foldable, functions))):
+    if not (placed := _placed_numbers(keys) if _is_whole(keys.type) else _placed_texts(keys)):
         return {}
-    least, most = compute.min_max(keys).as_py().values()
-    if least is None or most - least >= len(table):
-        return {}
-    size = most - least + 2  # The last place is for null.
-    places = one_array(compute.subtract(keys.cast(pa.int64()), least).fill_null(size - 1))
+    places, size, keys_at = placed
     counts = _folded(places, None, "count", size)
     used = compute.indices_nonzero(counts).cast(pa.int64())
-    found = compute.if_else(compute.equal(used, size - 1), None, compute.add(used, least))
-    columns = {by[0]: found.cast(keys.type)}
+    columns = {by[0]: keys_at(used)}
     for name, function in functions.items():
         values, own_places, own_counts = table[name], places, counts
         if values.null_count:

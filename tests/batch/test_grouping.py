@@ -134,7 +134,8 @@ def test_a_column_may_have_any_name(run):
     assert run(job(group_by=[".a"]), pa.table({".a": [2, 1]})).rows == [{".a": 1}, {".a": 2}]
 
 
-def test_many_text_keys_are_grouped_a_share_at_a_time(run):
-    table = pa.table({"k": [str(n % 70_000) for n in range(140_000)], "v": [1] * 140_000})
+@pytest.mark.parametrize("spelled", [str, float, int])
+def test_each_way_of_grouping_many_keys(run, spelled):
+    table = pa.table({"k": [spelled(n % 70_000) for n in range(140_000)], "v": [1] * 140_000})
     found = run(job(**TOTAL), table, reducers=2).table
     assert (len(found), set(found["total"].to_pylist())) == (70_000, {2})

@@ -1,5 +1,7 @@
 import csv
 from array import array
+from itertools import accumulate
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -51,3 +53,18 @@ def test_values_are_folded_into_their_slots(kernel, rows):
 def test_a_slot_out_of_range_is_refused(kernel):
     with pytest.raises(IndexError):
         kernel.fold_slots(memoryview(array("q", [4])), None, "count", 4)
+
+
+@pytest.mark.parametrize("count", [0, 1, 70, 5000])
+def test_equal_values_get_one_number(kernel, count):
+    random = Random(count)
+    values = [
+        b"a" * random.randrange(20) + bytes(random.choices(b"\0ab", k=random.randrange(5)))
+        for _ in range(count)
+    ]
+    offsets = array("i", accumulate(map(len, values), initial=0))
+    found = kernel.number_values(memoryview(b"".join(values)), memoryview(offsets))
+
+    numbers, firsts = (array("q", each) for each in found)
+    assert [values[first] for first in firsts] == list(dict.fromkeys(values))
+    assert [values[firsts[number]] for number in numbers] == values

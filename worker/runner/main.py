@@ -14,7 +14,7 @@ from asyncmr.jobs.bundle import Manifest
 from asyncmr.wire.options import Options
 from asyncmr.wire.protocol import Assignment, FromRunner
 from asyncmr.wire.tasks import Progress
-from asyncmr.worker import fork_server
+from asyncmr.worker import thread_limits
 from asyncmr.worker.runner import failures
 from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.sorting import fetch
@@ -69,7 +69,7 @@ class Runner:
 
 def _confine(assignment: Assignment) -> None:
     """Keep numeric libraries to the task's share. They read these when they are first imported."""
-    os.environ.update(fork_server.thread_limits(assignment.launch.settings.task_cpus))
+    os.environ.update(thread_limits.variables(assignment.launch.settings.task_cpus))
     if assignment.devices is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = assignment.devices
 

@@ -4,7 +4,7 @@ from asyncmr.base.serialization import pack_value, unpack_value
 
 from .applied import Applied
 from .buffer import KeyTable, SortBuffer
-from .columns import fold_slots, hash_values, whole_csv_rows
+from .columns import fold_slots, hash_values, number_values, whole_csv_rows
 from .keys import decode_key, encode_key
 from .merge import Groups, Merger
 from .text import Lines, count_lines, format_text, rejoin_lines
@@ -22,6 +22,7 @@ __all__ = [
     "fold_slots",
     "format_text",
     "hash_values",
+    "number_values",
     "pack_value",
     "rejoin_lines",
     "unpack_value",

@@ -23,6 +23,21 @@ def hash_values(data: memoryview, offsets: memoryview | None, width: int) -> byt
     return hashes.tobytes()
 
 
+def number_values(data: memoryview, offsets: memoryview) -> tuple[bytes, bytes]:
+    """Numbers the different values between 32-bit `offsets`, in order of their first appearance.
+
+    Returns the number of each value, and where each number first appears, as 64-bit integers.
+    """
+    numbers, firsts, known = array("q"), array("q"), dict[bytes, int]()
+    for index, (start, end) in enumerate(pairwise(offsets)):
+        if not 0 <= start <= end <= len(data):
+            raise IndexError(f"value {index} is outside the data")
+        numbers.append(known.setdefault(bytes(data[start:end]), len(known)))
+        if len(known) > len(firsts):
+            firsts.append(index)
+    return numbers.tobytes(), firsts.tobytes()
+
+
 def fold_slots(slots: memoryview, values: memoryview | None, function: str, size: int) -> bytes:
     """Folds each value into its slot, and returns all `size` slots, of the values' type.
 

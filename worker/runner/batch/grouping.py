@@ -84,18 +84,19 @@ class Folding(Grouping):
             return held[0] if is_each_merged and len(held) == 1 else self.fold.merge(held)
 
         held: list[pa.Table] = []
-        size, share = 0, sorting.share_of(task)
+        size, enough = 0, (share := sorting.share_of(task))
         for table in states:
             held.append(table)
             size += table.nbytes
             del table  # Only `held` may keep it in memory.
-            if size >= share:
+            if size >= enough:
                 held = [merge()]
                 task.beat()
-                if (size := held[0].nbytes) >= share // 2:
+                if (size := held[0].nbytes) >= share * 3 // 4:
                     size = 0
                     sorting.release_memory()
                     yield held.pop()
+                enough = max(share, 2 * size)  # Which keeps the time linear.
         if held:
             yield merge()
 
