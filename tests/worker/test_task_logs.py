@@ -1,6 +1,6 @@
 import os
 
-from worker import task_logs
+from asyncmr.worker import task_logs
 
 
 def test_a_folder_that_is_removed_while_it_is_listed_has_no_logs(tmp_path, monkeypatch):
