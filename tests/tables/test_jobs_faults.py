@@ -92,7 +92,8 @@ def test_a_job_that_fails_or_is_cancelled_leaves_nothing(own, gate):
             yield "z", {"a": bytes(7 << 20), "b": bytes(7 << 20)}
             yield "z", {"c": bytes(7 << 20)}
 
-    client = own.start(workers=1).client
+    # Its code stays for a retry, for as long as the job is listed.
+    client = own.start("--history-time", 3, workers=1).client
     client.write("/one", b"\n")
     before = own.leftovers()
 
