@@ -161,7 +161,8 @@ def test_only_the_wanted_columns_of_parquet_are_read():
     noise = [Random(n).randbytes(1000) for n in range(3000)]
     pq.write_table(pa.table({"n": range(3000), "noise": noise}), file := Counting())
     file.seek(0)
-    found = reading.tables(Parquet(), Source("f", io.BufferedReader(file)), Wanted(["n"], {}, 99))
+    source = Source("f", io.BufferedReader(file, 8192))
+    found = reading.tables(Parquet(), source, Wanted(["n"], {}, 99))
     assert sum(map(len, found)) == 3000 and 0 < file.taken < 200_000
 
 
