@@ -67,10 +67,14 @@ def _read(directory: Path) -> tuple[Path, list[tuple[Path, Path]]]:
     return top / staging, [(top / source, top / target) for source, target in renames]
 
 
+def _is_made(source: Path, target: Path, staging: Path) -> bool:
+    """A path in the directory may hold the old file or the new one, but one in `staging` tells."""
+    return not source.exists() if staging in source.parents else target.exists()
+
+
 def _carry_out(directory: Path) -> None:
     staging, renames = _read(directory)
-    # A path in the directory may hold the old file or the new one, but one in `staging` tells.
-    left = [(a, b) for a, b in renames if (a.exists() if staging in a.parents else not b.exists())]
+    left = [rename for rename in renames if not _is_made(*rename, staging)]
     if not staging.exists():
         raise Conflict(
             f"a job was killed while it changed {directory}, and its parts in {staging} are gone; "
@@ -89,11 +93,7 @@ def undo(directory: Path, staging: Path) -> None:
         owner, renames = _read(directory)
         if owner == staging:
             (staging / _DONE).unlink(missing_ok=True)
-            made = [
-                (a, b)
-                for a, b in renames
-                if (not a.exists() if staging in a.parents else b.exists())
-            ]
+            made = [rename for rename in renames if _is_made(*rename, staging)]
             for source, target in reversed(made):
                 if staging not in source.parents and source.is_dir():
                     _remove_empty(source)
