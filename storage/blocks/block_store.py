@@ -58,6 +58,7 @@ class _Write:
     checksums: dict[int, int] = field(default_factory=dict)
     touched: float = 0.0
     sealing: asyncio.Future[None] | None = None
+    failure: Error | None = None  # Its other chunks give the same reason, such as a full disk.
 
 
 class BlockStore:
@@ -158,9 +159,10 @@ class BlockStore:
                 await shield(write.sealing)
         except OSError as error:
             if self._writes.get(block) is not write:
-                raise _abandoned(block) from None
+                raise write.failure or _abandoned(block) from None
             self.delete([block + PARTIAL])
-            raise self.blame(write.disk, error) from None
+            write.failure = self.blame(write.disk, error)
+            raise write.failure from None
         finally:
             # This chunk may have made the draft again, after it was renamed or removed.
             if self._writes.get(block) is not write:
@@ -185,7 +187,7 @@ class BlockStore:
 
     def _begin_seal(self, block: str, write: _Write, size_bytes: int) -> asyncio.Future[None]:
         if self._writes.get(block) is not write:
-            raise _abandoned(block)
+            raise write.failure or _abandoned(block)
         indexes = range(block_file.chunk_count(size_bytes))
         if write.checksums.keys() != set(indexes):
             self.delete([block + PARTIAL])
