@@ -1,3 +1,10 @@
+# For the standbys profile of compose.yaml.
+FROM debian:bookworm-slim AS etcd
+RUN apt-get update && apt-get install -y --no-install-recommends etcd-server \
+    && install -d -m 700 -o etcd /data
+USER etcd
+ENTRYPOINT ["etcd"]
+
 FROM python:3.13 AS build
 COPY . /source
 RUN python -m venv /opt/asyncmr && /opt/asyncmr/bin/pip install --no-cache-dir /source

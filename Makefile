@@ -8,12 +8,12 @@ RELEASE := 8f0816d
 SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testing.py \
 	tests/cli/test_cli.py tests/coordinator/routes/test_files.py tests/coordinator/jobs/test_jobs.py \
 	tests/tables/test_rows.py tests/tables/test_jobs.py tests/gateways \
-	tests/continuous/test_kafka.py tests/search/test_queries.py tests/base \
+	tests/continuous/test_kafka.py tests/search/test_queries.py tests/base tests/storage/metadata \
 	tests/batch/test_against_duckdb.py tests/batch/test_reading.py
 
-.PHONY: install demo test slow twin faults heavy deployment spark happybase simulate chaos floors \
+.PHONY: install demo test slow twin faults heavy deployment standbys spark happybase simulate chaos floors \
 	short lint types asan bench bench-batches bench-tables bench-streams bench-search \
-	endurance overhead scale clean
+	bench-standbys endurance overhead scale clean
 
 # The tests start hundreds of processes, which must not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -56,6 +56,10 @@ heavy: install
 deployment: install
 	$(BIN)/pytest --numprocesses 2 --quiet -rs --timeout 300 tests/deployment
 
+# Several coordinators, also in network namespaces. Needs `etcd` on the PATH.
+standbys: install
+	$(BIN)/pytest --numprocesses 3 --quiet -rs --timeout 300 tests/standbys
+
 # The examples on a real Spark master and worker. Needs Java 17.
 spark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
@@ -74,9 +78,9 @@ simulate: install
 	SEEDS=$(or $(SEEDS),0-299) PYTHONHASHSEED=0 \
 		$(BIN)/pytest --numprocesses auto --quiet --timeout 0 tests/simulation
 
-# Uploads and jobs on real processes, under FAULTS random faults.
+# Uploads and jobs on real processes, under FAULTS random faults. STANDBYS=yes needs `etcd`.
 chaos: install
-	FAULTS=$(FAULTS) $(BIN)/pytest --quiet --timeout 3000 -rP tests/chaos
+	FAULTS=$(FAULTS) STANDBYS=$(STANDBYS) $(BIN)/pytest --quiet --timeout 3000 -rP tests/chaos
 
 # The short suite with the oldest release of each dependency that pyproject.toml allows.
 floors: install
@@ -121,7 +125,11 @@ bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
-	$(if $(ARGS),,$(MAKE) bench-batches bench-streams bench-search bench-tables)
+	$(if $(ARGS),,$(MAKE) bench-standbys bench-batches bench-streams bench-search bench-tables)
+
+# Needs `etcd` on the PATH, and 6 GB of disk.
+bench-standbys: install
+	$(BIN)/python benchmarks/standbys.py $(ARGS)
 
 # Ray and Daft need an older pyarrow than the tests do, so they have an environment of their own.
 bench-batches: install

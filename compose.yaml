@@ -1,4 +1,5 @@
 # ASYNCMR_TOKEN=$(openssl rand -hex 24) docker compose up --build
+# With standbys, write: docker compose --env-file deploy/standbys.env up --build
 name: asyncmr
 
 x-server: &server
@@ -22,16 +23,43 @@ x-worker: &worker
   <<: *server
   environment:
     <<: *environment
-    ASYNCMR_COORDINATOR: http://coordinator:8470
+    ASYNCMR_COORDINATOR: ${ASYNCMR_COORDINATOR:-http://coordinator:8470}
     ASYNCMR_SHARD_PORT: 8472
   depends_on:
     coordinator:
       condition: service_healthy
 
+x-coordinator: &coordinator
+  <<: *server
+  command: [coordinator]
+  environment:
+    <<: *environment
+    ASYNCMR_ETCD: ${ASYNCMR_ETCD:-}
+
+x-standby: &standby
+  <<: *coordinator
+  profiles: [standbys]
+  environment:
+    <<: *environment
+    ASYNCMR_ETCD: http://etcd-1:2379,http://etcd-2:2379,http://etcd-3:2379
+  depends_on:
+    coordinator:
+      condition: service_healthy
+
+x-etcd: &etcd
+  build: {context: ., target: etcd}
+  profiles: [standbys]
+  restart: unless-stopped
+
+x-etcd-environment: &etcd-environment
+  ETCD_DATA_DIR: /data
+  ETCD_LISTEN_CLIENT_URLS: http://0.0.0.0:2379
+  ETCD_LISTEN_PEER_URLS: http://0.0.0.0:2380
+  ETCD_INITIAL_CLUSTER: etcd-1=http://etcd-1:2380,etcd-2=http://etcd-2:2380,etcd-3=http://etcd-3:2380
+
 services:
   coordinator:
-    <<: *server
-    command: [coordinator]
+    <<: *coordinator
     ports: ["127.0.0.1:8470:8470"]
     volumes: ["coordinator:/data"]
   worker-1:
@@ -46,9 +74,46 @@ services:
     <<: *worker
     command: [worker, --name, worker-3]
     volumes: ["worker-3:/data"]
+  coordinator-2:
+    <<: *standby
+    ports: ["127.0.0.1:8480:8470"]
+    volumes: ["coordinator-2:/data"]
+  coordinator-3:
+    <<: *standby
+    ports: ["127.0.0.1:8490:8470"]
+    volumes: ["coordinator-3:/data"]
+  etcd-1:
+    <<: *etcd
+    environment:
+      <<: *etcd-environment
+      ETCD_NAME: etcd-1
+      ETCD_ADVERTISE_CLIENT_URLS: http://etcd-1:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: http://etcd-1:2380
+    volumes: ["etcd-1:/data"]
+  etcd-2:
+    <<: *etcd
+    environment:
+      <<: *etcd-environment
+      ETCD_NAME: etcd-2
+      ETCD_ADVERTISE_CLIENT_URLS: http://etcd-2:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: http://etcd-2:2380
+    volumes: ["etcd-2:/data"]
+  etcd-3:
+    <<: *etcd
+    environment:
+      <<: *etcd-environment
+      ETCD_NAME: etcd-3
+      ETCD_ADVERTISE_CLIENT_URLS: http://etcd-3:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: http://etcd-3:2380
+    volumes: ["etcd-3:/data"]
 
 volumes:
   coordinator:
   worker-1:
   worker-2:
   worker-3:
+  coordinator-2:
+  coordinator-3:
+  etcd-1:
+  etcd-2:
+  etcd-3:

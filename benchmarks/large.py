@@ -1,12 +1,15 @@
 """Clusters larger than one machine: the real scheduler and metadata, with workers played."""
 
 import heapq
+import itertools
+import os
 import time
 from random import Random
 
 from asyncmr.scheduler.actions import Start
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Job, Worker
+from asyncmr.storage.blocks import block_file
 from asyncmr.storage.metadata import block_references, namespace
 from asyncmr.storage.metadata.database import FILE_NAME, Database
 from asyncmr.wire.api import JobRequest
@@ -48,20 +51,37 @@ def seconds_per_event(workers, tasks):
     return (time.perf_counter() - started) / events
 
 
+CONTENT = bytes(1000)
+
+
 def file_name(number):
     return f"file-{number:07}"
 
 
 async def fill_namespace(directory, count):
-    """One directory of files, each of one block that no worker holds."""
+    """One directory of files, each of one block that no worker holds. Returns the blocks."""
 
     def create(tx):
         for number in range(count):
-            block = Block(block_references.allocate(tx, "filling", 3), 1000)
+            block = Block(block_references.allocate(tx, "filling", 3), len(CONTENT))
             namespace.create_file(tx, f"/all/{file_name(number)}", [block], 3, BLOCK_BYTES)
-        tx.rows("DELETE FROM holds")
+        return tx.column("DELETE FROM holds RETURNING block")
 
     directory.mkdir(parents=True)
     database = Database(directory / FILE_NAME, lambda tx: None)
-    await database.write(create)
+    blocks = await database.write(create)
     database.close()
+    return blocks
+
+
+def store_replicas(blocks, directories):
+    """Give each worker's directory all these blocks. They share the files, to save the disk."""
+    for directory, number in itertools.product(directories, range(256)):
+        (directory / f"blocks/{number:02x}").mkdir(parents=True)
+    for block in sorted(blocks):
+        first, *others = (block_file.path_in(directory, block) for directory in directories)
+        footer = block_file.footer([block_file.checksum(block, 0, CONTENT)], len(CONTENT))
+        with open(first, "wb") as file:
+            file.write(CONTENT + footer)
+        for path in others:
+            os.link(first, path)

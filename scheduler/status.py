@@ -47,6 +47,7 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
         warnings=[*job.warnings, *loop_warnings(job)],
         waiting_for=None if job.ended else _waiting_for(job, workers),
         queue=job.queue,
+        user=job.spec.user.name,
         heaviest_keys=nlargest(_HEAVIEST, _keys(job), key=attrgetter("records")),
         heaviest_partitions=nlargest(_HEAVIEST, _partitions(job), key=attrgetter("size")),
     )

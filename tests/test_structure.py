@@ -109,7 +109,7 @@ def test_urllib3_is_loaded_before_runners_fork_and_not_by_the_command_line():
 
 def test_every_public_name_is_there():
     errors = "AlreadyExists BadInput Conflict DataLost Error InvalidRequest JobFailed NoSpace"
-    errors += " NotFound TooLarge Unauthorized Unavailable"
+    errors += " Forbidden NotFound TooLarge Unauthorized Unavailable"
     others = "AsyncClient BatchJob Client Continuous Job LocalCluster Loop Pipeline Result"
     others += " StreamingJob aggregate formats run"
 

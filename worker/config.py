@@ -63,9 +63,9 @@ def named_gpus(given: str | None) -> list[str]:
     return names[:count]
 
 
-def address_toward(url: str) -> str:
-    """The address of the interface that reaches `url`. No packet is sent."""
-    parts = urlsplit(url)
+def address_toward(urls: list[str]) -> str:
+    """The address of the interface that reaches the first URL with a route. No packet is sent."""
+    parts = urlsplit(url := urls[0])
     try:
         found = socket.getaddrinfo(parts.hostname, parts.port or 80, type=socket.SOCK_DGRAM)
         family, kind, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
@@ -73,12 +73,14 @@ def address_toward(url: str) -> str:
             probe.connect(address)
             return str(probe.getsockname()[0])
     except OSError as error:
+        if urls[1:]:
+            return address_toward(urls[1:])
         raise Unavailable(f"no route to the coordinator at {url}: {error}") from None
 
 
 @dataclass
 class WorkerConfig:
-    coordinator: str
+    coordinators: list[str]
     token: str
     data_directories: list[Path]
     name: str | None = None
@@ -93,7 +95,8 @@ class WorkerConfig:
     gpus: list[str] = field(default_factory=list)  # As `CUDA_VISIBLE_DEVICES` names them.
     environments: Path | None = None  # By default in the first data directory.
     environment_bytes: int = 10 << 30
-    preloads_arrow: bool = (
-        sys.platform == "linux"
-    )  # Elsewhere its libraries may not survive a fork.
+    # Elsewhere, pyarrow's libraries may not survive a fork.
+    preloads_arrow: bool = sys.platform == "linux"
+    run_as: str | None = None  # The account for tasks.
+    token_file: Path | None = None
     tls: Tls = field(default_factory=Tls)

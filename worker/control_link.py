@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from typing import Protocol
 
 import aiohttp
@@ -9,13 +10,15 @@ import msgspec
 from yarl import URL
 
 from asyncmr.base import errors
-from asyncmr.base.background import Background
+from asyncmr.base.background import Background, first_of
 from asyncmr.wire import protocol, web
+from asyncmr.wire.coordinators import Coordinators
 from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello, Refusal, Welcome
 
 log = logging.getLogger("asyncmr")
 _RETRY_S = 0.25
 _LINGER_S = 0.03
+_QUIET_S = 1.5  # After this long a silence, another coordinator may have taken over.
 _HEADERS = {protocol.VERSION_HEADER: str(protocol.VERSION)}
 _DECODER: msgspec.msgpack.Decoder[list[FromCoordinator] | Refusal] = msgspec.msgpack.Decoder(
     list[FromCoordinator] | Refusal
@@ -35,10 +38,11 @@ class Member(Protocol):
 class Link:
     """Sends a worker's reports to the coordinator, and passes its commands to the worker."""
 
-    def __init__(self, name: str, coordinator: str, session: aiohttp.ClientSession) -> None:
+    def __init__(self, name: str, urls: list[str], session: aiohttp.ClientSession) -> None:
         self.name = name
         self.joined = asyncio.Event()
-        self._coordinator = coordinator
+        self.coordinators = Coordinators(urls, lambda: session)
+        self._heard_at = 0.0
         self._session = session
         self._timeout_s = 30.0
         # None while disconnected. Nothing is lost: the next hello states everything afresh.
@@ -60,11 +64,20 @@ class Link:
     ) -> web.Message:
         """Make an HTTP request to the coordinator, and decode its JSON answer."""
         self._is_due.set()  # The coordinator may need a lingering message to answer this.
-        url = URL(self._coordinator + path, encoded=True)
+        coordinator = self.coordinators.url
+        url = URL(coordinator + path, encoded=True)
         data = None if body is None else msgspec.json.encode(body)
-        async with self._session.request(method, url, data=data, headers=_HEADERS) as response:
-            await web.raise_for_error(response)
-            return msgspec.json.decode(await response.read(), type=kind)
+
+        async def fetch() -> bytes:
+            async with self._session.request(method, url, data=data, headers=_HEADERS) as response:
+                await web.raise_for_error(response)
+                return await response.read()
+
+        try:
+            answer = await self.coordinators.unless_left(coordinator, fetch())
+        except errors.NotActive as error:
+            raise ConnectionError(error) from None
+        return msgspec.json.decode(answer, type=kind)
 
     async def run(self, member: Member) -> None:
         """Stay connected, reconnecting after every failure.
@@ -74,37 +87,47 @@ class Link:
         """
         complaint = None
         while True:
+            await self.coordinators.choose()
+            url, self._heard_at = self.coordinators.url, time.monotonic()
             try:
-                await self._converse(member)
+                if self.coordinators.standing == "waiting":
+                    raise ConnectionError("no coordinator is active")
+                replaced = self.coordinators.until_replaced(url, self._is_quiet)
+                await first_of(self._converse(url, member), replaced)
                 problem = "the connection to the coordinator closed"
             except errors.Error as error:
                 if not self.joined.is_set():
                     raise
                 problem = f"the coordinator refuses this worker: {error}"
             except web.NETWORK_ERRORS as error:
-                problem = f"cannot reach {self._coordinator}: {errors.describe(error)}"
+                problem = f"cannot reach {url}: {errors.describe(error)}"
                 if isinstance(error, aiohttp.ServerDisconnectedError):
                     problem += " (if it serves TLS, write https://)"
             if problem != complaint:
                 log.warning("%s; trying again", complaint := problem)
             await asyncio.sleep(_RETRY_S)
 
-    async def _connect(self) -> aiohttp.ClientWebSocketResponse:
+    def _is_quiet(self) -> bool:
+        return time.monotonic() > self._heard_at + _QUIET_S
+
+    async def _connect(self, url: str) -> aiohttp.ClientWebSocketResponse:
         try:
             async with asyncio.timeout(self._timeout_s):
                 return await self._session.ws_connect(
-                    f"{self._coordinator}/internal/control",
+                    f"{url}/internal/control",
                     headers=_HEADERS,
                     max_msg_size=0,
                     timeout=aiohttp.ClientWSTimeout(ws_close=0.5),
                 )
         except aiohttp.WSServerHandshakeError as error:
             if error.status == errors.Unauthorized.http_status:
-                raise errors.Unauthorized(f"{self._coordinator} has a different token") from None
+                raise errors.Unauthorized(f"{url} has a different token") from None
+            if error.status == errors.Forbidden.http_status:
+                raise errors.Forbidden("a worker needs the cluster's own token") from None
             raise
 
-    async def _converse(self, member: Member) -> None:
-        socket = await self._connect()
+    async def _converse(self, url: str, member: Member) -> None:
+        socket = await self._connect(url)
         background = Background()
         hello, self._outbox = member.hello(), []
 
@@ -125,13 +148,13 @@ class Link:
         try:
             background.start(write())
             while (frame := await socket.receive(self._timeout_s)).type == aiohttp.WSMsgType.BINARY:
-                messages = _DECODER.decode(frame.data)
+                messages, self._heard_at = _DECODER.decode(frame.data), time.monotonic()
                 if isinstance(messages, Refusal):
                     raise errors.from_code(messages.error.code, messages.error.message)
                 for message in messages:
                     member.obey(message)
                     if isinstance(message, Welcome):
-                        log.info("worker %s joined %s", self.name, self._coordinator)
+                        log.info("worker %s joined %s", self.name, url)
                         self._timeout_s = max(5.0, 2 * message.worker_timeout_s)
                         background.every(min(0.5, message.worker_timeout_s / 5), beat)
                         self.joined.set()

@@ -36,6 +36,7 @@ from asyncmr.worker.routes.task_routes import TaskRoutes
 from asyncmr.worker.runner_pool import RunnerPool
 from asyncmr.worker.shard_host import ShardHostProcess
 from asyncmr.worker.supervisor import Supervisor
+from asyncmr.worker.task_account import TaskAccount
 
 log = logging.getLogger("asyncmr")
 
@@ -71,10 +72,16 @@ class Worker:
         self._listen_host = listen_host
         self._keep_logs_s = float("inf")
         self.warnings = [] if kernel.IS_COMPILED else [kernel.NOT_COMPILED]
+        self._account = TaskAccount(config.run_as) if config.run_as else None
+        if self._account:
+            secret_files = config.token_file, config.tls.key or config.tls.certificate
+            self.warnings += self._account.check(filter(None, secret_files))
         for directory in directories:
+            if self._account:
+                self._account.prepare(directory.path)
             directory.bind(self._cluster, self.name)
 
-        self.link = Link(self.name, config.coordinator, session)
+        self.link = Link(self.name, config.coordinators, session)
         self._store = BlockStore(directories, self.link.send)
         self._store.load()
         self._segments = SegmentStore(self._store)
@@ -99,7 +106,7 @@ class Worker:
             TaskRoutes(self._supervisor, self._store, self._peers, self.link).routes()
         )
         self._channels = channel.Channels(lambda: session)
-        records = RecordRoutes(self._supervisor, self.link, self._channels, config.coordinator)
+        records = RecordRoutes(self._supervisor, self.link, self._channels)
         self.app.add_routes(records.routes())
 
     @http.middleware
@@ -123,7 +130,7 @@ class Worker:
         return host.HostConfig(
             worker=self.name,
             worker_url=self.url,
-            coordinator=config.coordinator,
+            coordinators=config.coordinators,
             token=config.token,
             listen=(self._listen_host, config.shard_port),
             data_directories=[disk.directory.path for disk in self._store.working_disks()],
@@ -150,9 +157,12 @@ class Worker:
     def _assignment(
         self, launch: Launch, job_directory: str, log_path: str, devices: str | None
     ) -> Assignment:
+        folder = "environments"
+        if account := self._account:
+            account.admit(Path(job_directory), Path(log_path))
+            folder = account.environments
         environments = (
-            self._config.environments
-            or self._store.working_disks()[0].directory.path / "environments"
+            self._config.environments or self._store.working_disks()[0].directory.path / folder
         )
         return Assignment(
             launch=launch,
@@ -167,6 +177,7 @@ class Worker:
             devices=devices,
             environments=str(environments),
             environment_bytes=self._config.environment_bytes,
+            run_as=self._config.run_as,
         )
 
     def hello(self) -> Hello:
@@ -278,8 +289,8 @@ class Worker:
             self._stop(error)
 
     def start(self) -> None:
-        if not kernel.IS_COMPILED:
-            log.warning(kernel.NOT_COMPILED)
+        for warning in self.warnings:
+            log.warning("%s", warning)
         self._background.start(self._stay_joined())
         self._background.start(self._supervisor.prepare_runner())
         self._background.start(
@@ -307,7 +318,7 @@ class Worker:
 
 def _reachable_url(listener: socket.socket, config: WorkerConfig) -> str:
     host, port = listener.getsockname()[:2]
-    host = address_toward(config.coordinator) if host in ("0.0.0.0", "::") else host
+    host = address_toward(config.coordinators) if host in ("0.0.0.0", "::") else host
     return web.url_of(host, port, bool(config.tls.certificate))
 
 
@@ -321,17 +332,16 @@ async def running(config: WorkerConfig, fork_server: ForkServer) -> AsyncIterato
                 directories.append(stack.enter_context(closing(DataDirectory(path, "worker"))))
             except OSError as error:
                 broken.append(f"the disk at {path.absolute()} has failed: {error}")
-                log.error("%s", broken[-1])
         if not directories:
-            raise errors.Unavailable("no data directory can be used")
-        address = config.listen or (address_toward(config.coordinator), 0)
+            raise errors.Unavailable(f"no data directory can be used: {'; '.join(broken)}")
+        address = config.listen or (address_toward(config.coordinators), 0)
         listener = stack.enter_context(web.listen(*address))
         # The worker's own runners connect over loopback, which needs no TLS.
         secured = config.tls.serving()
         own = stack.enter_context(web.listen("127.0.0.1", 0)) if secured else listener
         url = config.advertise or _reachable_url(listener, config)
         session = await stack.enter_async_context(
-            web.session(config.token, config.coordinator, config.tls.authority)
+            web.session(config.token, config.coordinators[0], config.tls.authority)
         )
         worker = Worker(
             config, directories, url, web.own_url(own), address[0], session, fork_server

@@ -80,9 +80,14 @@ def write_output(path: Path, partitions: Iterable[Frames]) -> int:
     return digest.intdigest()
 
 
+def _opened(path: Path) -> IO[bytes]:
+    """A task may have put a link or a pipe there, for a worker that has more rights than it."""
+    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
+
+
 def find_partition(path: Path, partition: int, attempt: str = "") -> Segment:
     try:
-        with path.open("rb", buffering=0) as file:
+        with _opened(path) as file:
             last_at = file.seek(-16, os.SEEK_END)
             index_at, count = struct.unpack(">2Q", file.read(16))
             if index_at + 8 * count != last_at:
@@ -113,7 +118,7 @@ class SegmentFile:
         self._end = segment.offset + segment.size
 
     def read(self, size: int) -> bytes:
-        with self._path.open("rb", buffering=0) as file:
+        with _opened(self._path) as file:
             data = os.pread(file.fileno(), min(size, self._end - self._position), self._position)
         self._position += len(data)
         return data

@@ -38,8 +38,15 @@ class Unauthorized(Error):
     http_status = 401
 
 
+class Forbidden(Error):
+    """The token is valid, but its role or its paths do not allow the request."""
+
+    code = "forbidden"
+    http_status = 403
+
+
 class NotFound(Error, FileNotFoundError):
-    """No such path, job, worker, table, row, topic, record, index or checkpoint."""
+    """No such path, job, worker, table, row, topic, record, index, checkpoint or token."""
 
     code = "not_found"
     http_status = 404
@@ -78,6 +85,12 @@ class NotOwner(Unavailable):
     code = "not_owner"
 
 
+class NotActive(Unavailable):
+    """This coordinator is not the active one, and cannot reach it: try again, or try another."""
+
+    code = "not_active"
+
+
 class NoSpace(Error):
     """The workers' disks are full."""
 
@@ -105,12 +118,14 @@ _ERRORS_WITH_CODES = (
     TooLarge,
     BadQuery,
     Unauthorized,
+    Forbidden,
     NotFound,
     Conflict,
     AlreadyExists,
     PreconditionFailed,
     Unavailable,
     NotOwner,
+    NotActive,
     NoSpace,
     DataLost,
     BadInput,

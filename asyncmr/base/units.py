@@ -1,4 +1,4 @@
-"""Parses and formats sizes such as `64MB` and `256MiB`."""
+"""Parses and formats sizes such as `64MB` and `256MiB`, and parses durations such as `90d`."""
 
 import re
 
@@ -7,6 +7,8 @@ from asyncmr.base.errors import InvalidRequest
 _SIZE = re.compile(
     r"\s*([0-9]{1,18})(?:\.([0-9]{1,18}))?\s*(?:([kmgt])(i?b?)|b)?\s*", re.I | re.ASCII
 )
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 
 
 def parse_size(size: int | str) -> int:
@@ -20,6 +22,15 @@ def parse_size(size: int | str) -> int:
     base = 1000 if unit.lower() == "b" else 1024
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(int(whole + decimals) * base**power // 10 ** len(decimals))
+
+
+def parse_duration(duration: float | str) -> float:
+    """Returns a duration in seconds."""
+    if not isinstance(duration, str):
+        return duration
+    if not (match := _DURATION.fullmatch(duration)):
+        raise InvalidRequest(f"{duration!r:.80} is not a duration; write one like 30m, 12h or 90d")
+    return float(match[1]) * _SECONDS[match[2]]
 
 
 def format_size(size_bytes: float) -> str:

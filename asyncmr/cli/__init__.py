@@ -29,9 +29,9 @@ _COMMANDS = {
     "index": ("index", "app"),
     "search": ("search", "search"),
     "admin": ("admin", "app"),
-    "cluster": ("servers", "cluster"),
-    "coordinator": ("servers", "coordinator"),
-    "worker": ("servers", "worker"),
+    "cluster": ("coordinator", "cluster"),
+    "coordinator": ("coordinator", "coordinator"),
+    "worker": ("worker", "worker"),
     "gateway": ("gateway", "app"),
 }
 # These commands take arguments that typer must pass through unparsed.

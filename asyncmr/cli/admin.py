@@ -1,5 +1,6 @@
-"""`asyncmr admin`: the commands that manage workers and backups."""
+"""`asyncmr admin`: the commands that manage workers, coordinators, tokens and backups."""
 
+import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,11 +10,13 @@ from typer import Option
 
 from asyncmr.base import errors
 from asyncmr.base.units import format_size
+from asyncmr.cli import token
 from asyncmr.cli.common import (
     AsJson,
     TokenFile,
     Url,
     connect,
+    format_time,
     new_app,
     print_json,
     print_table,
@@ -21,7 +24,8 @@ from asyncmr.cli.common import (
 )
 from asyncmr.wire import api
 
-app = new_app("Manage a cluster's workers and backups.")
+app = new_app("Manage a cluster's workers, coordinators, tokens and backups.")
+app.add_typer(token.app, name="token")
 Wait = Annotated[bool, Option("--wait/--no-wait", help="Wait until the work is done.")]
 
 
@@ -95,6 +99,54 @@ def rebalance(wait: Wait = True, url: Url = None, token_file: TokenFile = None) 
         client.rebalance()
         _wait_until(lambda: not wait or not client.cluster().rebalancing)
         _print_workers(client.cluster())
+
+
+@app.command()
+def coordinators(as_json: AsJson = False, url: Url = None, token_file: TokenFile = None) -> None:
+    """List the active coordinator and its standbys."""
+    with connect(url, token_file) as client:
+        found = client.cluster().coordinators
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [(each.url, each.role, each.lag, each.problem or "") for each in found]
+        print_table([("URL", "ROLE", "LAG", "PROBLEM"), *rows], right=[2])
+    else:
+        say("the coordinator has no standbys, since it runs without --etcd")
+
+
+@app.command()
+def failover(
+    to: Annotated[str | None, Option(metavar="URL", help="The standby to hand over to.")] = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Make a standby the active coordinator, and wait until it is."""
+    with connect(url, token_file) as client:
+        print(f"{client.failover(to)} is active")
+
+
+@app.command()
+def audit(
+    user: Annotated[str | None, Option(help="Only this token's entries.")] = None,
+    limit: Annotated[int, Option(min=1, help="How many entries.")] = 100,
+    as_json: AsJson = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Show who changed or ran what, newest first."""
+    with connect(url, token_file) as client:
+        found = client.audit(user=user, limit=limit)
+    if as_json:
+        print_json(found)
+        return
+    rows = [(format_time(e.time), e.user, e.action, " ".join(map(_word, e.targets))) for e in found]
+    print_table([("TIME", "USER", "ACTION", "TARGETS"), *rows])
+
+
+def _word(text: str) -> str:
+    """Quoted if need be, so that a user's text cannot fake an entry or drive a terminal."""
+    return text if text.isprintable() and " " not in text else json.dumps(text)
 
 
 @app.command()

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from asyncmr.client.blocking import Client
 
 Url = Annotated[
-    str | None, typer.Option("--url", envvar="ASYNCMR_URL", help="The coordinator's address.")
+    str | None,
+    typer.Option(
+        "--url", envvar="ASYNCMR_URL", help="The coordinator's address, or several with commas."
+    ),
 ]
 TokenFile = Annotated[
     Path | None,

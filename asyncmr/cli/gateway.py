@@ -7,7 +7,7 @@ import typer
 
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.cli.common import TokenFile, Url, load_aiohttp, new_app
-from asyncmr.cli.servers import LogLevel, _parse_address, _serve
+from asyncmr.cli.serving import LogLevel, parse_address, serve
 from asyncmr.wire import tls, tokens
 
 app = new_app("Serve a cluster to the clients of other systems.")
@@ -35,7 +35,7 @@ def hbase(
     from asyncmr.client.connection import Connection
     from asyncmr.gateways.hbase import server
 
-    address, token = _parse_address(listen), tokens.find_token(token_file)
+    address, token = parse_address(listen), tokens.find_token(token_file)
 
     async def main() -> None:
         connection = Connection(url, token, _RETRY_S, tls.given_authority(None))
@@ -51,4 +51,4 @@ def hbase(
         finally:
             await connection.close()
 
-    _serve(main, log_level)
+    serve(main, log_level)

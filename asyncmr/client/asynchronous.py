@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import time
 import warnings
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterable, Sequence
 from contextlib import suppress
@@ -35,11 +36,14 @@ from asyncmr.tables import api as table_api
 from asyncmr.topics import api as topic_api
 from asyncmr.wire import api, tls, web
 from asyncmr.wire.option_types import JobOptions, ReadingOptions
+from asyncmr.wire.options import checked
 
 PathLike = str | os.PathLike[str]
 _CACHED_HANDLES = 256
 _CANCELLING_S = 8.0
 _RECORDS_AT_ONCE = 1000
+_AUDIT_PAGE = 10_000
+_FAILOVER_S = 60.0
 _REJECTED = "bad_records", "bad_files", "late_records"
 
 
@@ -63,12 +67,13 @@ async def _undo(cancelling: Awaitable[object]) -> None:
 class AsyncClient:
     """Talks to a coordinator. `url` and `token` default to ASYNCMR_URL and ASYNCMR_TOKEN.
 
-    While the coordinator is unreachable, a call is tried again for `retry_timeout` seconds.
+    With standbys, `url` lists the coordinators. While none can be reached, a call is tried again
+    for `retry_timeout` seconds.
     """
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         token: str | None = None,
         *,
         retry_timeout: float = 120,
@@ -445,6 +450,53 @@ class AsyncClient:
 
     async def rebalance(self) -> None:
         await self._call("POST", "/v1/rebalance", api.ClusterStatus)
+
+    async def failover(self, to: str | None = None) -> str:
+        """Hand over to the standby at `to`, or to any. Returns its URL once it is active."""
+        successor = (await self._call("POST", "/v1/failover", api.Failover, api.Failover(to=to))).to
+        deadline = time.monotonic() + _FAILOVER_S
+        while time.monotonic() < deadline:
+            found = (await self.cluster()).coordinators
+            if any(each.url == successor and each.role == "active" for each in found):
+                return str(successor)
+            await asyncio.sleep(0.1)
+        raise errors.Unavailable(f"{successor} has not taken over; its log has the reason")
+
+    async def create_token(
+        self,
+        name: str,
+        role: api.Role,
+        *,
+        paths: Iterable[str] | None = None,
+        expires: float | str | None = None,
+    ) -> str:
+        """Make a named token, and return it. `expires` is in seconds, or such as "90d"."""
+        reach = [paths] if isinstance(paths, str) else None if paths is None else list(paths)
+        given = {"name": name, "role": role, "paths": reach, "expires": expires}
+        wanted = checked(resources.plain_settings(given), api.CreateToken)
+        return (await self._call("POST", "/v1/tokens", api.NewToken, wanted)).token
+
+    async def tokens(self) -> list[api.TokenInfo]:
+        return await resources.summaries(self._connection, "tokens", api.TokenList)
+
+    async def revoke_token(self, name: str) -> None:
+        """Revoke a named token, and cancel its jobs."""
+        await self._call("DELETE", f"/v1/tokens/{quote(name, safe='')}", api.Dropped)
+
+    async def audit(self, *, user: str | None = None, limit: int = 100) -> list[api.AuditEntry]:
+        """Who changed or ran what, newest first."""
+        page = api.AuditPage([])
+        found: list[api.AuditEntry] = []
+        while not found or (page.next and len(found) < limit):
+            query = {
+                "user": user,
+                "after": page.next,
+                "limit": min(limit - len(found), _AUDIT_PAGE),
+            }
+            if not (page := await self._call("GET", "/v1/audit", api.AuditPage, **query)).entries:
+                break
+            found += page.entries
+        return found
 
     async def backup(self, target: PathLike) -> None:
         """Save a copy of the coordinator's metadata."""

@@ -24,12 +24,13 @@ def _close(loop: LoopThread, inner: AsyncClient) -> None:
 class Client:
     """Talks to a coordinator. `url` and `token` default to ASYNCMR_URL and ASYNCMR_TOKEN.
 
-    While the coordinator is unreachable, a call is tried again for `retry_timeout` seconds.
+    With standbys, `url` lists the coordinators. While none can be reached, a call is tried again
+    for `retry_timeout` seconds.
     """
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         token: str | None = None,
         *,
         retry_timeout: float = 120,
@@ -150,6 +151,11 @@ class Client:
     forget = blocking(AsyncClient.forget)
     rebalance = blocking(AsyncClient.rebalance)
     backup = blocking(AsyncClient.backup)
+    failover = blocking(AsyncClient.failover)
+    create_token = blocking(AsyncClient.create_token)
+    tokens = blocking(AsyncClient.tokens)
+    revoke_token = blocking(AsyncClient.revoke_token)
+    audit = blocking(AsyncClient.audit)
     tables = blocking(AsyncClient.tables)
     drop_table = blocking(AsyncClient.drop_table)
     topics = blocking(AsyncClient.topics)

@@ -1,10 +1,10 @@
-"""Sends requests to a coordinator, and retries them while it is unreachable."""
+"""Sends requests to the active coordinator, and retries them while none can be reached."""
 
 import asyncio
 import os
 import time
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -14,25 +14,17 @@ import msgspec
 from yarl import URL
 
 from asyncmr.base import errors, paths
-from asyncmr.base.background import cancel
+from asyncmr.base.background import cancel, first_of
 from asyncmr.shards.router import Router
-from asyncmr.wire import tokens, web
+from asyncmr.wire import coordinators, tokens, web
 from asyncmr.wire.channel import Channels
+from asyncmr.wire.coordinators import Coordinators
 
 Value = TypeVar("Value")
 _FIRST_CONTACT_S = 2.0
+_TAKEOVER_S = 15.0  # The same, if a standby has answered.
 _QUIET_S = 1.0  # After a request has waited this long, the coordinator is probed.
 _SILENCE_S = 10.0  # How long the coordinator may take to answer a probe.
-
-
-def checked_url(url: str) -> str:
-    try:
-        parsed = URL(url if "://" in url else f"http://{url}")
-        if parsed.scheme in ("http", "https") and parsed.host and parsed.port:
-            return str(parsed).rstrip("/")
-    except ValueError:
-        pass
-    raise errors.InvalidRequest(f"{url!r} is not an address like http://host:{tokens.DEFAULT_PORT}")
 
 
 def route(name: str, path: str | os.PathLike[str], api: str = "v1") -> str:
@@ -65,22 +57,27 @@ class Patience:
 
 
 class Connection:
-    """The HTTP session that a client uses for one coordinator and its workers."""
+    """The HTTP session that a client uses for one cluster's coordinators and workers."""
 
     def __init__(
-        self, url: str | None, token: str | None, retry_s: float, authority: str | None
+        self,
+        url: str | Iterable[str] | None,
+        token: str | None,
+        retry_s: float,
+        authority: str | None,
     ) -> None:
         self.may_go_direct = True
         self.reached: set[tuple[str, str]] = set()  # Workers, by URL and identity.
         self._authority = authority
         default = os.environ.get("ASYNCMR_URL") or f"127.0.0.1:{tokens.DEFAULT_PORT}"
-        self.url = checked_url(url or default)
+        self.coordinators = Coordinators(web.checked_urls(url or default), lambda: self.session)
+        self.url = ",".join(self.coordinators.urls)
         self._token = tokens.checked_token(token) if token else tokens.find_token()
         self._retry_s = retry_s
-        self._has_answered = False
+        self._has_answered = self._has_standbys = False
         self._session: aiohttp.ClientSession | None = None
         self._channels = Channels(lambda: self.session)
-        self.router = Router(self._channels, self.url, retry_s)
+        self.router = Router(self._channels, self.coordinators, retry_s)
 
     @property
     def session(self) -> aiohttp.ClientSession:
@@ -92,10 +89,11 @@ class Connection:
 
     def _patience_s(self) -> float:
         """Return how long to retry: briefly if it has never answered, as the URL may be wrong."""
-        return self._retry_s if self._has_answered else min(self._retry_s, _FIRST_CONTACT_S)
+        first_s = _TAKEOVER_S if self._has_standbys else _FIRST_CONTACT_S
+        return self._retry_s if self._has_answered else min(self._retry_s, first_s)
 
-    async def unless_silent(self, work: Awaitable[Value]) -> Value:
-        """Await `work` with no time limit, but raise a network error if the coordinator is gone.
+    async def unless_silent(self, work: Awaitable[Value], url: str) -> Value:
+        """Await `work` with no time limit, but raise a network error if `url` is gone.
 
         A host that freezes or loses power closes no connection, so it is probed during the wait.
         """
@@ -103,27 +101,34 @@ class Connection:
         probe: asyncio.Future[Any] = task
         try:
             while not (await asyncio.wait([task], timeout=quiet_s))[0]:
-                probe = asyncio.ensure_future(web.identity_at(self.session, self.url, _SILENCE_S))
+                probe = asyncio.ensure_future(self._probe(url))
                 await asyncio.wait([task, probe], return_when=asyncio.FIRST_COMPLETED)
                 if not task.done():
-                    probe.result()
-                    self._has_answered, quiet_s = True, _SILENCE_S / 2
+                    is_active = probe.result()
+                    self._has_answered |= is_active
+                    quiet_s = _SILENCE_S / 2
             return task.result()
         finally:
             if not (task.done() and probe is task):
                 await cancel(task, probe)
 
+    async def _probe(self, url: str) -> bool:
+        """Returns whether requests to `url` reach an active coordinator."""
+        answer = coordinators.probe(self.session, url, _SILENCE_S)
+        return (await first_of(answer, self.coordinators.until_replaced(url)))[1] != "waiting"
+
     async def pieces(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         """Yield the response's body as it arrives."""
         body = response.content
+        url = next(u for u in self.coordinators.urls if response.url.origin() == URL(u).origin())
         while not body.at_eof():
-            if data := body.read_nowait() or await self.unless_silent(body.readany()):
+            if data := body.read_nowait() or await self.unless_silent(body.readany(), url):
                 yield data
 
     def url_of(self, path: str, query: dict[str, Any]) -> URL:
         texts = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items()}
         given = {name: text for name, text in texts.items() if text is not None}
-        return URL(self.url + path, encoded=True).with_query(given)
+        return URL(self.coordinators.url + path, encoded=True).with_query(given)
 
     @asynccontextmanager
     async def open(
@@ -140,27 +145,44 @@ class Connection:
         `body` is called for each try, and `try_s` limits how long each may take.
         """
         headers = ({} if method == "GET" else idempotent()) | (headers or {})
-        url, patience = self.url_of(path, query or {}), self.patience()
+        known, patience = self.coordinators, self.patience()
 
-        async def ask() -> aiohttp.ClientResponse:
+        async def ask(url: URL) -> aiohttp.ClientResponse:
             response = await self.session.request(method, url, data=body(), headers=headers)
             if response.content_type == "application/json":
                 await response.read()
+            if response.status == errors.NotActive.http_status:
+                await self._raise_if_not_active(response)
             return response
 
+        await known.review()
         while True:
+            self._has_standbys |= known.standing in ("standby", "waiting")
             try:
                 async with asyncio.timeout(try_s):
-                    response = await self.unless_silent(ask())
+                    asking = ask(self.url_of(path, query or {}))
+                    response = await self.unless_silent(asking, known.url)
                 break
             except web.NETWORK_ERRORS as error:
                 if isinstance(error.__cause__, errors.Error):  # The body could not be read.
                     raise error.__cause__ from None
                 await patience.after(error)
+                await known.choose()
         self._has_answered = True
         async with response:
             await web.raise_for_error(response)
             yield response
+
+    async def _raise_if_not_active(self, response: aiohttp.ClientResponse) -> None:
+        """Such an answer is like none, since it will pass once a coordinator has taken over."""
+        try:
+            await web.raise_for_error(response)
+        except errors.NotActive as error:
+            self._has_standbys = True
+            raise ConnectionError(error) from None
+        except errors.Error:
+            if response.method == "HEAD":  # It has no body to tell by.
+                raise ConnectionError(response.reason) from None
 
     async def stream(self, path: str, **query: Any) -> AsyncGenerator[bytes]:
         """Yield the body of a GET request. It is not resumed if it breaks off."""

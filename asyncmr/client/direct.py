@@ -29,7 +29,10 @@ _REACH_S = 1.0
 class _Guide:
     """The WebSocket on which the coordinator says where blocks are, or where they should go."""
 
-    def __init__(self, connection: Connection, socket: aiohttp.ClientWebSocketResponse) -> None:
+    def __init__(
+        self, connection: Connection, socket: aiohttp.ClientWebSocketResponse, url: str
+    ) -> None:
+        self._url = url
         self._connection = connection
         self._socket = socket
         self._turn = asyncio.Lock()
@@ -38,7 +41,7 @@ class _Guide:
         async with self._turn:
             if message is not None:
                 await self._socket.send_bytes(msgspec.msgpack.encode(message))
-            frame = await self._connection.unless_silent(self._socket.receive())
+            frame = await self._connection.unless_silent(self._socket.receive(), self._url)
         if frame.type != aiohttp.WSMsgType.BINARY:
             raise ConnectionError("the coordinator has ended the transfer")
         return msgspec.msgpack.decode(frame.data, type=kind)
@@ -52,12 +55,19 @@ class _Guide:
 async def _guided(
     connection: Connection, kind: str, path: str, query: dict[str, Any], headers: dict[str, str]
 ) -> AsyncIterator[tuple[_Guide, Directions, Peers]]:
+    await connection.coordinators.review()
+    coordinator = connection.coordinators.url
     url = connection.url_of(route(kind, path, "internal"), query)
     headers = headers | {protocol.VERSION_HEADER: str(protocol.VERSION)}
     closing = aiohttp.ClientWSTimeout(ws_close=0.5)
     opening = connection.session.ws_connect(url, headers=headers, max_msg_size=0, timeout=closing)
-    async with await connection.unless_silent(opening) as socket:
-        guide = _Guide(connection, socket)
+    try:
+        socket = await connection.unless_silent(opening, coordinator)
+    except aiohttp.WSServerHandshakeError as error:
+        connection.may_go_direct &= error.status != errors.Forbidden.http_status
+        raise
+    async with socket:
+        guide = _Guide(connection, socket, coordinator)
         directions: Directions = await guide.ask(None, Directions)
         if not await _reaches(connection, directions.workers):
             connection.may_go_direct = False

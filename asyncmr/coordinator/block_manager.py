@@ -96,7 +96,7 @@ class BlockManager:
     def welcome(self, member: Member, hello: Hello) -> None:
         seen = hello.generation
         known = self._runs | {self._database.generation.run: self._database.generation.commits}
-        if seen and seen.commits > known.get(seen.run, -1) and self.repair.may_delete:
+        if seen and seen.commits > known.get(seen.run, 0) and self.repair.may_delete:
             log.error(OLD_METADATA)
             self.repair.may_delete = False
             self._database.write(_mark_old, True)

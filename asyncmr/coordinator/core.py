@@ -24,30 +24,50 @@ from asyncmr.coordinator.resources.indexes import IndexManager
 from asyncmr.coordinator.resources.tables import TableManager
 from asyncmr.coordinator.resources.topics import TopicManager
 from asyncmr.coordinator.shard_manager import ShardManager
+from asyncmr.coordinator.standbys.term import ActiveTerm
+from asyncmr.coordinator.users import audit
+from asyncmr.coordinator.users.manager import UserManager
 from asyncmr.shards import catalogue, history, records
 from asyncmr.storage.blocks.peers import Peers
+from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database, namespace, trash
 from asyncmr.storage.metadata.database import Database, Transaction
+from asyncmr.storage.metadata.journaled import JournaledDatabase
 from asyncmr.storage.replication.replica_map import ReplicaMap
 from asyncmr.wire import protocol
 from asyncmr.wire.api import ClusterStatus, Health, WorkerState, WorkerStatus
 from asyncmr.wire.protocol import AttemptEnded, FromWorker, Hello, Replicas
+from asyncmr.wire.users import ADMIN, User
 
 _TICK_S = 0.1
 _TIDY_S = 1.0
 
 
 class Coordinator:
-    def __init__(self, config: CoordinatorConfig, session: aiohttp.ClientSession, url: str) -> None:
+    def __init__(
+        self,
+        config: CoordinatorConfig,
+        session: aiohttp.ClientSession,
+        url: str,
+        term: ActiveTerm | None,
+    ) -> None:
+        """It has a term only if it is one of several coordinators."""
         self.config = config
+        self.term = term
         self.session = session
         self.url = url
         self._replicas = ReplicaMap()
-        self.database = Database(config.data_directory / database.FILE_NAME, self._committed)
+        path, on_commit = config.data_directory / database.FILE_NAME, self._committed
+        self.database = (
+            JournaledDatabase(path, on_commit, term) if term else Database(path, on_commit)
+        )
+        self.users = UserManager(config.token, self.database)
         self.members = Membership(config, self.database, session)
         peers = Peers(session, protocol.stall_s(config.worker_timeout_s))
         self.blocks = BlockManager(config, self.database, self.members, self._replicas, peers)
-        self.shards = ShardManager(config, self.database, self.members, self.blocks, session)
+        self.shards = ShardManager(
+            config, self.database, self.members, self.blocks, self.users, session
+        )
         self.tables = TableManager(self.database, self.shards)
         self.topics = TopicManager(self.database, self.shards)
         self.indexes = IndexManager(self.database, self.shards)
@@ -61,8 +81,14 @@ class Coordinator:
         self._background = Background()
 
     async def start(self) -> None:
+        await self.users.load()
+        if self.term:  # This also gives the standbys of a new cluster their first entry.
+            self.users.note(audit.Deed(audit.NOBODY, "take_over", [self.url]))
         await self.members.load()
         await self.blocks.load()
+        await (
+            self.database.confirm()
+        )  # Until then, an earlier coordinator may renew shards' leases.
         await self.shards.load()
         await self.jobs.load()
         self._background.every(_TICK_S, self._tick)
@@ -84,6 +110,9 @@ class Coordinator:
             self.shards.committed(tx.shards)
         if tx.touched:
             self.jobs.continuous.touched(tx.touched)
+        if tx.users is not None:
+            self.users.keyring.replace(tx.users)
+            self.shards.users_changed()
 
     async def _tick(self) -> None:
         self.members.tick(self)
@@ -91,7 +120,19 @@ class Coordinator:
         self.shards.tick()
         self.jobs.tick()
 
+    def cancel_jobs_of_revoked_tokens(self) -> list[str]:
+        """Returns their ids. It is done regularly, since a crash may follow a revocation."""
+        scheduler, is_revoked = self.jobs.scheduler, self.users.keyring.is_revoked
+        orphans = [job for job in scheduler.jobs.values() if is_revoked(job.spec.user)]
+        for job in orphans:
+            with suppress(errors.Conflict):  # It is publishing its output, and about to end.
+                scheduler.cancel(job, clock.now())
+        self.jobs.act()
+        return [job.id for job in orphans]
+
     async def _tidy(self) -> None:
+        self.users.drop_invalid_requests()
+        self.cancel_jobs_of_revoked_tokens()
         await self.database.write(self._expire)
         while await self.database.write(namespace.clear_destroyed):
             pass
@@ -102,6 +143,7 @@ class Coordinator:
         records.expire_backups(tx, now - self.config.trash_s)
         history.expire_receipts(tx, now)
         job_store.expire(tx, now - self.config.history_s)
+        audit.expire(tx, now - self.config.audit_s)
         idempotency.expire(tx, now - DAY_S)
         for folder in paths.STAGING, paths.RESULTS:  # What a client that died left behind.
             found = namespace.find(tx, folder)
@@ -205,7 +247,7 @@ class Coordinator:
             busy_gpus=worker.busy_gpus if worker else 0,
         )
 
-    def status(self) -> ClusterStatus:
+    def status(self, user: User = ADMIN) -> ClusterStatus:
         members = [member for _, member in sorted(self.members.by_name.items()) if member.url]
         return ClusterStatus(
             id=self.database.cluster,
@@ -213,17 +255,40 @@ class Coordinator:
             workers=[self.worker_status(member) for member in members],
             queues=self.jobs.queues(),
             rebalancing=self.blocks.repair.rebalancing or self.shards.assignment.rebalancing,
-            warnings=self.blocks.warnings() + self.shards.warnings(),
+            warnings=self.blocks.warnings() + self._other_warnings(user),
+            coordinators=self.term.coordinators() if self.term else [],
         )
 
-    async def health(self) -> Health:
+    async def health(self, user: User = ADMIN) -> Health:
         await self.shards.until_sealed()
         health = await self.blocks.health()
         if troubled := self.shards.troubled():
             health.healthy = False
             health.damaged_files += sorted(set(troubled) - set(health.damaged_files))
-        health.warnings += self.shards.warnings()
+        health.damaged_files = list(filter(user.reaches, health.damaged_files))
+        health.warnings += self._other_warnings(user)
         return health
+
+    def _other_warnings(self, user: User) -> list[str]:
+        return self.shards.warnings(user) + (self.term.warnings() if self.term else [])
+
+
+@asynccontextmanager
+async def running(
+    config: CoordinatorConfig,
+    directory: DataDirectory,
+    session: aiohttp.ClientSession,
+    url: str,
+    term: ActiveTerm | None = None,
+) -> AsyncIterator[Coordinator]:
+    coordinator = Coordinator(config, session, url, term)
+    try:
+        directory.bind(coordinator.database.cluster)
+        await coordinator.start()
+        yield coordinator
+    finally:
+        await coordinator.stop()
+        coordinator.database.close()
 
 
 def _hold_for_backup(tx: Transaction, now: float) -> None:

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from asyncmr.base.errors import Conflict
+from asyncmr.coordinator.users import audit
 from asyncmr.storage.metadata.database import Transaction
+from asyncmr.wire.users import User
 
 
 @dataclass
 class Once:
-    """A request's Idempotency-Key, if it has one, and a fingerprint of the request."""
+    """A request's Idempotency-Key, if it has one, its fingerprint, and what it does."""
 
     key: str | None
     fingerprint: str
+    deed: audit.Deed
 
     def earlier_answer(self, tx: Transaction) -> str | None:
         for fingerprint, answer in tx.rows(
@@ -25,14 +28,20 @@ class Once:
         return None
 
     def apply(self, tx: Transaction, change: Callable[[Transaction], str]) -> str:
-        """Make the change and store its answer, or return the answer of an earlier try."""
+        """Make and record the change, or return the answer of an earlier try."""
         answer = self.earlier_answer(tx)
         if answer is None:
             answer = change(tx)
+            audit.record(tx, self.deed)
             if self.key:
                 row = self.key, self.fingerprint, answer, time.time()
                 tx.rows("INSERT INTO requests VALUES (?, ?, ?, ?)", *row)
         return answer
+
+
+def key_of(user: User, given: str) -> str:
+    """Each token has keys of its own, so that none is given another's answer."""
+    return f"{user.nonce}/{given}" if user.nonce else given
 
 
 def withdraw(tx: Transaction, key: str) -> str:

@@ -197,6 +197,8 @@ class Membership:
             await socket.send_bytes(msgspec.msgpack.encode(protocol.Refusal(web.info(error))))
             return socket
 
+        # A worker that has been with a later coordinator must get no order from this one.
+        await self._database.confirm(is_strict=True)
         member = self.by_name.setdefault(hello.name, Member(hello.name, hello.url, hello.rack))
         self._disconnect(member, listener)
         member.connection = connection = Connection(request, hello.disks)
@@ -207,7 +209,9 @@ class Membership:
         log.info("worker %s joined from %s, with %d slots", member.name, member.url, member.slots)
         self.store(member)
         outboxes = connection.outbox, connection.pulses
-        writers = [asyncio.create_task(_write(socket, outbox)) for outbox in outboxes]
+        writers = [
+            asyncio.create_task(_write(socket, outbox, self._database)) for outbox in outboxes
+        ]
         try:
             listener.welcome(member, hello)
             self._hear(member, [hello.heartbeat], listener)
@@ -292,7 +296,7 @@ class Membership:
         )
 
 
-async def _write(socket: http.WebSocketResponse, outbox: Outbox) -> None:
+async def _write(socket: http.WebSocketResponse, outbox: Outbox, database: Database) -> None:
     """Send all the messages that are ready in one frame."""
     ready: list[FromCoordinator] = []
     while True:
@@ -301,6 +305,7 @@ async def _write(socket: http.WebSocketResponse, outbox: Outbox) -> None:
         if not isinstance(message, asyncio.Future):
             ready.append(message)
         if ready and (barrier or outbox.empty()):
+            await database.confirm()
             await socket.send_bytes(msgspec.msgpack.encode(ready))
             ready = []
         if barrier:

@@ -1,21 +1,29 @@
-"""The coordinator's HTTP server: its authentication, its routes, and its start and stop."""
+"""The coordinator's HTTP server: its routes, and its start and stop."""
 
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
+from typing import NamedTuple
 
+import aiohttp
 from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
 from asyncmr.base import errors
-from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator import core
+from asyncmr.coordinator.config import CoordinatorConfig, EtcdConfig
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.routes import (
     checkpoint_routes,
     cluster_routes,
+    guard,
     internal_routes,
     job_routes,
     openapi,
     page_routes,
+    standby_routes,
+    user_routes,
 )
 from asyncmr.coordinator.routes.files import batch_routes, direct_routes, file_routes, webhdfs
 from asyncmr.coordinator.routes.resources import (
@@ -24,95 +32,123 @@ from asyncmr.coordinator.routes.resources import (
     table_routes,
     topic_routes,
 )
-from asyncmr.coordinator.routes.routing import ANY_PATH, Call
+from asyncmr.coordinator.routes.routing import ANY_PATH, ANY_TOKEN, Call, Operation, Routes
 from asyncmr.coordinator.routes.solr import handlers as solr
+from asyncmr.coordinator.standbys.group import Group
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
-from asyncmr.wire import tokens, web
+from asyncmr.wire import protocol, web
 
-_PUBLIC = (
-    file_routes,
-    job_routes,
-    checkpoint_routes,
-    table_routes,
-    table_property_routes,
-    topic_routes,
-    index_routes,
-    cluster_routes,
-)
+_PUBLIC = [
+    *file_routes.routes,
+    *job_routes.routes,
+    *checkpoint_routes.routes,
+    *table_routes.routes,
+    *table_property_routes.routes,
+    *topic_routes.routes,
+    *index_routes.routes,
+    *cluster_routes.routes,
+    *standby_routes.routes,
+    *user_routes.routes,
+]
+_routes = Routes()
 
 
-def application(coordinator: Coordinator) -> http.Application:
+@_routes.add("GET", "/openapi.json", ANY_TOKEN)
+async def describe(call: Call) -> http.Response:
+    return web.reply(openapi.describe(_PUBLIC))
+
+
+ROUTES = [
+    *_PUBLIC,
+    *_routes,
+    *page_routes.routes,
+    *batch_routes.routes,
+    *direct_routes.routes,
+    *internal_routes.routes,
+]
+
+
+def application(server: Coordinator | Group, config: CoordinatorConfig) -> http.Application:
+    async def answer(request: http.Request, operation: Operation) -> http.StreamResponse:
+        if isinstance(server, Group):
+            return await server.serve(request, partial(guard.answer, request, operation))
+        return await guard.answer(request, operation, server)
+
+    def handler_of(find_operation: Callable[[http.Request], Operation]) -> Handler:
+        async def handle(request: http.Request) -> http.StreamResponse:
+            return await answer(request, find_operation(request))
+
+        return handle
+
     @http.middleware
-    async def guard(request: http.Request, handler: Handler) -> http.StreamResponse:
-        is_webhdfs, offered = request.path.startswith(webhdfs.PREFIX), web.bearer(request)
-        if is_webhdfs:
-            offered = request.query.get("delegation", offered)
-        elif request.path.startswith(solr.PREFIX):
-            offered = solr.offered_token(request)
-        elif request.path == "/":
-            offered = offered or await page_routes.offered_token(request)
-        if (
-            request.path == "/healthz"
-            or tokens.matches(offered, coordinator.config.token)
-            or (not offered and page_routes.cookie_allows(coordinator, request))
-        ):
-            return await handler(request)
-        if is_webhdfs:
-            refusal = errors.Unauthorized("the token is missing or wrong: send `delegation=TOKEN`")
-            return webhdfs.remote_exception(refusal)
-        if request.path.startswith(solr.PREFIX):
-            return solr.refusal(
-                errors.Unauthorized("the token is missing or wrong: send it as the password")
-            )
-        if request.path == "/" and "text/html" in request.headers.get("Accept", ""):
-            return page_routes.sign_in_form(was_wrong=bool(offered))
-        raise errors.Unauthorized(
-            "the token is missing or wrong: send `Authorization: Bearer TOKEN`"
-        )
+    async def surround(request: http.Request, handler: Handler) -> http.StreamResponse:
+        if request.match_info.http_exception:  # Only a valid token learns which routes exist.
+            missing = Operation("", ANY_TOKEN, lambda call: handler(request))
+            return await answer(request, missing)
+        response = await handler(request)
+        if isinstance(server, Group) and request.path == "/healthz":
+            response.headers[protocol.ROLE_HEADER] = server.standing
+        return response
 
-    async def describe(request: http.Request) -> http.Response:
-        return web.reply(openapi.describe([route for each in _PUBLIC for route in each.routes]))
-
-    async def speak_webhdfs(request: http.Request) -> http.StreamResponse:
-        return await webhdfs.handle(Call(coordinator, request))
-
-    async def speak_solr(request: http.Request) -> http.Response:
-        return await solr.handle(Call(coordinator, request))
-
-    app = web.application(guard, coordinator.database.cluster, coordinator.config.client_timeout_s)
-    for module in *_PUBLIC, page_routes, batch_routes, direct_routes, internal_routes:
-        module.routes.install(app, coordinator)
-    app.router.add_get("/openapi.json", describe)
+    identity = server.identity if isinstance(server, Group) else server.database.cluster
+    app = web.application(surround, identity, config.client_timeout_s)
+    app.add_routes(http.route(r.method, r.pattern, handler_of(r.operation)) for r in ROUTES)
     for method in "GET", "PUT", "POST", "DELETE":
-        app.router.add_route(method, webhdfs.PREFIX + ANY_PATH, speak_webhdfs)
+        app.router.add_route(method, webhdfs.PREFIX + ANY_PATH, handler_of(webhdfs.operation))
     for method in "GET", "POST":
-        app.router.add_route(method, solr.ROUTE, speak_solr)
+        app.router.add_route(method, solr.ROUTE, handler_of(solr.operation))
     return app
+
+
+class _Premises(NamedTuple):
+    directory: DataDirectory
+    listener: socket.socket
+    url: str
+    session: aiohttp.ClientSession
+
+
+async def _open(stack: AsyncExitStack, config: CoordinatorConfig) -> _Premises:
+    is_secure = bool(config.tls.serving())
+    directory = stack.enter_context(closing(DataDirectory(config.data_directory, "coordinator")))
+    if directory.identity.cluster and not (directory.path / database.FILE_NAME).exists():
+        raise errors.Conflict(
+            f"{directory.path} has lost its {database.FILE_NAME}; "
+            "bring it back from a backup with `asyncmr admin restore`"
+        )
+    listener = stack.enter_context(web.listen(*config.listen))
+    url = web.own_url(listener, is_secure)
+    session = await stack.enter_async_context(web.session(config.token, url, config.tls.authority))
+    return _Premises(directory, listener, url, session)
 
 
 @asynccontextmanager
 async def running(config: CoordinatorConfig) -> AsyncIterator[Coordinator]:
+    """Run a cluster's only coordinator."""
     async with AsyncExitStack() as stack:
-        secured = config.tls.serving()
-        directory = stack.enter_context(
-            closing(DataDirectory(config.data_directory, "coordinator"))
-        )
-        if directory.identity.cluster and not (directory.path / database.FILE_NAME).exists():
-            raise errors.Conflict(
-                f"{directory.path} has lost its {database.FILE_NAME}; "
-                "bring it back from a backup with `asyncmr admin restore`"
-            )
-        listener = stack.enter_context(web.listen(*config.listen))
-        url = web.own_url(listener, bool(secured))
-        session = await stack.enter_async_context(
-            web.session(config.token, url, config.tls.authority)
-        )
-        coordinator = Coordinator(config, session, url)
-        stack.callback(coordinator.database.close)
-        directory.bind(coordinator.database.cluster)
-        await coordinator.start()
-        await stack.enter_async_context(web.serving(application(coordinator), {listener: secured}))
+        directory, listener, url, session = await _open(stack, config)
+        coordinator = await stack.enter_async_context(core.running(config, directory, session, url))
+        app = application(coordinator, config)
+        await stack.enter_async_context(web.serving(app, {listener: config.tls.serving()}))
         stack.callback(coordinator.members.stop_listening)
         stack.push_async_callback(coordinator.stop)
         yield coordinator
+
+
+@asynccontextmanager
+async def running_in_group(config: CoordinatorConfig, etcd: EtcdConfig) -> AsyncIterator[Group]:
+    """Run one of several coordinators, which is the active one or a standby as etcd decides."""
+    async with AsyncExitStack() as stack:
+        directory, listener, url, session = await _open(stack, config)
+        url = config.advertise or web.outward_url(url, config.listen[0])
+        group = Group(config, etcd, directory, session, url)
+        async with AsyncExitStack() as serving:
+            try:
+                await group.start()
+                app = application(group, config)
+                await serving.enter_async_context(
+                    web.serving(app, {listener: config.tls.serving()})
+                )
+                yield group
+            finally:
+                await group.close()

@@ -20,7 +20,8 @@ from asyncmr.base.background import Background, Signal, shield
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.membership import Membership
-from asyncmr.shards import history, messages, records
+from asyncmr.coordinator.users.manager import UserManager
+from asyncmr.shards import history, messages, permissions, records
 from asyncmr.shards.assignment import Assignment, Host, SealLog, SetOwner, ShardState, StartHost
 from asyncmr.shards.messages import Changed, FromOwner, Leases, Locations, Renew, Shard
 from asyncmr.shards.router import Router
@@ -28,6 +29,7 @@ from asyncmr.storage.log import recovery
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire import channel, protocol, web
 from asyncmr.wire.protocol import Allocate, Allocation, Peer
+from asyncmr.wire.users import User
 
 log = logging.getLogger("asyncmr")
 
@@ -51,6 +53,7 @@ class ShardManager:
         database: Database,
         members: Membership,
         blocks: BlockManager,
+        users: UserManager,
         session: aiohttp.ClientSession,
     ) -> None:
         self.assignment = Assignment(self._stored_bytes)
@@ -61,6 +64,7 @@ class ShardManager:
         self._database = database
         self._members = members
         self._blocks = blocks
+        self._users = users
         self._session = session
         self._lease_s = min(_MOST_LEASE_S, _LEASE_SHARE * config.worker_timeout_s)
         self._started_at = self._ticked_at = self._joined_at = time.monotonic()
@@ -84,6 +88,11 @@ class ShardManager:
             decoded = records.DECODER.decode(record) if record else None
             self.assignment.stored(shard, decoded, time.monotonic())
         self.act()
+
+    def users_changed(self) -> None:
+        for host in self.assignment.hosts.values():
+            host.version += 1
+        self.changed.notify()
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -255,7 +264,7 @@ class ShardManager:
             for record in (state.record for state in self.assignment.shards.values())
         )
 
-    def warnings(self) -> list[str]:
+    def warnings(self, user: User) -> list[str]:
         now = time.monotonic()
         reasons = dict.fromkeys(self.assignment.failed_to_start(now), "its log has the reason")
         # A running host keeps trying, so an old failure is that of one which has gone.
@@ -265,7 +274,7 @@ class ShardManager:
             f"worker {name} cannot serve tables, topics or indexes: {why}"
             for name, why in reasons.items()
         ]
-        problems = self.troubled().items()
+        problems = (problem for problem in self.troubled().items() if user.reaches(problem[0]))
         return found + [f"a part of {url} is not served: {why}" for url, why in problems]
 
     def troubled(self) -> dict[str, str]:
@@ -273,10 +282,13 @@ class ShardManager:
         states = (state for state in self.assignment.shards.values() if state.record.is_active)
         return {s.record.url: s.problem.message for s in states if s.problem and not s.is_serving}
 
-    async def pass_on(self, call: messages.ShardCall) -> Raw:
+    async def pass_on(self, user: User, call: messages.ShardCall) -> Raw:
         """Make a call for a client that cannot reach the shard's owner."""
         if not (state := self.assignment.shards.get(call.shard)):
             raise errors.NotOwner("it has been split or dropped")
+        self._users.keyring.check_valid(user)
+        if permissions.check(user, state.record.url, call.message):
+            self._users.note_writer(user.name, state.record.url)
         try:
             return await self.router.call(self.assignment.location(state), call.message, _ANY)
         except channel.Disconnected as error:
@@ -287,6 +299,7 @@ class ShardManager:
         met: list[Host] = []
 
         async def answer(call: Renew | FromOwner) -> object:
+            await self._database.confirm()
             if isinstance(call, FromOwner):
                 return await self._answer_owner(call)
             if not met:
@@ -297,9 +310,11 @@ class ShardManager:
                 met.append(host)
                 self._connections[host.owner.identity] += 1
                 call.seen = -1
+            for writer in call.writers:
+                self._users.note_writer(*writer)
             self.act()
             await self.changed.until(lambda: host.version != call.seen, self._lease_s / 8)
-            return self._leases(host)
+            return self._leases(host, call.seen)
 
         try:
             return await channel.serve(request, Renew | FromOwner, answer)
@@ -322,7 +337,7 @@ class ShardManager:
             raise errors.Unavailable(reason) from None
         self._unreachable.pop(host.worker, None)
 
-    def _leases(self, host: Host) -> Leases:
+    def _leases(self, host: Host, seen: int) -> Leases:
         return Leases(
             version=host.version,
             lease_s=self._lease_s,
@@ -331,6 +346,7 @@ class ShardManager:
             revoked=dict(host.revoked),
             workers=sorted(self.assignment.accepting),
             may_exit=self.assignment.may_exit(host, time.monotonic()),
+            users=None if host.version == seen else self._users.keyring.users,
         )
 
     async def _watch_for_exit(self, host: Host) -> None:

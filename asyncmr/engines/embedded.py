@@ -54,12 +54,11 @@ async def _servers(
         token, folder / "coordinator", ("127.0.0.1", 0), worker_timeout_s=3600
     )
     async with server.running(config) as coordinator:
-        worker_config = WorkerConfig(coordinator.url, token, [folder / "worker"], name="local")
+        worker_config = WorkerConfig([coordinator.url], token, [folder / "worker"], name="local")
         worker_config.slots = slots or worker_config.slots
         worker_config.gpus = named_gpus(os.environ.get("ASYNCMR_GPUS"))
-        worker_config.environments = (
-            tokens.home().absolute() / "environments"
-        )  # They outlast this run.
+        # Environments outlast this run.
+        worker_config.environments = tokens.home().absolute() / "environments"
         worker_config.preloads_arrow = False  # That pays only from the second job on.
         async with daemon.running(worker_config, started) as worker:
             await worker.joined()

@@ -7,6 +7,7 @@ from msgspec.msgpack import Decoder
 
 from asyncmr.search.api import Search
 from asyncmr.search.documents import Change
+from asyncmr.shards.messages import WRITE
 
 PART = "part"  # The name of the file with a `Part`. It follows the files of that part's segments.
 
@@ -32,7 +33,7 @@ class Part(Struct):
     segments: list[dict[str, Any]]  # As tantivy's meta.json lists them.
 
 
-class Write(Struct, tag=1, array_like=True):
+class Write(Struct, tag=WRITE, array_like=True):
     update: Update
     matching: Search | None  # Delete what this finds, in place of the update's changes.
     settled: list[bytes]  # Earlier requests that will never be sent again.

@@ -24,7 +24,7 @@ def pieces(tx: Transaction, shard: str) -> list[Piece]:
 
 def read(tx: Transaction, call: FromOwner) -> History:
     shard = records.owned(tx, call).id
-    receipts = tx.column("SELECT packed FROM receipts WHERE shard = ? ORDER BY rowid", shard)
+    receipts = tx.column("SELECT packed FROM receipts WHERE shard = ? ORDER BY id", shard)
     return History(pieces(tx, shard), receipts)
 
 
@@ -46,7 +46,8 @@ def change(tx: Transaction, call: FromOwner, wanted: ChangeHistory) -> Shard:
     block_references.hold(tx, holder, [block.id for block in _blocks(added)])
     block_references.release_some(tx, holder, [block.id for block in _blocks(removed)])
     if wanted.receipts:
-        tx.rows("INSERT INTO receipts VALUES (?, ?, ?)", shard.id, time.time(), wanted.receipts)
+        query = "INSERT INTO receipts (shard, at, packed) VALUES (?, ?, ?)"
+        tx.rows(query, shard.id, time.time(), wanted.receipts)
 
     shard.size += sum(piece.size for piece in added) - sum(piece.size for piece in removed)
     shard.history_end = max([shard.history_end, *(piece.end for piece in added)])

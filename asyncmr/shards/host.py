@@ -11,6 +11,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Protocol
@@ -24,14 +25,17 @@ from yarl import URL
 
 from asyncmr.base import errors
 from asyncmr.base.background import Background, Signal, first_of
-from asyncmr.shards import messages
+from asyncmr.base.lease import Lease
+from asyncmr.shards import messages, permissions
 from asyncmr.shards.files import FileCache
 from asyncmr.shards.inbox import Inbox
 from asyncmr.shards.messages import Leases, Owner, Released, Renew, Shard, ShardCall, ShardReport
-from asyncmr.shards.tenure import Lease, Tenure
+from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.blocks.peers import Peers
-from asyncmr.wire import channel, tokens, web
+from asyncmr.wire import channel, web
+from asyncmr.wire.coordinators import Coordinators
 from asyncmr.wire.tls import Tls
+from asyncmr.wire.users import Keyring, User
 
 log = logging.getLogger("asyncmr")
 
@@ -45,7 +49,7 @@ _OPENING_AT_ONCE = 4
 class HostConfig(Struct):
     worker: str
     worker_url: str
-    coordinator: str
+    coordinators: list[str]
     token: str
     listen: tuple[str, int]
     data_directories: list[Path]
@@ -91,6 +95,7 @@ class _Tenant:
     tenure: Tenure
     task: asyncio.Task[None] | None = None
     service: Service | None = None  # Once it is open.
+    resource: str = ""  # Its URL.
 
 
 class Host:
@@ -114,6 +119,9 @@ class Host:
         )
         self._kinds = make_kinds(self._facilities)
         self._lease = Lease()
+        self._coordinators = Coordinators(config.coordinators, lambda: session)
+        self._keyring = Keyring(config.token)
+        self._writers: set[tuple[str, str]] = set()
         self._tenants: dict[str, _Tenant] = {}
         self._released: dict[str, Released] = {}
         self._news = asyncio.Event()
@@ -122,20 +130,23 @@ class Host:
         self._numbers = count()
         self._background = Background()
         self._background.every(1, files.tidy)
+        self._background.every(1, self._coordinators.review)
 
         self.app = web.application(self._guard, self.owner.identity)
         self.app.router.add_get(messages.CALLS_ROUTE, self._serve_calls)
 
     @http.middleware
     async def _guard(self, request: http.Request, handler: Handler) -> http.StreamResponse:
-        if request.path == "/healthz" or tokens.matches(web.bearer(request), self._config.token):
-            return await handler(request)
-        raise errors.Unauthorized("the token is missing or wrong")
+        if request.path != "/healthz":
+            self._keyring.user_of(web.bearer(request))
+        return await handler(request)
 
     async def _serve_calls(self, request: http.Request) -> http.WebSocketResponse:
-        return await channel.serve(request, ShardCall, self._answer)
+        user = self._keyring.user_of(web.bearer(request))
+        is_relayed = not user.nonce and messages.RELAYED in request.query
+        return await channel.serve(request, ShardCall, partial(self._answer, user, is_relayed))
 
-    async def _answer(self, call: ShardCall) -> object:
+    async def _answer(self, user: User, is_relayed: bool, call: ShardCall) -> object:
         def is_decided() -> bool:
             tenant = self._tenants.get(call.shard)
             return bool(tenant.service if tenant else True) and self._lease.is_running()
@@ -143,6 +154,9 @@ class Host:
         await self._changed.until(is_decided, _OPENING_S)
         if not ((tenant := self._tenants.get(call.shard)) and tenant.service):
             raise errors.NotOwner(f"worker {self.owner.worker} does not serve it now")
+        self._keyring.check_valid(user)
+        if permissions.check(user, tenant.resource, call.message) and not is_relayed:
+            self._writers.add((user.name, tenant.resource))
         inbox = tenant.service.inbox
         if call.message == messages.NOTICE:
             inbox.give_notice()
@@ -153,15 +167,16 @@ class Host:
         return await tenant.service.answer(call.message)
 
     def _coordinator(self) -> channel.Channel:
-        return self._facilities.channels.to(self._config.coordinator, messages.HOSTS_ROUTE)
+        return self._facilities.channels.to(self._coordinators.url, messages.HOSTS_ROUTE)
 
     async def keep_leases(self) -> None:
         """Return when the coordinator has no more use for this host."""
         seen, complaint = -1, None
+        await self._coordinators.choose()
         while True:
             self._news.clear()
             asked_at = time.monotonic()
-            answer = self._coordinator().call(self._renewal(seen), _LEASES)
+            answer = self._coordinator().call(renewal := self._renewal(seen), _LEASES)
             answer.add_done_callback(self._wake)
             await self._news.wait()
             if answer.cancel():
@@ -171,10 +186,12 @@ class Host:
                     log.warning("the shard host cannot renew its leases: %s", error)
                 complaint = str(error)
                 await asyncio.sleep(_RETRY_S)
+                await self._coordinators.choose()
             elif (leases := answer.result()).may_exit:
                 return
             else:
                 self._obey(leases, asked_at)
+                self._writers.difference_update(renewal.writers)
                 seen, complaint = leases.version, None
 
     def _wake(self, answer: asyncio.Future[Leases]) -> None:
@@ -191,7 +208,7 @@ class Host:
             )
             for shard, t in self._tenants.items()
         }
-        return Renew(self.owner, seen, running, dict(self._released))
+        return Renew(self.owner, seen, running, dict(self._released), sorted(self._writers))
 
     def _obey(self, leases: Leases, asked_at: float) -> None:
         for shard, tenant in list(self._tenants.items()):
@@ -210,6 +227,8 @@ class Host:
                 self._tenants[shard] = tenant
         if leases.workers != self._facilities.workers:
             self._facilities.workers = leases.workers
+        if leases.users is not None and leases.users != self._keyring.users:
+            self._keyring.replace(leases.users)
         self._peers.stall_s = leases.stall_s
         self._lease.extend(asked_at, leases.lease_s)
         self._changed.notify()
@@ -234,7 +253,7 @@ class Host:
                 shard = (await tenure.describe()).shard
                 folder.mkdir()
                 await (service := self._kinds[shard.kind](shard, tenure, folder)).open()
-            tenant.service = service
+            tenant.service, tenant.resource = service, shard.url
             self._news.set()
             self._changed.notify()
             await first_of(service.run(), service.inbox.run())
@@ -274,7 +293,7 @@ async def running(
         listener = stack.enter_context(web.listen(*config.listen))
         url = str(URL(config.worker_url).with_port(listener.getsockname()[1]).origin())
         session = await stack.enter_async_context(
-            web.session(config.token, config.coordinator, config.tls.authority)
+            web.session(config.token, config.coordinators[0], config.tls.authority)
         )
         host = Host(config, url, session, make_kinds)
         stack.push_async_callback(host.close)

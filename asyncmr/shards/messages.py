@@ -7,9 +7,12 @@ from asyncmr.storage.log.messages import Segment
 from asyncmr.wire.api import ErrorInfo
 from asyncmr.wire.protocol import Allocate
 from asyncmr.wire.tasks import Block, File
+from asyncmr.wire.users import User
 
 HOSTS_ROUTE = "/internal/shard-hosts"  # On the coordinator, for hosts.
 CALLS_ROUTE = "/internal/shards"  # On a host, and on the coordinator, which passes calls on.
+RELAYED = "relayed"  # In the query of the coordinator's own calls, whose users it has noted.
+WRITE = 1  # In every kind of shard, the tag of the only call that changes it.
 # Every kind of shard answers these two calls, with the number of the last delivery it has taken.
 SETTLE = Raw(encode("settle"))  # Like any call, it waits for the deliveries that have been noticed.
 NOTICE = Raw(encode("notice"))  # A delivery is about to be committed.
@@ -126,6 +129,7 @@ class Renew(Struct, tag=True):
     seen: int
     running: dict[str, ShardReport]
     released: dict[str, Released]
+    writers: list[tuple[str, str]] = []  # Who has written to which resource since the last answer.
 
 
 class Leases(Struct):
@@ -138,6 +142,7 @@ class Leases(Struct):
     revoked: dict[str, int]
     workers: list[str]  # Those that can store data.
     may_exit: bool
+    users: list[User] | None = None  # Left out if the host has seen this version.
 
 
 class Describe(Struct, tag=True):

@@ -12,8 +12,9 @@ from typing import TypeVar
 from msgspec.msgpack import Decoder
 
 from asyncmr.base import errors
-from asyncmr.shards.messages import CALLS_ROUTE, Location, Locations, Owner
+from asyncmr.shards.messages import CALLS_ROUTE, RELAYED, Location, Locations, Owner
 from asyncmr.wire.channel import Channels, Disconnected, Unreachable
+from asyncmr.wire.coordinators import Coordinators
 
 Answer = TypeVar("Answer")
 MAY_PASS = errors.NotOwner, Disconnected
@@ -46,10 +47,14 @@ class RetryWindow:
 class Router:
     """Calls owners directly where it can reach them, and otherwise through the coordinator."""
 
-    def __init__(self, channels: Channels, coordinator: str | None, patience_s: float) -> None:
+    def __init__(
+        self, channels: Channels, coordinators: Coordinators | None, patience_s: float
+    ) -> None:
+        """The coordinator's own router has no `coordinators`."""
         self.patience_s = min(patience_s, _MOST_PATIENCE_S)
         self._channels = channels
-        self._coordinator = coordinator
+        self._coordinators = coordinators
+        self._route = CALLS_ROUTE if coordinators else f"{CALLS_ROUTE}?{RELAYED}"
         self._detours: dict[Owner, float] = {}
 
     async def call(self, location: Location, message: object, decoder: Decoder[Answer]) -> Answer:
@@ -57,16 +62,17 @@ class Router:
         if not (owner := location.owner):
             raise errors.NotOwner("it has no owner")
         call = location.shard, message
-        if self._coordinator and self._detours.get(owner, 0) > time.monotonic():
-            return await self._channels.to(self._coordinator, CALLS_ROUTE).call(call, decoder)
-        channel = self._channels.to(owner.url, CALLS_ROUTE, owner.identity)
+        if self._coordinators and self._detours.get(owner, 0) > time.monotonic():
+            return await self._channels.to(self._coordinators.url, CALLS_ROUTE).call(call, decoder)
+        channel = self._channels.to(owner.url, self._route, owner.identity)
         try:
             return await channel.call(call, decoder)
-        except Unreachable:
+        except (Unreachable, errors.Unauthorized) as error:
             now = time.monotonic()
             self._detours = {known: end for known, end in self._detours.items() if end > now}
             self._detours[owner] = now + _DETOUR_S
-            raise
+            # An owner may not have heard of a new token yet. The coordinator knows.
+            raise Unreachable(str(error)) from None
 
 
 class ShardMap:

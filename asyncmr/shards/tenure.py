@@ -1,13 +1,13 @@
 """One host's ownership of one shard in one epoch, and what the shard may do with it."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from msgspec.msgpack import Decoder
 
 from asyncmr.base import errors
+from asyncmr.base.lease import Lease
 from asyncmr.shards import messages
 from asyncmr.shards.messages import (
     Changed,
@@ -28,21 +28,6 @@ _RETRY_S = 0.1
 _CHANGED, _DESCRIPTION = Decoder(Changed), Decoder(Description)
 _ALLOCATION, _PEERS, _HISTORY = Decoder(Allocation), Decoder(list[Peer]), Decoder(History)
 _DELIVERIES = Decoder(list[Delivery])
-
-
-class Lease:
-    """The time until which a host may answer for its shards."""
-
-    def __init__(self) -> None:
-        self._end = self._wall_end = 0.0
-
-    def extend(self, asked_at: float, seconds: float) -> None:
-        self._end = asked_at + seconds
-        self._wall_end = time.time() + self._end - time.monotonic()
-
-    def is_running(self) -> bool:
-        # The monotonic clock stands still while a machine sleeps, and the wall clock does not.
-        return time.monotonic() < self._end and time.time() < self._wall_end
 
 
 class Tenure:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from asyncmr.shards.messages import WRITE
 from asyncmr.wire.api import ErrorInfo
 
 
@@ -31,7 +32,7 @@ class Increment(Struct, tag=3, array_like=True):
 Change = Put | Delete | Increment
 
 
-class Write(Struct, tag=1, array_like=True):
+class Write(Struct, tag=WRITE, array_like=True):
     """A region's share of a request: each change with its number there. A retry changes nothing."""
 
     request: bytes

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 
+from asyncmr.shards.messages import WRITE
 from asyncmr.topics.batches import Batch
 
 
@@ -27,7 +28,7 @@ class Entry(Struct, array_like=True, omit_defaults=True):
 ENTRY = Decoder(Entry)
 
 
-class Write(Struct, tag=1, array_like=True):
+class Write(Struct, tag=WRITE, array_like=True):
     append: Append
     settled: list[bytes]  # Earlier requests that will never be sent again.
 

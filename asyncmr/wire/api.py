@@ -12,6 +12,7 @@ Counters = dict[str, dict[str, int]]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 AttemptState = Literal["running", "succeeded", "failed", "killed"]
 WorkerState = Literal["live", "draining", "drained", "away", "dead"]
+Role = Literal["read", "write", "run", "admin"]  # Each includes those before it.
 Locality = Literal["local", "rack", "remote"]
 Replication = Annotated[int, Meta(ge=1, le=limits.REPLICATION)]
 ShellCommand = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
@@ -161,6 +162,20 @@ class QueueStatus(Struct):
     busy_slots: int
 
 
+class RoleStatus(Struct):
+    role: Literal["active", "standby"]
+
+
+class CoordinatorStatus(RoleStatus):
+    url: str
+    lag: int  # How many commits it is behind the active one.
+    problem: str | None  # Why it could not take over.
+
+
+class Failover(Request):
+    to: str | None = None  # A standby's URL.
+
+
 class ClusterStatus(Struct):
     id: str
     version: str
@@ -168,6 +183,7 @@ class ClusterStatus(Struct):
     queues: list[QueueStatus]
     rebalancing: bool
     warnings: list[str]
+    coordinators: list[CoordinatorStatus] = []  # Empty without etcd.
 
 
 class Drain(Request):
@@ -252,6 +268,7 @@ class JobStatus(Struct, kw_only=True):
     warnings: list[str]
     waiting_for: str | None = None
     queue: str = DEFAULT_QUEUE
+    user: str = "admin"
     heaviest_keys: list[HeavyKey] = []
     heaviest_partitions: list[HeavyPartition] = []
     # The rest is for continuous jobs.
@@ -324,6 +341,43 @@ class TaskList(Struct):
 
 
 class Dropped(Struct):
-    """What has gone to the trash, such as a table, or the checkpoint that has been deleted."""
+    """What has gone to the trash, such as a table, or the checkpoint or token that has gone."""
 
     name: str
+
+
+class CreateToken(Request):
+    name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}\Z")]
+    role: Role
+    paths: Annotated[list[str], Meta(max_length=limits.TOKEN_PATHS)] | None = None
+    expires: Annotated[float, Meta(gt=0, le=1e10)] | str | None = None  # Seconds, or such as "90d".
+
+
+class TokenInfo(Struct):
+    name: str
+    role: Role
+    paths: list[str]
+    created: float
+    expires: float | None
+
+
+class NewToken(TokenInfo):
+    token: str
+
+
+class TokenList(Struct):
+    tokens: list[TokenInfo]
+    next: str | None = None
+
+
+class AuditEntry(Struct):
+    id: int
+    time: float
+    user: str
+    action: str
+    targets: list[str]
+
+
+class AuditPage(Struct):
+    entries: list[AuditEntry]
+    next: str | None = None

@@ -135,7 +135,7 @@ class Channel:
                 )
         except aiohttp.WSServerHandshakeError as error:
             if error.status == errors.Unauthorized.http_status:
-                raise errors.Unauthorized(f"{self._url} has a different token") from None
+                raise errors.Unauthorized(f"{self._url} does not take this token") from None
             if error.status == errors.Conflict.http_status:
                 raise errors.Conflict(f"{self._url} runs another version of asyncmr") from None
             raise

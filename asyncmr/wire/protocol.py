@@ -11,6 +11,7 @@ VERSION_HEADER = "Asyncmr-Protocol"
 OTHER_PROTOCOL = "other_protocol"  # The code of the error for a client of another version.
 CHECKSUM_HEADER = "Asyncmr-Checksum"
 IDENTITY_HEADER = "Asyncmr-Identity"
+ROLE_HEADER = "Asyncmr-Role"  # In the answer of a coordinator's /healthz.
 JOIN_HEADER = "Asyncmr-Join"  # What a stream of joined files has ended in so far.
 DIRECT_BYTES = 4 << 20  # From this size, a client moves blocks itself if it can.
 SMALL_BYTES = 64 << 10  # Files and blocks up to this size are moved and synced in batches.
@@ -70,7 +71,7 @@ class MapOutputs(Struct, array_like=True):
 
 
 class Generation(Struct, frozen=True, array_like=True):
-    """A point in the history of the metadata: a run of the coordinator, and its commits so far."""
+    """A point in the history of the metadata: a run of a coordinator, and all commits so far."""
 
     run: str
     commits: int
@@ -250,6 +251,7 @@ class Assignment(Struct):
     devices: str | None = None  # The task's GPUs, if its worker has declared any.
     environments: str = ""  # The directory in which the worker keeps jobs' own packages.
     environment_bytes: int = 0  # How large that may grow.
+    run_as: str | None = None  # The account for tasks, if it is not the worker's.
 
 
 class LogPiece(Struct):

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from asyncmr.base import paths
 from asyncmr.wire.api import Counters, JobRequest
 from asyncmr.wire.options import Settings
+from asyncmr.wire.users import ADMIN, User
 
 Splitting = Literal["anywhere", "scan", "never"]
 Carry = Literal["input", "matching", "all"]
@@ -101,6 +102,7 @@ class JobSpec(Struct):
     output_layout: bytes = b""  # What tasks need to know of an output that is a resource.
     unmatched: str = ""  # The error for a pattern that matched nothing, unless it is continuous.
     retry: str = ""  # The job that was last submitted in place of this one.
+    user: User = ADMIN
 
     @property
     def has_external_output(self) -> bool:

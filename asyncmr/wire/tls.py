@@ -28,9 +28,16 @@ class Tls:
             if self.key:
                 raise InvalidRequest("--tls-key goes with --tls-cert")
             return None
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        return self._with_certificate(ssl.create_default_context(ssl.Purpose.CLIENT_AUTH))
+
+    def calling(self) -> "ssl.SSLContext":
+        """Returns the context for a client that shows its certificate, if it has one."""
+        return self._with_certificate(trusting.__wrapped__(self.authority))
+
+    def _with_certificate(self, context: "ssl.SSLContext") -> "ssl.SSLContext":
         try:
-            context.load_cert_chain(self.certificate, self.key)
+            if self.certificate:
+                context.load_cert_chain(self.certificate, self.key)
         except OSError as error:
             raise InvalidRequest(f"cannot use {self.certificate} and its key: {error}") from None
         return context

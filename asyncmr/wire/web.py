@@ -5,8 +5,9 @@ import errno
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
@@ -21,6 +22,7 @@ from asyncmr.wire import tls
 from asyncmr.wire.api import ErrorBody, ErrorInfo
 from asyncmr.wire.protocol import IDENTITY_HEADER
 from asyncmr.wire.stalls import StallGuard
+from asyncmr.wire.tokens import DEFAULT_PORT
 
 log = logging.getLogger("asyncmr")
 log.addHandler(logging.NullHandler())  # Embedded in a program, the servers are quiet.
@@ -91,6 +93,17 @@ async def start_stream(request: web.Request, response: web.StreamResponse) -> No
     await response.prepare(request)
 
 
+async def send_file(request: web.Request, path: Path) -> web.StreamResponse:
+    """Unlike aiohttp's `FileResponse`, this returns only once the file has been sent."""
+    response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+    response.content_length = path.stat().st_size
+    await start_stream(request, response)
+    with path.open("rb") as file:
+        while data := await asyncio.to_thread(file.read, 1 << 20):
+            await response.write(data)
+    return response
+
+
 @web.middleware
 async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
@@ -141,8 +154,8 @@ class AnotherServer(ConnectionError):
     """The address answers, but not as the server that was expected."""
 
 
-async def identity_at(session: aiohttp.ClientSession, url: str, timeout_s: float) -> str | None:
-    """Return the identity of the server at `url`, without sending it the token.
+async def greet(session: aiohttp.ClientSession, url: str, timeout_s: float) -> Mapping[str, str]:
+    """Return the headers with which the server at `url` describes itself. It gets no token.
 
     Raises one of `NETWORK_ERRORS` if no server answers.
     """
@@ -150,7 +163,11 @@ async def identity_at(session: aiohttp.ClientSession, url: str, timeout_s: float
         asyncio.timeout(timeout_s),
         session.get(f"{url}/healthz", headers={"Authorization": "none"}) as response,
     ):
-        return response.headers.get(IDENTITY_HEADER)
+        return response.headers
+
+
+async def identity_at(session: aiohttp.ClientSession, url: str, timeout_s: float) -> str | None:
+    return (await greet(session, url, timeout_s)).get(IDENTITY_HEADER)
 
 
 async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float) -> None:
@@ -166,9 +183,12 @@ async def has_exited(
     try:
         await is_at(session, url, identity, timeout_s)
     except NETWORK_ERRORS as error:
-        is_refused = getattr(error, "errno", None) == errno.ECONNREFUSED
-        return is_refused or isinstance(error, AnotherServer)
+        return is_refusal(error) or isinstance(error, AnotherServer)
     return False
+
+
+def is_refusal(error: BaseException) -> bool:
+    return getattr(error, "errno", None) == errno.ECONNREFUSED
 
 
 def _kept_alive(made: socket.socket) -> socket.socket:
@@ -188,6 +208,25 @@ def listen(host: str, port: int) -> socket.socket:
         return _kept_alive(listener)  # Its connections inherit that.
     except OSError as error:
         raise errors.Unavailable(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def checked_url(url: str, default_port: int = DEFAULT_PORT) -> str:
+    try:
+        parsed = URL(url if "://" in url else f"http://{url}")
+        if parsed.scheme in ("http", "https") and parsed.host and parsed.port:
+            return str(parsed).rstrip("/")
+    except ValueError:
+        pass
+    raise errors.InvalidRequest(f"{url!r} is not an address like http://host:{default_port}")
+
+
+def checked_urls(urls: str | Iterable[str], default_port: int = DEFAULT_PORT) -> list[str]:
+    """Takes a list, or text with commas between the addresses."""
+    given = urls.split(",") if isinstance(urls, str) else urls
+    found = list(dict.fromkeys(checked_url(url.strip(), default_port) for url in given))
+    if len({url.partition(":")[0] for url in found}) != 1:
+        raise errors.InvalidRequest("give one or more addresses, all with http or all with https")
+    return found
 
 
 def url_of(host: str, port: int, is_secure: bool = False) -> str:

@@ -12,17 +12,21 @@ from contextlib import suppress
 from itertools import count
 
 import psutil
+import pytest
 
 import asyncmr
-from support.cluster import TOKEN
+from support.cluster import TOKEN, Cluster
 from support.continuous import caught_up
 from support.document_clients import FIELDS, DocumentHistories
+from support.etcd import Etcd
 from support.jobs import WordCount, assert_counted, prose
 from support.record_clients import RecordHistories
 from support.row_clients import RowHistories
+from support.standbys import StandbyCluster
 from support.waiting import until
 
 FAULTS = int(os.environ.get("FAULTS") or 200)
+HAS_STANDBYS = bool(os.environ.get("STANDBYS"))
 WORKERS = "w1", "w2", "w3", "w4"
 TABLE_CLIENTS = 4
 
@@ -190,6 +194,47 @@ class Faults:
             return True
 
 
+class StandbyFaults(Faults):
+    def _active(self):
+        """Each fault waits for the last to be mended, since only one disk may be lost at a time."""
+        return self.cluster.until_level(*self.cluster.urls)
+
+    def kill_coordinator(self):
+        self.cluster.restart(self.chosen.choice([self._active(), *self.cluster.urls]))
+        return True
+
+    def erase_coordinator(self):
+        self.cluster.erase(name := self._active())
+        self.cluster.restart(name)
+        return True
+
+    def freeze_coordinator(self):
+        self.cluster.freeze(name := self._active())
+        time.sleep(self.chosen.uniform(3, 9))  # On either side of etcd's patience.
+        self.cluster.thaw(name)
+        return True
+
+    def hand_over(self):
+        self._active()
+        with suppress(asyncmr.Conflict):  # The standbys may just have lost touch with etcd.
+            return self.cluster.client.failover()
+
+    def kill_etcd_member(self):
+        self.cluster.etcd.kill(member := self.chosen.randrange(3))
+        self.cluster.etcd.start(member).call("kv/range", member, key="AA==")
+        return True
+
+
+@pytest.fixture
+def own(tmp_path):
+    if not HAS_STANDBYS:
+        with Cluster(tmp_path / "cluster") as cluster:
+            yield cluster
+        return
+    with Etcd(tmp_path / "etcd", 3) as etcd, StandbyCluster(tmp_path / "cluster", etcd) as cluster:
+        yield cluster
+
+
 def test_nothing_is_lost(own):
     own.start("--worker-timeout", 2, "--repair-delay", 1, workers=len(WORKERS))
     own.client.write("/text", text := prose(60_000), block_size="200KiB")
@@ -199,8 +244,9 @@ def test_nothing_is_lost(own):
     continuous = asyncmr.Continuous(Numbering, name="numbering", stateful=True)
     numbering = own.client.submit(continuous, "topic://records", "topic://numbered")
     load, chosen, done = Load(own.client), random.Random(0), Counter()
-    faults = Faults(own, chosen)
-    kinds = [name for name in vars(Faults) if not name.startswith("_")]
+    kind_of_faults = StandbyFaults if HAS_STANDBYS else Faults
+    faults = kind_of_faults(own, chosen)
+    kinds = [name for name in dir(kind_of_faults) if not name.startswith("_")]
 
     with ThreadPoolExecutor() as pool:
         running = [

@@ -2,13 +2,16 @@
 
 import asyncio
 
+from simulation.machinery import etcd
 from simulation.machinery.machine import Machine
 from simulation.machinery.process import Process
 
 from asyncmr.base import errors
 from asyncmr.client.asynchronous import AsyncClient
 from asyncmr.coordinator import server
-from asyncmr.coordinator.config import CoordinatorConfig
+from asyncmr.coordinator.config import CoordinatorConfig, EtcdConfig
+from asyncmr.coordinator.core import Coordinator
+from asyncmr.wire import web
 from asyncmr.worker import daemon
 from asyncmr.worker.config import WorkerConfig
 
@@ -40,8 +43,8 @@ class Server(Machine):
 
 
 class CoordinatorMachine(Server):
-    def __init__(self, world):
-        super().__init__("coordinator", world)
+    def __init__(self, name, world):
+        super().__init__(name, world)
         self.url = f"http://{self.address}:{PORT}"
         self.config = CoordinatorConfig(
             TOKEN,
@@ -60,15 +63,54 @@ class CoordinatorMachine(Server):
             await asyncio.Future()
 
 
+class GroupMachine(CoordinatorMachine):
+    """One of several coordinators. It counts as serving only while it is the active one."""
+
+    def __init__(self, name, world, etcd_url):
+        super().__init__(name, world)
+        self.group = None
+        self._etcd = EtcdConfig([etcd_url])
+
+    def crash(self, loses_power=False):
+        self.group = None
+        super().crash(loses_power)
+
+    async def _serve(self):
+        async with server.running_in_group(self.config, self._etcd) as group:
+            if self.process.is_alive:
+                self.group, self.process.after_turn = group, self._after_turn
+            await asyncio.Future()
+
+    def _after_turn(self):
+        target = self.group and self.group.front.target
+        self.is_serving = isinstance(target, Coordinator) and not target.term.ended.done()
+        if self.is_serving and target is not self.service:
+            self.service, self.world.cluster.coordinator = target, self
+        self.world.tell("after_step_in_group")
+        if self.is_serving and self.world.cluster.coordinator is self:
+            self.world.check_step()
+
+
+class EtcdMachine(Server):
+    def __init__(self, world):
+        super().__init__("etcd", world)
+        self.url = f"http://{self.address}:{PORT}"
+        self._store = etcd.Store()
+
+    async def _serve(self):
+        async with web.serving(self._store.application(), {web.listen(self.address, PORT): None}):
+            await asyncio.Future()
+
+
 class WorkerMachine(Server):
-    def __init__(self, name, world, coordinator_url, rack):
+    def __init__(self, name, world, coordinator_urls, rack):
         super().__init__(name, world)
         self.rack, self.slots = rack, self.random.randint(1, 2)
         self.spoiled = set()  # Blocks of which a fault has ruined a replica here.
         self.spoiled_at = -1.0
         self.shard_host = None  # The latest process.
         self.config = WorkerConfig(
-            coordinator_url,
+            coordinator_urls,
             TOKEN,
             [self.data],
             name,
@@ -110,18 +152,23 @@ class WorkerMachine(Server):
 class Cluster:
     def __init__(self, world):
         scenario = world.scenario
-        self.coordinator = CoordinatorMachine(world)
+        self.etcd = [EtcdMachine(world)] if scenario.standbys else []
+        self.coordinators = [
+            GroupMachine(f"c{number}", world, etcd_machine.url)
+            for etcd_machine in self.etcd
+            for number in range(1 + scenario.standbys)
+        ] or [CoordinatorMachine("coordinator", world)]
+        self.coordinator = self.coordinators[0]  # The last that became active.
+        self.urls = [machine.url for machine in self.coordinators]
         self.workers = [
-            WorkerMachine(
-                f"w{number}", world, self.coordinator.url, f"rack{number % scenario.racks}"
-            )
+            WorkerMachine(f"w{number}", world, self.urls, f"rack{number % scenario.racks}")
             for number in range(scenario.workers)
         ]
-        self.servers = [self.coordinator, *self.workers]
+        self.servers = [*self.coordinators, *self.etcd, *self.workers]
         self.clients = Machine("clients", world.network, world.home)
 
     def client(self):
-        return AsyncClient(self.coordinator.url, TOKEN, retry_timeout=20)
+        return AsyncClient(self.urls, TOKEN, retry_timeout=20)
 
     async def until_all_are_live(self, client):
         while [w.state for w in (await client.cluster()).workers] != ["live"] * len(self.workers):

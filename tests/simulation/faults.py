@@ -1,10 +1,13 @@
 """What goes wrong. Each fault is a function of the world, and mends itself after a while."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from simulation.cluster import WORKER_TIMEOUT_S
 from simulation.machinery.network import End
 
+from asyncmr.base import errors
+from asyncmr.coordinator.standbys.term import SILENCE_S
 from asyncmr.storage.blocks import block_file
 from asyncmr.worker import shuffle
 
@@ -37,6 +40,49 @@ def kill_a_worker(world):
 @fault
 def kill_the_coordinator(world):
     _crash(world, world.cluster.coordinator, loses_power=False)
+
+
+@fault
+def erase_a_coordinator(world):
+    """The metadata is promised to survive the loss of one disk, once a standby has joined."""
+    cluster = world.cluster
+    have_joined = all((m.data / "metadata.sqlite").exists() for m in cluster.coordinators)
+    if cluster.etcd and have_joined and not world.has_erased_a_coordinator:
+        world.has_erased_a_coordinator = True
+        machine = world.random.choice([cluster.coordinator, *cluster.coordinators])
+        _crash(world, machine, loses_power=world.random.random() < 0.5)
+        world.clock.after(0, machine.disk.erase)
+
+
+@fault
+def lose_touch_with_the_active_coordinator(world):
+    """For about as long as etcd waits for it, it freezes, or some of the others cannot reach it."""
+    cluster, random, cuts = world.cluster, world.random, world.network.cuts
+    if not cluster.etcd:
+        return
+    machine, length_s = cluster.coordinator, random.uniform(0.8, 1.6) * SILENCE_S
+    world.trouble(length_s, [machine])
+    if random.random() < 0.5:
+        machine.process.is_frozen = True
+        world.clock.after(length_s, machine.process.thaw)
+        return
+    others = [
+        m for m in world.network.machines.values() if m in cluster.etcd or random.random() < 0.5
+    ]
+    links = [link for m in others if m is not machine for link in ((machine, m), (m, machine))]
+    cuts.update(links)
+    world.clock.after(length_s, cuts.subtract, links)
+
+
+@fault
+def hand_over(world):
+    async def ask(client):
+        with suppress(errors.Conflict, errors.Unavailable):
+            await client.failover()
+
+    if world.cluster.etcd:
+        world.trouble(0, [world.cluster.coordinator])
+        world.start_client("operator", ask)
 
 
 @fault
@@ -137,7 +183,9 @@ def drop_connections(world):
 def lose_answers(world):
     """Break connections just as a server writes, when its clients cannot know what it has done."""
     cluster = world.cluster
-    machine = world.random.choice([cluster.coordinator, world.random.choice(cluster.workers)])
+    machine = world.random.choice(
+        [cluster.coordinator, *cluster.etcd, world.random.choice(cluster.workers)]
+    )
     machine.drops_writes = True
     _outage(world, [machine], setattr, machine, "drops_writes", False)
 

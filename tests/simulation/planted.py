@@ -21,6 +21,7 @@ from asyncmr.coordinator import block_manager
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.jobs import submission
 from asyncmr.coordinator.routes.files import downloads
+from asyncmr.coordinator.standbys import journal, term
 from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
@@ -52,7 +53,7 @@ class Bug:
 
 
 def bug(complaint, workloads, faults, is_slow=False, **scenario):
-    usual = {"workers": 3, "min_copies": 1, "storm_s": 6, "strikes": 6}
+    usual = {"workers": 3, "min_copies": 1, "storm_s": 6, "strikes": 6, "standbys": 0}
     scenario = usual | scenario | {"workloads": workloads, "faults": faults}
 
     def register(plant):
@@ -346,3 +347,21 @@ def a_deleted_shard_keeps_its_blocks(patch):
             release(tx, owner)
 
     patch.setattr(records.block_references, "release", release_others)
+
+
+@bug("are both active", [Files], [faults.lose_touch_with_the_active_coordinator], standbys=1)
+def a_coordinator_trusts_its_last_look_at_etcd_for_too_long(patch):
+    patch.setattr(term, "_LEASE_S", 20)
+    patch.setattr(term, "_DRIFT", 0)
+
+
+@bug("not level|differs", [Files], [faults.slow_down], standbys=1)
+def some_changes_never_reach_the_journal(patch):
+    append = journal.Journal.append
+
+    async def append_most(self, number, head, entry):
+        if entry.after.commits % 10:
+            return await append(self, number, head, entry)
+        return await append(self, number, head, replace(entry, changeset=b""))
+
+    patch.setattr(journal.Journal, "append", append_most)

@@ -14,6 +14,7 @@ class Scenario:
     workers: int
     racks: int
     min_copies: int
+    standbys: int
 
     @classmethod
     def draw(cls, random):
@@ -25,8 +26,10 @@ class Scenario:
             workers=random.choice([2, 3, 3, 4, 5]),
             racks=random.randint(1, 3),
             min_copies=random.choice([1, 1, 2]),
+            standbys=random.choice([0, 0, 0, 0, 1, 2]),
         )
 
     def __str__(self):
         work, harm = (", ".join(x.__name__ for x in xs) for xs in (self.workloads, self.faults))
-        return f"{self.workers} workers, {self.racks} racks; workloads: {work}; faults: {harm}"
+        machines = f"{self.workers} workers, {self.racks} racks, {self.standbys} standbys"
+        return f"{machines}; workloads: {work}; faults: {harm}"

@@ -19,9 +19,11 @@ from simulation.machinery.network import Network
 from simulation.machinery.process import Process
 from simulation.scenario import Scenario
 
+from asyncmr.coordinator.standbys import journal, term
 from asyncmr.worker import runner_pool
 
 CALM_S = 120
+TAKEOVER_S = 10
 # Small, so that a few kilobytes take the paths that large files take.
 SHRUNK = {"SMALL_BYTES": 2048, "CHUNK_BYTES": 4096, "DIRECT_BYTES": 12_000, "CHUNKS_IN_FLIGHT": 2}
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -53,7 +55,7 @@ class World:
         self.done = Counter()  # What the workloads achieved.
         self.user_failures = Counter()  # By task.
         self.continuous_jobs = {}  # By the path of the file that stands for each.
-        self.is_stormy = False
+        self.is_stormy = self.has_erased_a_coordinator = False
         self._story = Story(self.clock)
         self.note = self._story.note
         self._troubled_until = -100.0
@@ -65,6 +67,7 @@ class World:
         self.note(f"  for {length_s:.2f} s:", *(machine.name for machine in machines))
         # Workers take a while to find that a link is dead, and to join again.
         over_at = self.clock.now + length_s + 3 * WORKER_TIMEOUT_S
+        over_at += TAKEOVER_S * bool(self.scenario.standbys)
         self._troubled_until = max(self._troubled_until, over_at)
 
     def was_troubled(self, since):
@@ -153,6 +156,10 @@ class World:
             continuous_runner.install(self, patches)
             for name, value in SHRUNK.items():
                 patches.set_constant(name, value)
+            # So that entries come in pieces, and standbys that are away need snapshots.
+            patches.set(journal, "PIECE_BYTES", 1500)
+            patches.set(term, "_LEAST_TRIMMED_BYTES", 5000)
+            patches.set(term, "_TRIM_S", 1.0)
             for logger in map(logging.getLogger, ["asyncmr", "aiohttp.server"]):
                 patches.set(logger, "handlers", [self._story])
                 patches.set(logger, "propagate", False)

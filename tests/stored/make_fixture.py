@@ -11,7 +11,7 @@ from pathlib import Path
 from support.cluster import Cluster
 from support.waiting import until
 
-FOR_EVER = "--trash-time", 10**10, "--history-time", 10**10
+FOR_EVER = "--trash-time", 10**10, "--history-time", 10**10, "--audit-time", "99999d"
 COUNT = """import asyncmr, os, time
 
 class Count(asyncmr.Job):

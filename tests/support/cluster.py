@@ -96,7 +96,9 @@ class Cluster:
         for name in names:
             self.spawn(name, *self._commands[name])
         for name in names:
-            self.wait_for_log(name, "is up at" if name == "coordinator" else "joined")
+            self.wait_for_log(
+                name, "is up at" if "coordinator" in self._commands[name] else "joined"
+            )
 
     def refusal(self, name):
         """What a process said before it gave up."""

@@ -27,12 +27,10 @@ class _Query(Struct):
 
 
 class RecordRoutes:
-    def __init__(
-        self, supervisor: Supervisor, link: Link, channels: Channels, coordinator: str
-    ) -> None:
+    def __init__(self, supervisor: Supervisor, link: Link, channels: Channels) -> None:
         self._supervisor = supervisor
         self._link = link
-        self._router = Router(channels, coordinator, _PATIENCE_S)
+        self._router = Router(channels, link.coordinators, _PATIENCE_S)
         self._access = lru_cache(_CACHED_TOPICS)(self._new_access)
 
     def routes(self) -> list[http.RouteDef]:

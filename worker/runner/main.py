@@ -19,6 +19,7 @@ from asyncmr.worker.runner import failures
 from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.sorting import fetch
 from asyncmr.worker.runner.task import Task
+from asyncmr.worker.task_account import TaskAccount
 
 _REPORT_INTERVAL_S = 0.2
 _DECODER = msgspec.msgpack.Decoder(Assignment)
@@ -68,7 +69,9 @@ class Runner:
 
 
 def _confine(assignment: Assignment) -> None:
-    """Keep numeric libraries to the task's share. They read these when they are first imported."""
+    if assignment.run_as:
+        TaskAccount(assignment.run_as).assume()
+    # Numeric libraries read these when they are first imported.
     os.environ.update(thread_limits.variables(assignment.launch.settings.task_cpus))
     if assignment.devices is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = assignment.devices

@@ -12,6 +12,7 @@ from asyncmr.continuous.messages import ContinuousPlan, StateMark
 from asyncmr.coordinator.continuous.file_sources import merged_input_error
 from asyncmr.coordinator.jobs import job_store, submission
 from asyncmr.coordinator.jobs.resources import Kinds
+from asyncmr.coordinator.users import reach
 from asyncmr.storage.metadata import namespace
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.options import Settings
@@ -31,6 +32,7 @@ def claim(
     if (earlier := checkpoints.find(tx, plan.rules.name)) and earlier.job == spec.id:
         return  # The plan has run again, after a restart.
     if earlier:
+        reach.check_checkpoint(tx, spec.user, earlier.name)
         checkpoints.check_stopped(tx, earlier)
     source = submission.normalize(spec.request.inputs()[0])
     output = spec.output if spec.request.output else ""

@@ -17,12 +17,14 @@ from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.continuous.driver import Driver
 from asyncmr.coordinator.continuous.run import Run
 from asyncmr.coordinator.jobs import submission
+from asyncmr.coordinator.users import reach
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job
 from asyncmr.storage.metadata import block_references
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.api import JobStatus
 from asyncmr.wire.tasks import File, Plan
+from asyncmr.wire.users import User
 
 _STARTING_S = 10.0
 _OWN_COUNTERS = "maps", "data_local_maps", "rack_local_maps", "batches", "late_records"
@@ -102,9 +104,10 @@ class ContinuousJobs:
             if sample := found.get(run.plan.rules.name):
                 run.gauges.history.append(sample)
 
-    async def page(self, after: str, limit: int) -> CheckpointList:
+    async def page(self, user: User, after: str, limit: int) -> CheckpointList:
         def read(tx: Transaction) -> list[CheckpointSummary]:
-            return [_summary(tx, found) for found in checkpoints.page(tx, after, limit + 1)]
+            listed = checkpoints.page(tx, after, -1 if user.paths else limit + 1)
+            return [_summary(tx, each) for each in listed if reach.sees_checkpoint(user, each)]
 
         found = await self._stores.database.read(read)
         return CheckpointList(found[:limit], found[limit - 1].name if len(found) > limit else None)

@@ -17,6 +17,7 @@ from asyncmr.storage.metadata import block_references, namespace, trash
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.api import JobStatus, TaskList
 from asyncmr.wire.tasks import File, Header, JobSpec, Written, by_name
+from asyncmr.wire.users import User
 
 KEPT_JOBS = 2000
 _FOR_RETRY = block_references.LASTING + "retry/"
@@ -32,8 +33,8 @@ class StoredJob:
 
 
 def insert(tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]]) -> None:
-    query = "INSERT INTO jobs (id, spec, inputs) VALUES (?, ?, ?)"
-    tx.rows(query, spec.id, encode(spec), encode(inputs))
+    query = "INSERT INTO jobs (id, spec, inputs, owner) VALUES (?, ?, ?, ?)"
+    tx.rows(query, spec.id, encode(spec), encode(inputs), spec.user.nonce)
 
 
 def unfinished(tx: Transaction, only: str | None = None) -> list[StoredJob]:
@@ -169,13 +170,18 @@ def final_tasks(tx: Transaction, job_id: str) -> TaskList:
     return decode(_ended(tx, "tasks", job_id), type=TaskList)
 
 
-def page(tx: Transaction, after: str | None, limit: int) -> list[tuple[str, JobStatus | None]]:
+def page(
+    tx: Transaction, user: User, after: str | None, limit: int
+) -> list[tuple[str, JobStatus | None]]:
     """Return a page of job ids and final statuses, newest first. An unfinished job has None."""
     start = tx.value("SELECT position FROM jobs WHERE id = ?", after) if after else 1 << 62
-    query = "SELECT id, status FROM jobs WHERE position < ? ORDER BY position DESC LIMIT ?"
+    query = (
+        "SELECT id, status FROM jobs WHERE position < ? AND owner = coalesce(?, owner)"
+        " ORDER BY position DESC LIMIT ?"
+    )
     return [
         (job_id, status and decode(status, type=JobStatus))
-        for job_id, status in tx.rows(query, start, limit)
+        for job_id, status in tx.rows(query, start, user.nonce if user.paths else None, limit)
     ]
 
 

@@ -39,12 +39,15 @@ from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskLi
 from asyncmr.wire.options import Settings
 from asyncmr.wire.protocol import AttemptEnded, Heartbeat, Hello
 from asyncmr.wire.tasks import Outcome, Plan, TaskFailure, TaskResult
+from asyncmr.wire.users import User
 
 log = logging.getLogger("asyncmr")
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
 _PLANNING_S = 10.0
 _CANCELLING_S = 30.0
-_PATH_ERRORS = errors.NotFound.code, errors.AlreadyExists.code, errors.Conflict.code
+_PATH_ERRORS = [
+    kind.code for kind in (errors.NotFound, errors.AlreadyExists, errors.Conflict, errors.Forbidden)
+]
 
 
 class JobManager:
@@ -98,27 +101,34 @@ class JobManager:
                 self.continuous.start(stored.job, self.replication_of(stored.job))
             self.act()
 
-    async def submit(self, request: JobRequest, once: Once) -> str:
+    async def submit(self, request: JobRequest, user: User, once: Once) -> str:
         return await self._submit(
-            request, once, lambda tx: submission.submit(tx, request, self._kinds)
+            request, user, once, lambda tx: submission.submit(tx, request, user, self._kinds)
         )
 
-    async def retry(self, job_id: str, once: Once) -> str:
+    async def retry(self, job_id: str, user: User, once: Once) -> str:
         spec = await self._database.read(job_store.spec_to_retry, job_id)
-        replication = self._config.replication
-        return await self._submit(
-            spec.request, once, lambda tx: submission.resubmit(tx, job_id, self._kinds, replication)
-        )
+
+        def insert(tx: Transaction) -> str:
+            return submission.resubmit(tx, job_id, user, self._kinds, self._config.replication)
+
+        return await self._submit(spec.request, user, once, insert)
 
     async def _submit(
-        self, request: JobRequest, once: Once, insert: Callable[[Transaction], str]
+        self, request: JobRequest, user: User, once: Once, insert: Callable[[Transaction], str]
     ) -> str:
+        def insert_and_describe(tx: Transaction) -> str:
+            job_id = insert(tx)
+            once.deed.targets = [job_id, *submission.described(request)]
+            return job_id
+
         def store(tx: Transaction) -> tuple[str, list[job_store.StoredJob]]:
-            job_id = once.apply(tx, insert)
+            job_id = once.apply(tx, insert_and_describe)
             return job_id, job_store.unfinished(tx, job_id)
 
         self._check_resources(Settings.of(request))
         for resource in filter(None, map(paths.resource_of, dict.fromkeys(request.inputs()))):
+            user.check_reach(f"{resource.kind}://{resource.name}")
             await self._kinds[resource.kind].seal_logs(resource.name)
         job_id, found = await self._database.write(store)
         for stored in found:
@@ -239,8 +249,8 @@ class JobManager:
             return found
         return await self._database.read(job_store.final_tasks, job_id)
 
-    async def page(self, after: str | None, limit: int) -> JobList:
-        rows = await self._database.read(job_store.page, after, limit + 1)
+    async def page(self, user: User, after: str | None, limit: int) -> JobList:
+        rows = await self._database.read(job_store.page, user, after, limit + 1)
         if not all(ended or job in self.active for job, ended in rows):
             await self._database.flush()  # The read has seen a job whose submission is unanswered.
         found = await asyncio.gather(
@@ -353,7 +363,7 @@ class JobManager:
 
     def _check_stored(self, changes: list[Store], stored: asyncio.Future[None]) -> None:
         """A job whose record has a gap could not be recovered, so it may not go on."""
-        if error := stored.exception():
+        if not stored.cancelled() and (error := stored.exception()):
             failure = web.info(errors.Error(f"the coordinator cannot store the job: {error}"))
             for change in changes:
                 job = (change.task.stage if isinstance(change, StoreCommit) else change.stage).job

@@ -1,9 +1,11 @@
 """Turning a request into a stored job: finding what it names, and holding those blocks."""
 
 import secrets
+import shlex
 import time
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate, islice
 from posixpath import basename, dirname, join, relpath
 
@@ -14,6 +16,7 @@ from asyncmr.base.errors import InvalidRequest, NotFound, TooLarge
 from asyncmr.continuous import checkpoints
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.resources import Kinds
+from asyncmr.coordinator.users import reach
 from asyncmr.jobs import bundle, resource_options
 from asyncmr.jobs.builtin_jobs import BUILTIN_JOBS, Index
 from asyncmr.jobs.datasets import Dataset
@@ -23,6 +26,9 @@ from asyncmr.storage.metadata.namespace import Tree
 from asyncmr.wire.api import JobRequest
 from asyncmr.wire.options import Settings
 from asyncmr.wire.tasks import File, Hidden, JobSpec, Plan, Shipped
+from asyncmr.wire.users import User
+
+Check = Callable[[str], None]  # Raises unless the job's user may read a path.
 
 
 def normalize(path: str) -> str:
@@ -33,8 +39,22 @@ def new_job_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
-def submit(tx: Transaction, request: JobRequest, kinds: Kinds, job_id: str = "") -> str:
+def described(request: JobRequest) -> list[str]:
+    """What a job runs, its inputs and its output, for the audit log."""
+    command = shlex.join(request.command or [])
+    code = [request.job, request.mapper, request.combiner, request.reducer, command]
+    return list(
+        map(paths.without_passwords, filter(None, [*code, *request.inputs(), request.output]))
+    )
+
+
+def submit(tx: Transaction, request: JobRequest, user: User, kinds: Kinds, job_id: str = "") -> str:
     resource_options.check(request, request.given())
+    for pattern in request.inputs():
+        reach.check_pattern(tx, user, normalize(pattern))
+    if request.output:
+        reach.check_path(tx, user, "write", normalize(request.output))
+    check = partial(reach.check_path, tx, user, "read")
     job_id = job_id or new_job_id()
     tree = Tree(tx)
     hidden: list[str] = []
@@ -43,12 +63,13 @@ def submit(tx: Transaction, request: JobRequest, kinds: Kinds, job_id: str = "")
     def snapshot(pattern: str) -> list[File]:
         if resource := paths.resource_of(pattern):
             return kinds[resource.kind].snapshot(tx, resource.name)
+        visible = reach.tree_for(tx, user, path := normalize(pattern))
         try:
-            return list(map(tree.snapshot, globs.input_files(tree, normalize(pattern), hidden)))
+            return list(map(visible.snapshot, globs.input_files(visible, path, hidden)))
         except NotFound as error:
             # Only the plan can tell whether the job is continuous, and will wait for a match.
             is_job_file = request.job and request.job not in BUILTIN_JOBS
-            if not (is_job_file and tree.stat(globs.fixed_part(normalize(pattern)))):
+            if not (is_job_file and tree.stat(globs.fixed_part(path))):
                 raise
             unmatched.append(str(error))
             return []
@@ -63,12 +84,13 @@ def submit(tx: Transaction, request: JobRequest, kinds: Kinds, job_id: str = "")
         id=job_id,
         request=msgspec.structs.replace(request, params=None),
         output=normalize(request.output or join(paths.RESULTS, job_id)),
-        code=_code(tree, request.job),
-        side_files=_side_files(tree, request.files or [], "/"),
+        code=_code(tree, request.job, check),
+        side_files=_side_files(tree, request.files or [], "/", check),
         submitted=clock.now(),
         params=msgspec.json.encode(request.params),
         hidden=Hidden.of(hidden),
         unmatched=unmatched[0] if unmatched else "",
+        user=user,
     )
     if spec.output in ("/", paths.SYSTEM):
         raise InvalidRequest(f"the output cannot be {spec.output}")
@@ -112,7 +134,9 @@ def with_side_files(tx: Transaction, spec: JobSpec, plan: Plan) -> Plan:
             f"the job's side file {local[0]} was not sent, since the job's file could not be "
             "loaded where it was submitted; name it there with --file or files=[...]"
         )
-    side_files = _side_files(Tree(tx), names, home)
+    side_files = _side_files(
+        Tree(tx), names, home, partial(reach.check_path, tx, spec.user, "read")
+    )
     _hold(tx, spec.id, [item.file for item in side_files])
     return msgspec.structs.replace(plan, side_files=side_files)
 
@@ -138,7 +162,7 @@ def check_output(
             )
 
 
-def resubmit(tx: Transaction, job_id: str, kinds: Kinds, replication: int) -> str:
+def resubmit(tx: Transaction, job_id: str, user: User, kinds: Kinds, replication: int) -> str:
     """Submit a job that has failed or was cancelled again, on its inputs as they are now."""
     spec = job_store.spec_to_retry(tx, job_id)
     for file in {file.path: file for file in spec.staged_files()}.values():
@@ -147,7 +171,7 @@ def resubmit(tx: Transaction, job_id: str, kinds: Kinds, replication: int) -> st
     if checkpoints.belongs_to(tx, job_id):  # Another reset would lose what it has committed.
         request.reset = False
     job_store.note_retry(tx, job_id, retry := new_job_id())
-    return submit(tx, request, kinds, retry)
+    return submit(tx, request, user, kinds, retry)
 
 
 def _hold(tx: Transaction, job_id: str, files: list[File]) -> None:
@@ -159,7 +183,7 @@ def _staging_folder(path: str) -> str:
     return join(paths.STAGING, relpath(path, paths.STAGING).split("/")[0]) if is_staged else ""
 
 
-def _code(tree: Tree, job: str | None) -> list[Shipped]:
+def _code(tree: Tree, job: str | None, check: Check) -> list[Shipped]:
     """The job's own file first, then the modules and packages beside it."""
     if job is None or job in BUILTIN_JOBS:
         return []
@@ -167,6 +191,7 @@ def _code(tree: Tree, job: str | None) -> list[Shipped]:
     if not path.endswith((".py", ".zip")):
         builtins = ", ".join(BUILTIN_JOBS)
         raise InvalidRequest(f"the job {job} is neither a .py file nor a built-in ({builtins})")
+    check(path if paths.is_external(path) else dirname(path))
     if paths.is_external(path):
         return [Shipped(basename(path), File(path, 0))]
     node = tree.stat(path)
@@ -199,15 +224,16 @@ def _is_there(tree: Tree, path: str) -> bool:
     return tree.stat(paths.normalize(path)) is not None
 
 
-def _side_files(tree: Tree, references: list[str], home: str) -> list[Shipped]:
+def _side_files(tree: Tree, references: list[str], home: str, check: Check) -> list[Shipped]:
     named: dict[str, list[Shipped]] = {}
     for reference in references:
         is_literal = not paths.is_external(reference) and _is_there(tree, join(home, reference))
         path, name = bundle.side_file_name(reference, is_literal)
+        check(path := path if paths.is_external(path) else paths.normalize(join(home, path)))
         if paths.is_external(path):
             found = [Shipped(name, File(path, 0))]
         else:
-            found = _stored_side_files(tree, paths.normalize(join(home, path)), name)
+            found = _stored_side_files(tree, path, name)
         if named.setdefault(name, found) != found:
             raise InvalidRequest(f"two side files are both named {name}")
     return [shipped for found in named.values() for shipped in found]

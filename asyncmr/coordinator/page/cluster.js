@@ -30,6 +30,12 @@ const workerTable = (workers) => table(workers, [
   ["Free", (worker) => size(worker.free_bytes), "number.wide"],
 ], `None yet. Start one with: asyncmr worker --coordinator ${location.origin}`);
 
+const coordinatorTable = (coordinators) => table(coordinators, [
+  ["Address", (coordinator) => coordinator.url],
+  ["Role", (coordinator) => [badge(coordinator.role), coordinator.problem && badge("stuck")]],
+  ["Lag", (coordinator) => (coordinator.role === "standby" ? counted(coordinator.lag, "commit") : ""), "number"],
+]);
+
 const queueTable = (queues) => table(queues, [
   ["Name", (queue) => queue.name],
   ["Weight", (queue) => queue.weight, "number"],
@@ -49,6 +55,7 @@ export const clusterView = (_, main) => async () => {
     health.damaged_files.length && card("Files, tables and topics that cannot be read", table(health.damaged_files, damaged)),
     card("Recent jobs", jobTable(jobs.slice(0, RECENT_JOBS))),
     card("Workers", workerTable(cluster.workers)),
+    cluster.coordinators.length && card("Coordinators", coordinatorTable(cluster.coordinators)),
     card("Queues", queueTable(cluster.queues)));
   return true;
 };

@@ -34,8 +34,8 @@ export const tile = (label, value, note, tone = "") =>
   el(".tile", el("span.faint", label), el(`b.${tone}`, value), el("span.faint", note));
 
 const TONES = {
-  live: "good", succeeded: "good", running: "busy",
-  failed: "bad", dead: "bad", away: "warn", draining: "warn", avoided: "warn",
+  live: "good", active: "good", succeeded: "good", running: "busy",
+  failed: "bad", dead: "bad", stuck: "bad", away: "warn", draining: "warn", avoided: "warn",
 };
 export const badge = (state) => el(`span.badge.${TONES[state] ?? "faint"}`, state);
 

@@ -18,6 +18,7 @@ export const jobTable = (jobs) => table(jobs, [
   ["State", (job) => badge(job.state)],
   ["", (job) => job.state === "running" && !job.checkpoint && bar(job.stages.findLast(isShown)?.progress), "wide"],
   ["", activity, "wide.faint"],
+  ["User", (job) => job.user, "wide"],
   ["Queue", (job) => job.queue, "wide"],
   ["Submitted", (job) => moment(job.submitted), "wide"],
   ["Time", elapsed, "number"],

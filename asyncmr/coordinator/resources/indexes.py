@@ -16,6 +16,7 @@ from asyncmr.shards.catalogue import numbered_key
 from asyncmr.shards.messages import Load
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.wire.tasks import File, JobSpec, Written
+from asyncmr.wire.users import User
 
 _OPENING_S = 5.0
 
@@ -32,8 +33,8 @@ class IndexManager(ResourceManager[api.IndexSettings]):
         size = sum(state.size for state in self._shards.of_resource(index.id))
         return api.IndexSummary(index.name, index.created, size, index.settings.shards)
 
-    async def page(self, after: str, limit: int) -> api.IndexList:
-        found, following = await self._page(after, limit)
+    async def page(self, user: User, after: str, limit: int) -> api.IndexList:
+        found, following = await self._page(user, after, limit)
         return api.IndexList(list(map(self._summary, found)), following)
 
     async def summary(self, name: str) -> api.IndexSummary:

@@ -13,6 +13,7 @@ from asyncmr.shards.messages import Load, Locations
 from asyncmr.shards.router import ShardMap
 from asyncmr.storage.metadata.database import Database, Transaction
 from asyncmr.wire.tasks import JobSpec, Written
+from asyncmr.wire.users import User
 
 Answer = TypeVar("Answer")
 CACHED_MAPS = 256
@@ -48,8 +49,13 @@ class ResourceManager(ABC, Generic[Settings]):
                 return resource
             await self._database.flush()
 
-    async def _page(self, after: str, limit: int) -> tuple[list[Resource[Settings]], str | None]:
-        found = await self._database.read(self.catalogue.page, after, limit + 1)
+    async def _page(
+        self, user: User, after: str, limit: int
+    ) -> tuple[list[Resource[Settings]], str | None]:
+        listed = await self._database.read(
+            self.catalogue.page, after, -1 if user.paths else limit + 1
+        )
+        found = [each for each in listed if user.reaches(f"{self.catalogue.kind}://{each.name}")]
         return found[:limit], found[limit - 1].name if len(found) > limit else None
 
     async def locate(self, name: str) -> Locations:

@@ -16,6 +16,7 @@ from asyncmr.tables.access import TableAccess
 from asyncmr.tables.catalogue import TABLES
 from asyncmr.tables.job_layouts import RegionSnapshot, Summary, Target
 from asyncmr.wire.tasks import File, JobSpec, Written
+from asyncmr.wire.users import User
 
 _LONGEST_CUT_BYTES = 256  # Cuts only save work, and each travels with every task.
 
@@ -32,8 +33,8 @@ class TableManager(ResourceManager[api.TableSettings]):
         states = self._shards.of_resource(table.id)
         return api.TableSummary(table.name, table.created, sum(s.size for s in states), len(states))
 
-    async def page(self, after: str, limit: int) -> api.TableList:
-        found, following = await self._page(after, limit)
+    async def page(self, user: User, after: str, limit: int) -> api.TableList:
+        found, following = await self._page(user, after, limit)
         return api.TableList(list(map(self._summary, found)), following)
 
     async def info(self, name: str) -> api.TableInfo:

@@ -18,6 +18,7 @@ from asyncmr.topics import api, catalogue, job_layouts
 from asyncmr.topics.access import TopicAccess
 from asyncmr.topics.catalogue import TOPICS
 from asyncmr.wire.tasks import File, JobSpec, Written
+from asyncmr.wire.users import User
 
 _MAP_TASKS = 32  # Unless that would make them smaller or larger than these:
 _LEAST_TASK_BYTES, _MOST_TASK_BYTES = 4 * limits.MIB, limits.DEFAULT_BLOCK_BYTES
@@ -35,8 +36,8 @@ class TopicManager(ResourceManager[api.TopicSettings]):
         size = sum(state.size for state in self._shards.of_resource(topic.id))
         return api.TopicSummary(topic.name, topic.created, size, topic.settings.partitions)
 
-    async def page(self, after: str, limit: int) -> api.TopicList:
-        found, following = await self._page(after, limit)
+    async def page(self, user: User, after: str, limit: int) -> api.TopicList:
+        found, following = await self._page(user, after, limit)
         return api.TopicList(list(map(self._summary, found)), following)
 
     async def info(self, name: str) -> api.TopicInfo:

@@ -1,6 +1,5 @@
 """The routes for the cluster and its upkeep."""
 
-import asyncio
 import tempfile
 from collections import Counter, defaultdict
 from operator import attrgetter
@@ -9,56 +8,61 @@ from typing import get_args
 
 from aiohttp import web as http
 
-from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
+from asyncmr.coordinator.routes.routing import ADMIN_ONLY, ANY_TOKEN, BYTES, Call, Needs, Routes
 from asyncmr.wire import api, metrics, web
 
 routes = Routes()
 
 
-@routes.add("GET", "/v1/cluster")
+@routes.add("GET", "/v1/cluster", ANY_TOKEN)
 async def cluster(call: Call) -> api.ClusterStatus:
     """List the cluster's workers and queues, with their states."""
-    return call.coordinator.status()
+    return call.coordinator.status(call.user)
 
 
-@routes.add("GET", "/v1/fsck")
+@routes.add("GET", "/v1/fsck", ANY_TOKEN)
 async def fsck(call: Call) -> api.Health:
     """Check that every block has its replicas, and list what is damaged."""
-    return await call.coordinator.health()
+    return await call.coordinator.health(call.user)
 
 
-@routes.add("POST", "/v1/fsck/purge")
+@routes.add("POST", "/v1/fsck/purge", ADMIN_ONLY)
 async def purge(call: Call) -> api.Health:
     """Accept the metadata as it is, and delete the replicas of blocks that it does not know."""
+    call.audit()
     call.coordinator.shards.accept_losses()
     await call.coordinator.blocks.purge()
     return await fsck(call)
 
 
-@routes.add("POST", "/v1/workers/{name}/drain")
+@routes.add("POST", "/v1/workers/{name}/drain", ADMIN_ONLY)
 async def drain(call: Call, body: api.Drain) -> api.WorkerStatus:
     """Give a worker no new work and copy its blocks elsewhere, until its state is `drained`."""
-    return await call.coordinator.drain(call.request.match_info["name"], body.draining)
+    status = await call.coordinator.drain(call.request.match_info["name"], body.draining)
+    call.audit(status.name, "draining" if body.draining else "in service")
+    return status
 
 
-@routes.add("DELETE", "/v1/workers/{name}")
+@routes.add("DELETE", "/v1/workers/{name}", ADMIN_ONLY)
 async def forget(call: Call) -> api.ClusterStatus:
     """Remove a worker that has left permanently, so that it is no longer listed or waited for."""
     if await call.coordinator.database.read(call.once.earlier_answer) is None:
-        await call.coordinator.forget(call.request.match_info["name"])
+        call.deed.targets.append(name := call.request.match_info["name"])
+        await call.coordinator.forget(name)
         await call.change(lambda tx: "")
     return call.coordinator.status()
 
 
-@routes.add("POST", "/v1/rebalance")
+@routes.add("POST", "/v1/rebalance", ADMIN_ONLY)
 async def rebalance(call: Call) -> api.ClusterStatus:
     """Start moving replicas and shards from fuller workers to emptier ones."""
+    call.audit()
     call.coordinator.shards.assignment.rebalancing = True
     call.coordinator.blocks.repair.rebalancing = True
     return call.coordinator.status()
 
 
-@routes.add("GET", "/metrics", raw="text/plain")
+@routes.add("GET", "/metrics", Needs("read", "everything"), raw="text/plain")
 async def show_metrics(call: Call) -> http.Response:
     """Get the coordinator's metrics in Prometheus's text format."""
     coordinator = call.coordinator
@@ -82,6 +86,12 @@ async def show_metrics(call: Call) -> http.Response:
     served = Counter(state.worker or "" for state in shards if state.is_serving)
     page.gauge("shards", "Shards served.", {w.name: served[w.name] for w in workers}, "worker")
     page.gauge("unserved_shards", "Shards that are not served.", len(shards) - served.total())
+    roles = {each.url: each.role == "active" for each in status.coordinators}
+    lags = {each.url: each.lag for each in status.coordinators if each.role == "standby"}
+    ready = sum(each.role == "standby" and not each.problem for each in status.coordinators)
+    page.gauge("coordinator_active", "1 for the active one, 0 for a standby.", roles, "url")
+    page.gauge("standby_lag", "Commits that a standby has yet to repeat.", lags, "url")
+    page.gauge("standbys", "Standbys that could take over.", ready)
     sizes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for state in shards:
         sizes[state.record.kind][state.record.name] += state.size
@@ -101,16 +111,10 @@ async def show_metrics(call: Call) -> http.Response:
     return page.response()
 
 
-@routes.add("GET", "/v1/backup", raw=BYTES)
+@routes.add("GET", "/v1/backup", ADMIN_ONLY, raw=BYTES)
 async def backup(call: Call) -> http.StreamResponse:
     """Download a consistent copy of the metadata, as an SQLite file."""
+    call.audit()
     with tempfile.TemporaryDirectory(prefix="asyncmr-backup-") as folder:
-        path = Path(folder, "backup")
-        async with call.coordinator.backed_up(path):
-            response = http.StreamResponse(headers={"Content-Type": BYTES})
-            response.content_length = path.stat().st_size
-            await web.start_stream(call.request, response)
-            with path.open("rb") as file:
-                while data := await asyncio.to_thread(file.read, 1 << 20):
-                    await response.write(data)
-    return response
+        async with call.coordinator.backed_up(path := Path(folder, "backup")):
+            return await web.send_file(call.request, path)

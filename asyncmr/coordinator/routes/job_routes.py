@@ -7,7 +7,12 @@ from aiohttp import web as http
 from msgspec import Meta
 
 from asyncmr.coordinator.jobs.logs import JobLogs
-from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    ANY_TOKEN,
+    Call,
+    Needs,
+    Routes,
+)
 from asyncmr.wire import api, web
 
 routes = Routes()
@@ -37,19 +42,23 @@ async def _status(call: Call, job_id: str, query: WaitQuery) -> api.JobStatus:
     return await call.coordinator.jobs.status(job_id)
 
 
-@routes.add("POST", "/v1/jobs", 201)
+@routes.add("POST", "/v1/jobs", Needs("run", "nothing"), 201)
 async def submit(
     call: Call, query: SubmitQuery, body: api.JobRequest
 ) -> api.JobStatus | http.Response:
     """Start a job. With `wait`, answer when it ends, with status 422 if it did not succeed."""
-    return await _started(call, await call.coordinator.jobs.submit(body, call.once), query)
+    return await _started(
+        call, await call.coordinator.jobs.submit(body, call.user, call.once), query
+    )
 
 
-@routes.add("POST", "/v1/jobs/{id}/retry", 201)
+@routes.add("POST", "/v1/jobs/{id}/retry", Needs("run", "job"), 201)
 async def retry(call: Call, query: SubmitQuery) -> api.JobStatus | http.Response:
     """Submit a failed or cancelled job again, as a new job, on its inputs as they are now."""
     earlier = call.request.match_info["id"]
-    return await _started(call, await call.coordinator.jobs.retry(earlier, call.once), query)
+    return await _started(
+        call, await call.coordinator.jobs.retry(earlier, call.user, call.once), query
+    )
 
 
 async def _started(call: Call, job_id: str, query: SubmitQuery) -> http.Response:
@@ -59,37 +68,37 @@ async def _started(call: Call, job_id: str, query: SubmitQuery) -> http.Response
     return response
 
 
-@routes.add("GET", "/v1/jobs")
+@routes.add("GET", "/v1/jobs", ANY_TOKEN)
 async def list_jobs(call: Call, query: ListQuery) -> api.JobList:
     """List jobs, newest first."""
-    return await call.coordinator.jobs.page(query.after, query.limit)
+    return await call.coordinator.jobs.page(call.user, query.after, query.limit)
 
 
-@routes.add("GET", "/v1/jobs/{id}")
+@routes.add("GET", "/v1/jobs/{id}", Needs("read", "job"))
 async def get_job(call: Call, query: WaitQuery) -> api.JobStatus:
     """Get a job's status. With `wait`, answer when it ends or after `timeout` seconds."""
     return await _status(call, call.request.match_info["id"], query)
 
 
-@routes.add("POST", "/v1/jobs/{id}/cancel")
+@routes.add("POST", "/v1/jobs/{id}/cancel", Needs("run", "job"))
 async def cancel(call: Call) -> api.JobStatus:
     """Stop a job. One that has already ended stays as it is."""
-    return await call.coordinator.jobs.cancel(call.request.match_info["id"])
+    status = await call.coordinator.jobs.cancel(call.request.match_info["id"])
+    call.audit()
+    return status
 
 
-@routes.add("GET", "/v1/jobs/{id}/tasks")
+@routes.add("GET", "/v1/jobs/{id}/tasks", Needs("read", "job"))
 async def list_tasks(call: Call) -> api.TaskList:
     """List a job's tasks, with their attempts."""
     return await call.coordinator.jobs.tasks(call.request.match_info["id"])
 
 
-@routes.add("GET", "/v1/jobs/{id}/logs", raw="text/plain")
+@routes.add("GET", "/v1/jobs/{id}/logs", Needs("read", "job"), raw="text/plain")
 async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
     """Get what a job's attempts printed, as text. With `follow`, go on until the job ends."""
     job_id = call.request.match_info["id"]
-    await call.coordinator.jobs.status(
-        job_id
-    )  # An unknown id is an error before the answer starts.
+    await call.coordinator.jobs.status(job_id)  # An unknown id is an error while that can be said.
     response = http.StreamResponse(
         headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
     )

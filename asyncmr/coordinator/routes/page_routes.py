@@ -8,8 +8,14 @@ from aiohttp import web as http
 
 from asyncmr.base import errors
 from asyncmr.coordinator.core import Coordinator
-from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    ANY_TOKEN,
+    Call,
+    Operation,
+    Routes,
+)
 from asyncmr.wire import api, tokens, web
+from asyncmr.wire.users import User
 
 routes = Routes()
 _FOLDER = Path(__file__).parent.with_name("page")
@@ -17,7 +23,7 @@ _KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _POLICY = (
     "default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
-_READABLE = re.compile(r"/|/page/.*|/v1/(?!backup).*", re.DOTALL)
+_READABLE = re.compile(r"/|/page/.*|/v1/.*", re.DOTALL)
 _CANCEL = re.compile(r"/v1/jobs/[^/]+/cancel")
 _RECENT_JOBS = 50
 
@@ -30,17 +36,19 @@ def _cookie_name(coordinator: Coordinator) -> str:
     return f"asyncmr-{coordinator.database.cluster}"
 
 
-def cookie_allows(coordinator: Coordinator, request: http.Request) -> bool:
-    """Whether the request has the page's cookie, and only reads or cancels a job.
+def user_of_cookie(
+    coordinator: Coordinator, request: http.Request, operation: Operation
+) -> User | None:
+    """The user whose cookie the request has, provided that it only reads or cancels a job.
 
     Cancelling also needs a header that no other origin can make a browser send.
     """
-    offered = request.cookies.get(_cookie_name(coordinator), "")
-    if not tokens.matches(offered, tokens.page_cookie(coordinator.config.token)):
-        return False
     if request.method in ("GET", "HEAD"):
-        return bool(_READABLE.fullmatch(request.path))
-    return bool(_CANCEL.fullmatch(request.path)) and "Asyncmr-Page" in request.headers
+        is_allowed = operation.needs.role == "read" and bool(_READABLE.fullmatch(request.path))
+    else:
+        is_allowed = bool(_CANCEL.fullmatch(request.path)) and "Asyncmr-Page" in request.headers
+    offered = request.cookies.get(_cookie_name(coordinator), "")
+    return coordinator.users.keyring.user_of_cookie(offered) if is_allowed else None
 
 
 async def offered_token(request: http.Request) -> str:
@@ -73,12 +81,12 @@ def sign_in_form(was_wrong: bool) -> http.Response:
     return response
 
 
-@routes.add("POST", "/")
+@routes.add("POST", "/", ANY_TOKEN)
 async def sign_in(call: Call, query: SignIn) -> http.Response:
     response = http.Response(status=303, headers={"Location": "/"})
     response.set_cookie(
         _cookie_name(call.coordinator),
-        tokens.page_cookie(call.coordinator.config.token),
+        tokens.page_cookie(call.coordinator.users.keyring.token_of(call.user)),
         httponly=True,
         samesite="Lax",
         secure=call.request.secure,
@@ -86,21 +94,21 @@ async def sign_in(call: Call, query: SignIn) -> http.Response:
     return response
 
 
-@routes.add("GET", "/")
+@routes.add("GET", "/", ANY_TOKEN)
 async def overview(call: Call, query: SignIn) -> api.Overview | http.Response:
     """Serve the status page, or its summary if the request accepts `application/json`."""
-    coordinator = call.coordinator
+    coordinator, user = call.coordinator, call.user
     if "application/json" in call.request.headers.get("Accept", ""):
-        jobs = await coordinator.jobs.page(None, _RECENT_JOBS)
+        jobs = await coordinator.jobs.page(user, None, _RECENT_JOBS)
         response = web.reply(
-            api.Overview(coordinator.status(), await coordinator.health(), jobs.jobs)
+            api.Overview(coordinator.status(user), await coordinator.health(user), jobs.jobs)
         )
         response.headers["Cache-Control"] = "no-store"
         return response
     return await sign_in(call, query) if query.token else _file("index.html")
 
 
-@routes.add("GET", "/page/{name}")
+@routes.add("GET", "/page/{name}", ANY_TOKEN)
 async def asset(call: Call) -> http.Response:
     if (name := call.request.match_info["name"]) not in {path.name for path in _FOLDER.iterdir()}:
         raise errors.NotFound(f"the page has no file {name!r}")

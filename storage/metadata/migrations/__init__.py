@@ -8,11 +8,14 @@ import apsw
 from asyncmr.base import durable
 from asyncmr.base.errors import Conflict
 
-SCHEMA_VERSION = 5
+SCHEMA_VERSION = 6
 
 
-def migrate(sql: apsw.Connection, path: Path) -> None:
-    """Bring the metadata to this release's version in one transaction, after saving a copy."""
+def migrate(sql: apsw.Connection, path: Path, cluster: str | None = None) -> None:
+    """Bring the metadata to this release's version in one transaction, after saving a copy.
+
+    New metadata gets the id `cluster`, or else a random one.
+    """
     version = sql.pragma("user_version")
     if version > SCHEMA_VERSION:
         raise Conflict(f"{path} has format {version}, from a newer asyncmr")
@@ -26,5 +29,6 @@ def migrate(sql: apsw.Connection, path: Path) -> None:
     with sql:
         for number in range(version + 1, SCHEMA_VERSION + 1):
             sql.execute(Path(__file__).with_name(f"{number}.sql").read_text()).fetchall()
-        sql.execute("INSERT OR IGNORE INTO settings VALUES ('cluster', ?)", [secrets.token_hex(8)])
+        cluster = cluster or secrets.token_hex(8)
+        sql.execute("INSERT OR IGNORE INTO settings VALUES ('cluster', ?)", [cluster])
         sql.pragma("user_version", SCHEMA_VERSION)

@@ -31,7 +31,7 @@ def worker_routes():
 
 
 def coordinator_routes():
-    routes = server.application(mock.MagicMock()).router.routes()
+    routes = server.application(mock.MagicMock(), mock.MagicMock()).router.routes()
     found = {(route.method, filled(route.resource.canonical)) for route in routes}
     return sorted((method, path) for method, path in found if path != "/healthz")
 

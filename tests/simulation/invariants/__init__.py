@@ -3,6 +3,7 @@
 It is made with the world, and has any of these methods:
 
     after_step(coordinator)                      after each turn of the coordinator's process
+    after_step_in_group()                        after each turn of one of several coordinators
     attempt_started(attempt)
     attempt_ended(attempt, outcome)
     upload_acknowledged(status, started, held)   `held` has each worker's blocks at that moment
@@ -13,6 +14,7 @@ It is made with the world, and has any of these methods:
 """
 
 from simulation.invariants.attempts import Attempts
+from simulation.invariants.coordinators import Coordinators
 from simulation.invariants.copies import Copies
 from simulation.invariants.leaks import Leaks
 from simulation.invariants.owners import Owners
@@ -20,4 +22,4 @@ from simulation.invariants.scheduling import Scheduling
 from simulation.invariants.synced_writes import SyncedWrites
 
 # Leaks is last, since it deletes every file, table, topic and index.
-ALL = [Scheduling, Attempts, Owners, SyncedWrites, Copies, Leaks]
+ALL = [Scheduling, Attempts, Owners, SyncedWrites, Copies, Coordinators, Leaks]

@@ -13,7 +13,11 @@ from asyncmr.coordinator.routes.files import downloads
 from asyncmr.coordinator.routes.files.file_routes import PutQuery, once_for_upload
 from asyncmr.coordinator.routes.files.request_body import RequestBody
 from asyncmr.coordinator.routes.files.uploads import Upload
-from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    Call,
+    Needs,
+    Routes,
+)
 from asyncmr.storage.metadata import namespace
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire import api, protocol
@@ -22,7 +26,7 @@ from asyncmr.wire.tasks import File
 routes = Routes()
 
 
-@routes.add("PUT", "/internal/batches/{path}", 201)
+@routes.add("PUT", "/internal/batches/{path}", Needs("write", "nothing"), 201)
 async def put_files(call: Call, query: PutQuery) -> api.Uploaded:
     """Store a batch of small files, all or none.
 
@@ -38,18 +42,23 @@ async def put_files(call: Call, query: PutQuery) -> api.Uploaded:
     files = {paths.normalize(path): data for path, data in given.items()}
     if len(files) != len(given) or any(len(data) > upload.small_bytes for data in files.values()):
         raise errors.InvalidRequest("a batch takes only small files with different paths")
+    for path in files:
+        await call.check_path("write", path)
     await upload.create_small(files, query.overwrite, once_for_upload(call))
     return api.Uploaded(call.path, upload.warnings)
 
 
-@routes.add("POST", "/internal/batches/{path}")
+@routes.add("POST", "/internal/batches/{path}", Needs("read", "listing"))
 async def get_files(call: Call, body: list[str]) -> http.Response:
     """Return the named files of a directory as a msgpack map, leaving out all but small ones."""
     call.check_protocol()
+    wanted = [paths.normalize(join(call.path, name)) for name in body[: protocol.BATCH_FILES]]
+    for path in wanted:
+        await call.check_path("read", path)
 
     def find(tx: Transaction, folder: str) -> list[File]:
         tree = namespace.Tree(tx)
-        nodes = filter(None, (tree.stat(join(folder, n)) for n in body[: protocol.BATCH_FILES]))
+        nodes = filter(None, map(tree.stat, wanted))
         small = (n for n in nodes if not n.is_directory and n.size <= protocol.SMALL_BYTES)
         return list(map(tree.snapshot, small))
 

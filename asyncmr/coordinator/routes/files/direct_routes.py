@@ -2,7 +2,7 @@
 
 The client asks for block locations over a WebSocket, and the blocks stay pinned or held while that
 is open. On any error the socket is closed. The client then falls back to the public route, which
-reports the error.
+reports the error. Workers take only the cluster's own token, so a named token always does that.
 """
 
 from collections.abc import AsyncIterator
@@ -16,7 +16,11 @@ from asyncmr.base import errors
 from asyncmr.coordinator.routes.files import downloads, joining
 from asyncmr.coordinator.routes.files.file_routes import PutQuery, once_for_upload
 from asyncmr.coordinator.routes.files.uploads import Upload
-from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    SERVERS_ONLY,
+    Call,
+    Routes,
+)
 from asyncmr.storage.metadata import namespace
 from asyncmr.wire import api, protocol
 from asyncmr.wire.protocol import Allocate, Directions, Wrote
@@ -44,7 +48,7 @@ async def _exchange(socket: http.WebSocketResponse, message: object, kind: Any) 
     return msgspec.msgpack.decode(frame.data, type=kind)
 
 
-@routes.add("GET", "/internal/downloads/{path}")
+@routes.add("GET", "/internal/downloads/{path}", SERVERS_ONLY)
 async def download(call: Call) -> http.WebSocketResponse:
     previous = call.request.headers.get(protocol.JOIN_HEADER)
     async with (
@@ -58,7 +62,7 @@ async def download(call: Call) -> http.WebSocketResponse:
     return socket
 
 
-@routes.add("GET", "/internal/uploads/{path}")
+@routes.add("GET", "/internal/uploads/{path}", SERVERS_ONLY)
 async def upload(call: Call, query: PutQuery) -> http.WebSocketResponse:
     async def write() -> Wrote:
         message = await _exchange(socket, directions, Allocate | Wrote)

@@ -9,7 +9,15 @@ from asyncmr.base import errors, globs, limits, paths
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.routes.files import downloads, joining
 from asyncmr.coordinator.routes.files.uploads import Upload
-from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    ADMIN_ONLY,
+    ANY_TOKEN,
+    BYTES,
+    Call,
+    Needs,
+    Routes,
+)
+from asyncmr.coordinator.users import reach
 from asyncmr.storage.metadata import namespace, trash
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire import api, protocol, web
@@ -40,7 +48,7 @@ def once_for_upload(call: Call) -> Once:
     return call.once_for(f"upload {call.path}")
 
 
-@routes.add("PUT", "/v1/files/{path}", 201, raw=BYTES)
+@routes.add("PUT", "/v1/files/{path}", Needs("write", "path"), 201, raw=BYTES)
 async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
     """Store the raw body as a file, making its parent directories."""
     if call.request.path.endswith("/") and call.path != "/":
@@ -50,7 +58,7 @@ async def put_file(call: Call, query: PutQuery) -> api.Uploaded:
     return api.Uploaded(call.path, upload.warnings)
 
 
-@routes.add("GET", "/v1/files/{path}", raw=BYTES)
+@routes.add("GET", "/v1/files/{path}", Needs("read", "path"), raw=BYTES)
 async def get_file(call: Call) -> http.StreamResponse:
     """Download a file, or a directory's files joined together. Accepts a `Range` header."""
     async with downloads.pinned(call, namespace.files_at) as files:
@@ -75,7 +83,7 @@ async def _send_joined(call: Call, files: list[File]) -> http.StreamResponse:
         response.set_status(206)
         response.headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     can_go_direct = request.headers.get(protocol.VERSION_HEADER) == str(protocol.VERSION)
-    if can_go_direct and end - start >= protocol.DIRECT_BYTES:
+    if can_go_direct and not call.user.nonce and end - start >= protocol.DIRECT_BYTES:
         return http.Response(status=204, headers=headers)
     return await downloads.send(call, spans, start, end, response)
 
@@ -88,7 +96,7 @@ def _range(request: http.Request) -> slice | None:
         return None
 
 
-@routes.add("DELETE", "/v1/files/{path}")
+@routes.add("DELETE", "/v1/files/{path}", Needs("write", "path"))
 async def delete_file(call: Call, query: DeleteQuery) -> api.Done:
     """Move a path to the trash."""
     path = call.path
@@ -97,14 +105,14 @@ async def delete_file(call: Call, query: DeleteQuery) -> api.Done:
     )
 
 
-@routes.add("GET", "/v1/stat/{path}")
+@routes.add("GET", "/v1/stat/{path}", Needs("read", "listing"))
 async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectoryStatus:
     """Describe a file and its blocks, or list one page of a directory."""
     path = call.path
 
     def read(tx: Transaction) -> tuple[namespace.Inode, list[namespace.Inode], list[Block]]:
         inode = namespace.get(tx, path)
-        children = namespace.children(tx, inode, query.after, query.limit + 1)
+        children = reach.visible_children(tx, call.user, path, query.after, query.limit + 1)
         return inode, children, namespace.blocks_of(tx, inode)
 
     inode, children, blocks = await call.coordinator.database.read(read)
@@ -124,21 +132,27 @@ async def stat(call: Call, query: PageQuery) -> api.FileStatus | api.DirectorySt
     )
 
 
-@routes.add("GET", "/v1/glob/{path}")
+@routes.add("GET", "/v1/glob/{path}", ANY_TOKEN)
 async def glob(call: Call) -> api.Matches:
     """List the paths that match a glob."""
-    pattern = call.path
-    nodes = await call.coordinator.database.read(lambda tx: globs.glob(namespace.Tree(tx), pattern))
+    pattern, user = call.path, call.user
+
+    def find(tx: Transaction) -> list[paths.Node]:
+        if not user.sees(globs.fixed_part(pattern), is_directory=True):
+            reach.check_pattern(tx, user, pattern)
+        return globs.glob(reach.tree_for(tx, user, pattern), pattern)
+
+    nodes = await call.coordinator.database.read(find)
     return api.Matches([node.path for node in nodes])
 
 
-@routes.add("GET", "/v1/usage/{path}")
+@routes.add("GET", "/v1/usage/{path}", Needs("read", "path"))
 async def usage(call: Call) -> api.Usage:
     """Count the files and bytes under a path."""
     return await call.coordinator.database.read(namespace.usage, call.path)
 
 
-@routes.add("POST", "/v1/mkdir/{path}", 201)
+@routes.add("POST", "/v1/mkdir/{path}", Needs("write", "path"), 201)
 async def mkdir(call: Call) -> api.Done:
     """Make a directory and its parents."""
     path = call.path
@@ -146,14 +160,15 @@ async def mkdir(call: Call) -> api.Done:
     return api.Done(path)
 
 
-@routes.add("POST", "/v1/rename/{path}")
+@routes.add("POST", "/v1/rename/{path}", Needs("write", "path"))
 async def rename(call: Call, body: api.Rename) -> api.Done:
     """Move a path, into `to` if that is a directory. Nothing is replaced."""
     source, target = call.path, paths.normalize(body.to)
+    await call.check_path("write", target)
     return api.Done(await call.change(lambda tx: namespace.rename(tx, source, target)))
 
 
-@routes.add("POST", "/v1/replication/{path}")
+@routes.add("POST", "/v1/replication/{path}", Needs("write", "path"))
 async def set_replication(call: Call, body: api.SetReplication) -> api.Done:
     """Set how many copies the files under a path have."""
     path = call.path
@@ -162,22 +177,24 @@ async def set_replication(call: Call, body: api.SetReplication) -> api.Done:
     )
 
 
-@routes.add("GET", "/v1/trash")
+@routes.add("GET", "/v1/trash", ANY_TOKEN)
 async def list_trash(call: Call) -> api.TrashList:
     """List the deleted paths that can still be restored."""
-    coordinator = call.coordinator
-    return api.TrashList(await coordinator.database.read(trash.entries, coordinator.config.trash_s))
+    entries = await call.coordinator.database.read(trash.entries, call.coordinator.config.trash_s)
+    return api.TrashList([entry for entry in entries if call.user.reaches(entry.path)])
 
 
-@routes.add("DELETE", "/v1/trash")
+@routes.add("DELETE", "/v1/trash", ADMIN_ONLY)
 async def empty_trash(call: Call) -> api.TrashList:
     """Permanently delete everything in the trash."""
     await call.change(lambda tx: str(call.coordinator.expire_trash(tx, float("inf"))))
     return await list_trash(call)
 
 
-@routes.add("POST", "/v1/restore/{path}")
+@routes.add("POST", "/v1/restore/{path}", Needs("write", "path"))
 async def restore(call: Call, body: api.Restore) -> api.Done:
     """Bring back what was last deleted or overwritten at a path."""
     path, target = call.path, body.to and paths.normalize(body.to)
+    if target:
+        await call.check_path("write", target)
     return api.Done(await call.change(lambda tx: trash.restore(tx, path, target, body.id)))

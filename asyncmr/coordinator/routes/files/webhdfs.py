@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from posixpath import dirname
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -14,7 +15,8 @@ from yarl import URL
 from asyncmr.base import errors, limits, paths
 from asyncmr.coordinator.routes.files import downloads
 from asyncmr.coordinator.routes.files.uploads import Upload
-from asyncmr.coordinator.routes.routing import Call
+from asyncmr.coordinator.routes.routing import ANY_TOKEN, Call, Needs, Operation
+from asyncmr.coordinator.users import reach
 from asyncmr.storage.metadata import namespace, trash
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.storage.metadata.namespace import Inode
@@ -46,6 +48,9 @@ class Query(msgspec.Struct):
     accesstime: Time = -1
 
 
+Function = Callable[[Call, Query], Awaitable[Any]]
+
+
 class Unsupported(errors.InvalidRequest):
     pass
 
@@ -58,6 +63,7 @@ _EXCEPTIONS: list[tuple[type[errors.Error], int, str]] = [
     (Unsupported, 400, "java.lang.UnsupportedOperationException"),
     (errors.InvalidRequest, 400, "java.lang.IllegalArgumentException"),
     (errors.Unauthorized, 401, "java.lang.SecurityException"),
+    (errors.Forbidden, 403, "org.apache.hadoop.security.AccessControlException"),
     (errors.NotFound, 404, "java.io.FileNotFoundException"),
     (errors.AlreadyExists, 403, "org.apache.hadoop.fs.FileAlreadyExistsException"),
     (NotEmpty, 403, "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException"),
@@ -71,18 +77,29 @@ def remote_exception(error: errors.Error) -> http.Response:
     return web.reply({"RemoteException": about}, status)
 
 
-async def handle(call: Call) -> http.StreamResponse:
+def _parameters(request: http.Request) -> dict[str, str]:
+    return {name.lower(): value for name, value in request.query.items() if value}
+
+
+def operation(request: http.Request) -> Operation:
+    name = _parameters(request).get("op", "").upper()
+    function, needs = _OPERATIONS.get((request.method, name), (_refuse, ANY_TOKEN))
+    return Operation(f"webhdfs_{name.lower()}", needs, partial(_answer, function))
+
+
+async def _refuse(call: Call, query: Query) -> Any:
+    raise Unsupported(f"{call.request.method} op={query.op!r} is not supported")
+
+
+async def _answer(function: Function, call: Call) -> http.StreamResponse:
     request = call.request
     try:
-        given = {name.lower(): value for name, value in request.query.items() if value}
         try:
             unquote(request.rel_url.raw_query_string, errors="strict")
-            query = msgspec.convert(given, Query, strict=False)
+            query = msgspec.convert(_parameters(request), Query, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise errors.InvalidRequest(f"Invalid value for webhdfs parameter: {error}") from None
-        if not (operation := _OPERATIONS.get((request.method, query.op.upper()))):
-            raise Unsupported(f"{request.method} op={query.op!r} is not supported")
-        answer = await operation(call, query)
+        answer = await function(call, query)
         return answer if isinstance(answer, http.StreamResponse) else web.reply(answer)
     except errors.Error as error:
         web.break_off(request, error)
@@ -129,7 +146,7 @@ async def _list_status(call: Call, query: Query) -> Any:
     def read(tx: Transaction, path: str) -> list[dict[str, Any]]:
         if not (inode := _find(tx, path)).is_directory:
             return [_status(inode)]
-        return [_status(child, child.name) for child in namespace.children(tx, inode)]
+        return [_status(child, child.name) for child in reach.visible_children(tx, call.user, path)]
 
     return {"FileStatuses": {"FileStatus": await call.coordinator.database.read(read, call.path)}}
 
@@ -182,7 +199,9 @@ def _own_url(request: http.Request) -> URL:
 
 def _redirect(call: Call, query: Query) -> http.Response:
     url = _own_url(call.request).without_query_params("noredirect")
-    url = url.update_query(data="true", delegation=call.coordinator.config.token)
+    url = url.update_query(
+        data="true", delegation=call.coordinator.users.keyring.token_of(call.user)
+    )
     if query.noredirect:
         return web.reply({"Location": str(url)})
     return http.Response(status=307, headers={"Location": str(url)})
@@ -219,7 +238,7 @@ async def _mkdirs(call: Call, query: Query) -> Any:
 async def _rename(call: Call, query: Query) -> Any:
     if not query.destination.startswith("/"):
         raise errors.InvalidRequest("the destination must be an absolute path")
-    target = paths.normalize(query.destination)
+    await call.check_path("write", target := paths.normalize(query.destination))
 
     def rename(tx: Transaction, path: str) -> bool:
         try:
@@ -260,22 +279,23 @@ async def _set_times(call: Call, query: Query) -> Any:
         times = (None if ms < 0 else ms / 1000 for ms in (query.modificationtime, query.accesstime))
         namespace.set_times(tx, _find(tx, path), *times)
 
-    await call.coordinator.database.write(change, call.path)
+    await _boolean(call, change)
     return http.Response()
 
 
-_OPERATIONS: dict[tuple[str, str], Callable[[Call, Query], Awaitable[Any]]] = {
-    ("GET", "GETFILESTATUS"): _get_file_status,
-    ("GET", "LISTSTATUS"): _list_status,
-    ("GET", "GETHOMEDIRECTORY"): _get_home_directory,
-    ("GET", "GETCONTENTSUMMARY"): _get_content_summary,
-    ("GET", "GETFILECHECKSUM"): _get_file_checksum,
-    ("GET", "OPEN"): _open,
-    ("PUT", "CREATE"): _create,
-    ("POST", "APPEND"): _append,
-    ("PUT", "MKDIRS"): _mkdirs,
-    ("PUT", "RENAME"): _rename,
-    ("DELETE", "DELETE"): _delete,
-    ("PUT", "SETREPLICATION"): _set_replication,
-    ("PUT", "SETTIMES"): _set_times,
+_LIST, _READ, _WRITE = Needs("read", "listing"), Needs("read", "path"), Needs("write", "path")
+_OPERATIONS: dict[tuple[str, str], tuple[Function, Needs]] = {
+    ("GET", "GETFILESTATUS"): (_get_file_status, _LIST),
+    ("GET", "LISTSTATUS"): (_list_status, _LIST),
+    ("GET", "GETHOMEDIRECTORY"): (_get_home_directory, ANY_TOKEN),
+    ("GET", "GETCONTENTSUMMARY"): (_get_content_summary, _READ),
+    ("GET", "GETFILECHECKSUM"): (_get_file_checksum, _READ),
+    ("GET", "OPEN"): (_open, _READ),
+    ("PUT", "CREATE"): (_create, _WRITE),
+    ("POST", "APPEND"): (_append, _WRITE),
+    ("PUT", "MKDIRS"): (_mkdirs, _WRITE),
+    ("PUT", "RENAME"): (_rename, _WRITE),
+    ("DELETE", "DELETE"): (_delete, _WRITE),
+    ("PUT", "SETREPLICATION"): (_set_replication, _WRITE),
+    ("PUT", "SETTIMES"): (_set_times, _WRITE),
 }

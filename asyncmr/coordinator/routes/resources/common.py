@@ -64,8 +64,13 @@ def refuse_conditions(call: Call, kind: str, advice: str = "") -> None:
             )
 
 
-def request_identity(call: Call) -> tuple[bytes | None, bytes]:
-    """Return the id by which a shard recognizes a retry, if any, and the request's fingerprint."""
+def begin_write(call: Call) -> tuple[bytes | None, bytes]:
+    """Note who writes to the resource that the URL names.
+
+    Returns the id by which a shard recognizes a retry, if any, and the request's fingerprint.
+    """
+    call.user.check_role("write")  # A batch of reads needs less.
+    call.coordinator.users.note_writer(call.user.name, call.deed.targets[0])
     once = call.once
     request = hashlib.sha256(once.key.encode()).digest()[:16] if once.key else None
     return request, bytes.fromhex(once.fingerprint)[:8]

@@ -10,7 +10,13 @@ from msgspec.structs import asdict
 from asyncmr.base import errors, limits
 from asyncmr.coordinator.routes.resources import common
 from asyncmr.coordinator.routes.resources.common import NamesQuery
-from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    ANY_TOKEN,
+    BYTES,
+    Call,
+    Needs,
+    Routes,
+)
 from asyncmr.search import api, catalogue, documents
 from asyncmr.search.access import IndexAccess
 from asyncmr.search.documents import Change
@@ -58,13 +64,13 @@ def _id_in(call: Call) -> str:
     return documents.checked_id(common.unquoted(call.request.rel_url.raw_path.split("/", 5)[5]))
 
 
-@routes.add("GET", "/v1/indexes")
+@routes.add("GET", "/v1/indexes", ANY_TOKEN)
 async def list_indexes(call: Call, query: NamesQuery) -> api.IndexList:
     """List one page of the indexes, by name."""
-    return await call.coordinator.indexes.page(query.after, query.limit)
+    return await call.coordinator.indexes.page(call.user, query.after, query.limit)
 
 
-@routes.add("PUT", "/v1/indexes/{name}", 201)
+@routes.add("PUT", "/v1/indexes/{name}", Needs("write", "index"), 201)
 async def create_index(call: Call, body: api.IndexSettings) -> api.IndexSummary:
     """Create an index."""
     name, indexes = _name(call), call.coordinator.indexes
@@ -74,19 +80,19 @@ async def create_index(call: Call, body: api.IndexSettings) -> api.IndexSummary:
     return await indexes.summary(name)
 
 
-@routes.add("GET", "/v1/indexes/{name}")
+@routes.add("GET", "/v1/indexes/{name}", Needs("read", "index"))
 async def describe_index(call: Call) -> api.IndexInfo:
     """Describe an index and its shards."""
     return await call.coordinator.indexes.info(_name(call))
 
 
-@routes.add("DELETE", "/v1/indexes/{name}")
+@routes.add("DELETE", "/v1/indexes/{name}", Needs("write", "index"))
 async def drop_index(call: Call) -> Dropped:
     """Move an index to the trash."""
     return await common.drop(call, api.KIND)
 
 
-@routes.add("POST", "/v1/indexes/{name}/restore")
+@routes.add("POST", "/v1/indexes/{name}/restore", Needs("write", "index"))
 async def restore_index(call: Call) -> api.IndexSummary:
     """Bring back the index that was last dropped or overwritten under this name."""
     await common.restore(call, api.KIND)
@@ -106,20 +112,20 @@ def _parse(body: bytes) -> list[Change]:
 async def _write(call: Call, query: WriteQuery, changes: list[Change]) -> http.Response:
     common.refuse_conditions(call, api.KIND)
     index, warnings = index_in(call), set[str]()
-    await index.write(changes, *common.request_identity(call), warnings.add)
+    await index.write(changes, *common.begin_write(call), warnings.add)
     if query.refresh:
         await index.refresh()
     return common.reply(asdict(api.Added(len(changes))), warnings)
 
 
-@routes.add("POST", _DOCUMENTS, raw=BYTES)
+@routes.add("POST", _DOCUMENTS, Needs("write", "index"), raw=BYTES)
 async def add_documents(call: Call, query: WriteQuery) -> Annotated[http.Response, api.Added]:
     """Add or replace a document for each line of JSON Lines. If one is bad, none is added."""
     call.body = await web.read_body(call.request, limits.BATCH_BODY_BYTES)
     return await _write(call, query, await asyncio.to_thread(_parse, call.body))
 
 
-@routes.add("GET", _DOCUMENTS + "/{key}")
+@routes.add("GET", _DOCUMENTS + "/{key}", Needs("read", "index"))
 async def get_document(call: Call) -> Annotated[http.Response, api.Document]:
     """Get a document by its id, even if it cannot be found by a search yet."""
     if (fields := await index_in(call).get(document_id := _id_in(call))) is None:
@@ -127,20 +133,20 @@ async def get_document(call: Call) -> Annotated[http.Response, api.Document]:
     return common.reply(asdict(api.Document(document_id, fields)))
 
 
-@routes.add("DELETE", _DOCUMENTS + "/{key}")
+@routes.add("DELETE", _DOCUMENTS + "/{key}", Needs("write", "index"))
 async def delete_document(call: Call, query: WriteQuery) -> Annotated[http.Response, api.Added]:
     """Delete a document, if it exists."""
     return await _write(call, query, [(_id_in(call), None)])
 
 
-@routes.add("POST", "/v1/indexes/{name}/refresh")
+@routes.add("POST", "/v1/indexes/{name}/refresh", Needs("read", "index"))
 async def refresh_index(call: Call) -> api.IndexSummary:
     """Answer once all earlier changes can be found."""
     await index_in(call).refresh()
     return await call.coordinator.indexes.summary(_name(call))
 
 
-@routes.add("GET", "/v1/indexes/{name}/search")
+@routes.add("GET", "/v1/indexes/{name}/search", Needs("read", "index"))
 async def search(call: Call, query: SearchQuery) -> Annotated[http.Response, api.Found]:
     """Search an index."""
     given = call.request.query

@@ -11,7 +11,12 @@ from msgspec import Meta
 from asyncmr.base import errors, limits, stored_values
 from asyncmr.coordinator.routes.resources import common
 from asyncmr.coordinator.routes.resources.common import KeyQuery, NamesQuery
-from asyncmr.coordinator.routes.routing import Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    ANY_TOKEN,
+    Call,
+    Needs,
+    Routes,
+)
 from asyncmr.tables import api, batches, catalogue, changes, keys, rows
 from asyncmr.tables.access import TableAccess
 from asyncmr.tables.messages import Change, Outcome, Selection
@@ -71,16 +76,18 @@ async def _read_values(call: Call) -> Any:
 
 async def _write(call: Call, warnings: set[str], wanted: list[Change]) -> dict[int, Outcome]:
     common.refuse_conditions(call, api.KIND, "; for a row, send `expect` in a batch")
-    return await _table(call).write(wanted, *common.request_identity(call), warnings.add)
+    if not wanted:
+        return {}
+    return await _table(call).write(wanted, *common.begin_write(call), warnings.add)
 
 
-@routes.add("GET", "/v1/tables")
+@routes.add("GET", "/v1/tables", ANY_TOKEN)
 async def list_tables(call: Call, query: NamesQuery) -> api.TableList:
     """List one page of the tables, by name."""
-    return await call.coordinator.tables.page(query.after, query.limit)
+    return await call.coordinator.tables.page(call.user, query.after, query.limit)
 
 
-@routes.add("PUT", "/v1/tables/{name}", 201)
+@routes.add("PUT", "/v1/tables/{name}", Needs("write", "table"), 201)
 async def create_table(call: Call, body: api.CreateTable) -> api.TableInfo:
     """Create a table."""
     name, tables = _name(call), call.coordinator.tables
@@ -97,26 +104,26 @@ async def create_table(call: Call, body: api.CreateTable) -> api.TableInfo:
     return await tables.info(name)
 
 
-@routes.add("GET", "/v1/tables/{name}")
+@routes.add("GET", "/v1/tables/{name}", Needs("read", "table"))
 async def describe_table(call: Call) -> api.TableInfo:
     """Describe a table and its regions."""
     return await call.coordinator.tables.info(_name(call))
 
 
-@routes.add("DELETE", "/v1/tables/{name}")
+@routes.add("DELETE", "/v1/tables/{name}", Needs("write", "table"))
 async def drop_table(call: Call) -> Dropped:
     """Move a table to the trash."""
     return await common.drop(call, api.KIND)
 
 
-@routes.add("POST", "/v1/tables/{name}/restore")
+@routes.add("POST", "/v1/tables/{name}/restore", Needs("write", "table"))
 async def restore_table(call: Call) -> api.TableInfo:
     """Bring back the table that was last dropped or overwritten under this name."""
     await common.restore(call, api.KIND)
     return await describe_table(call)
 
 
-@routes.add("GET", _ROW)
+@routes.add("GET", _ROW, Needs("read", "table"))
 async def get_row(call: Call, query: RowQuery) -> Annotated[http.Response, dict[str, Any]]:
     """Get a row's cells."""
     key = _row_key(call, query)
@@ -127,14 +134,14 @@ async def get_row(call: Call, query: RowQuery) -> Annotated[http.Response, dict[
     return common.reply(rows.newest(row))
 
 
-@routes.add("PUT", _ROW, body=dict[str, Any])
+@routes.add("PUT", _ROW, Needs("write", "table"), body=dict[str, Any])
 async def put_row(call: Call, query: KeyQuery) -> Annotated[http.Response, api.RowChanged]:
     """Set some cells of a row, and keep its others."""
     key = _row_key(call, query)
     return await _change_row(call, key, changes.put(key, await _read_values(call)))
 
 
-@routes.add("DELETE", _ROW)
+@routes.add("DELETE", _ROW, Needs("write", "table"))
 async def delete_row(call: Call, query: RowQuery) -> Annotated[http.Response, api.RowChanged]:
     """Delete a row, or some of its cells."""
     key = _row_key(call, query)
@@ -152,7 +159,7 @@ async def _change_row(call: Call, key: Any, change: Change) -> http.Response:
     return common.reply({"key": key}, warnings)
 
 
-@routes.add("GET", "/v1/tables/{name}/rows")
+@routes.add("GET", "/v1/tables/{name}/rows", Needs("read", "table"))
 async def scan_rows(call: Call, query: ScanQuery) -> Annotated[http.Response, api.RowPage]:
     """Get one page of the rows from `start` up to `stop`, in the order of their keys."""
     common.check_query(call)
@@ -181,7 +188,7 @@ async def scan_rows(call: Call, query: ScanQuery) -> Annotated[http.Response, ap
     )
 
 
-@routes.add("POST", "/v1/tables/{name}/batch", body=api.Batch)
+@routes.add("POST", "/v1/tables/{name}/batch", Needs("read", "table"), body=api.Batch)
 async def run_batch(call: Call) -> Annotated[http.Response, api.BatchResults]:
     """Change and read several rows. Each operation is atomic, and has its own result or error.
 

@@ -12,7 +12,13 @@ from msgspec.structs import asdict
 from asyncmr.base import errors, limits
 from asyncmr.coordinator.routes.resources import common
 from asyncmr.coordinator.routes.resources.common import KeyQuery, NamesQuery
-from asyncmr.coordinator.routes.routing import BYTES, Call, Routes
+from asyncmr.coordinator.routes.routing import (
+    ANY_TOKEN,
+    BYTES,
+    Call,
+    Needs,
+    Routes,
+)
 from asyncmr.topics import api, batches, catalogue, lines
 from asyncmr.topics.access import Cursor, TopicAccess, offset_from_text, records_of
 from asyncmr.topics.lines import LineFormat
@@ -48,13 +54,13 @@ def _topic(call: Call) -> TopicAccess:
     return call.coordinator.topics.access(_name(call))
 
 
-@routes.add("GET", "/v1/topics")
+@routes.add("GET", "/v1/topics", ANY_TOKEN)
 async def list_topics(call: Call, query: NamesQuery) -> api.TopicList:
     """List one page of the topics, by name."""
-    return await call.coordinator.topics.page(query.after, query.limit)
+    return await call.coordinator.topics.page(call.user, query.after, query.limit)
 
 
-@routes.add("PUT", "/v1/topics/{name}", 201)
+@routes.add("PUT", "/v1/topics/{name}", Needs("write", "topic"), 201)
 async def create_topic(call: Call, body: api.TopicSettings) -> api.TopicSummary:
     """Create a topic."""
     name, topics = _name(call), call.coordinator.topics
@@ -64,26 +70,26 @@ async def create_topic(call: Call, body: api.TopicSettings) -> api.TopicSummary:
     return await topics.summary(name)
 
 
-@routes.add("GET", "/v1/topics/{name}")
+@routes.add("GET", "/v1/topics/{name}", Needs("read", "topic"))
 async def describe_topic(call: Call) -> api.TopicInfo:
     """Describe a topic and its partitions."""
     return await call.coordinator.topics.info(_name(call))
 
 
-@routes.add("DELETE", "/v1/topics/{name}")
+@routes.add("DELETE", "/v1/topics/{name}", Needs("write", "topic"))
 async def drop_topic(call: Call) -> Dropped:
     """Move a topic to the trash."""
     return await common.drop(call, api.KIND)
 
 
-@routes.add("POST", "/v1/topics/{name}/restore")
+@routes.add("POST", "/v1/topics/{name}/restore", Needs("write", "topic"))
 async def restore_topic(call: Call) -> api.TopicSummary:
     """Bring back the topic that was last dropped or overwritten under this name."""
     await common.restore(call, api.KIND)
     return await call.coordinator.topics.summary(_name(call))
 
 
-@routes.add("POST", _RECORDS, raw=BYTES)
+@routes.add("POST", _RECORDS, Needs("write", "topic"), raw=BYTES)
 async def append_records(call: Call, query: AppendQuery) -> Annotated[http.Response, api.Appended]:
     """Append a record for each line of the body. All go to one partition, or none does."""
     common.check_query(call)
@@ -98,7 +104,7 @@ async def append_records(call: Call, query: AppendQuery) -> Annotated[http.Respo
         return batches.of_values(lines.parse(call.body, query.format), key)
 
     packed = pack() if len(call.body) <= _QUICK_BODY_BYTES else await asyncio.to_thread(pack)
-    request, fingerprint = common.request_identity(call)
+    request, fingerprint = common.begin_write(call)
     appended = await _topic(call).append(packed, key_hash, request, fingerprint, warnings.add)
     return common.reply(asdict(appended), warnings)
 
@@ -116,7 +122,7 @@ async def _cursor(topic: TopicAccess, query: ReadQuery) -> Cursor:
     return cursor
 
 
-@routes.add("GET", _RECORDS)
+@routes.add("GET", _RECORDS, Needs("read", "topic"))
 async def read_records(call: Call, query: ReadQuery) -> Annotated[http.Response, api.RecordPage]:
     """Get one page of records, from one partition or from all."""
     common.check_query(call)

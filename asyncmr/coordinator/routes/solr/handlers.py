@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -13,7 +14,7 @@ from aiohttp import web as http
 from asyncmr.base import errors, limits
 from asyncmr.coordinator.routes.resources import common
 from asyncmr.coordinator.routes.resources.index_routes import index_in
-from asyncmr.coordinator.routes.routing import Call
+from asyncmr.coordinator.routes.routing import Call, Needs, Operation
 from asyncmr.coordinator.routes.solr import updates
 from asyncmr.coordinator.routes.solr.parameters import Parameters
 from asyncmr.coordinator.routes.solr.selects import Select
@@ -36,8 +37,14 @@ def refusal(error: errors.Error) -> http.Response:
     return web.reply(body, status)
 
 
-async def handle(call: Call) -> http.Response:
-    began, name = time.monotonic(), call.request.match_info["handler"].strip("/")
+def operation(request: http.Request) -> Operation:
+    name = request.match_info["handler"].strip("/")
+    needs = Needs("read" if name in _READING or name not in _HANDLERS else "write", "index")
+    return Operation(f"solr_{name}", needs, partial(_answer, name))
+
+
+async def _answer(name: str, call: Call) -> http.Response:
+    began = time.monotonic()
     try:
         if name not in _HANDLERS:
             raise errors.NotFound(
@@ -69,7 +76,7 @@ async def _update(call: Call) -> dict[str, Any]:
     parameters.check_all_used()
     call.body = await web.read_body(call.request, limits.SOLR_BODY_BYTES)
     commands = await asyncio.to_thread(updates.commands_of, call.body, await index.fields())
-    request, fingerprint = common.request_identity(call)
+    request, fingerprint = common.begin_write(call)
     for number, command in enumerate(commands + [None] * any(commits)):
         if command is None:
             await index.refresh()
@@ -84,4 +91,5 @@ async def _ping(call: Call) -> dict[str, Any]:
     return {"status": "OK"}
 
 
-_HANDLERS = {"select": _select, "query": _select, "update": _update, "admin/ping": _ping}
+_READING = {"select": _select, "query": _select, "admin/ping": _ping}
+_HANDLERS = _READING | {"update": _update}

@@ -1,0 +1,1 @@
+"""Several coordinators that share a journal in etcd. See docs/standbys.md."""

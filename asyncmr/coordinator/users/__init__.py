@@ -1,0 +1,1 @@
+"""Named tokens, what each can reach, and the audit log."""
