@@ -124,7 +124,7 @@ def takeover(repeat):
             with started(folder, True) as (cluster, _):
                 for name in WORKERS:
                     cluster.spawn_worker(name, "--scan-rate", 1)
-                until(lambda: len(cluster.workers()) == len(WORKERS), 600)
+                until(lambda: all("joined" in cluster.log(name) for name in WORKERS), 600)
                 pauses = ([_pause_s(cluster, h) for _ in range(repeat)] for h in ("kill", "freeze"))
                 cells = [f"{statistics.median(p):.1f} s, at most {max(p):.1f}" for p in pauses]
         print(f"| {count:,} | {' | '.join(cells)} |", flush=True)

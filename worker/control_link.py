@@ -17,6 +17,7 @@ from asyncmr.wire.protocol import FromCoordinator, FromWorker, Heartbeat, Hello,
 
 log = logging.getLogger("asyncmr")
 _RETRY_S = 0.25
+_TAKEOVER_S = 0.1  # Between tries, while a standby is about to be active.
 _LINGER_S = 0.03
 _QUIET_S = 1.5  # After this long a silence, another coordinator may have taken over.
 _HEADERS = {protocol.VERSION_HEADER: str(protocol.VERSION)}
@@ -105,7 +106,9 @@ class Link:
                     problem += " (if it serves TLS, write https://)"
             if problem != complaint:
                 log.warning("%s; trying again", complaint := problem)
-            await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(
+                _TAKEOVER_S if self.coordinators.standing == "waiting" else _RETRY_S
+            )
 
     def _is_quiet(self) -> bool:
         return time.monotonic() > self._heard_at + _QUIET_S

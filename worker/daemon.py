@@ -23,7 +23,7 @@ from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.log import messages as log_messages
 from asyncmr.storage.log.segment_store import SegmentStore
-from asyncmr.wire import channel, metrics, protocol, tokens, web
+from asyncmr.wire import channel, metrics, protocol, replica_report, tokens, web
 from asyncmr.wire.protocol import Assignment, Generation, Heartbeat, Hello, Launch
 from asyncmr.worker import replica_scanner, task_logs
 from asyncmr.worker.config import WorkerConfig, address_toward
@@ -193,7 +193,7 @@ class Worker:
             disks=[disk.directory.identity.id for disk in self._store.disks],
             cluster=self._cluster,
             generation=self._generation,
-            replicas=list(self._store.replicas),
+            replicas=replica_report.pack(self._store.replicas),
             attempts={name: a.launch.basis for name, a in self._supervisor.attempts.items()},
             map_outputs=list(self._supervisor.map_outputs),
             heartbeat=self.heartbeat(),

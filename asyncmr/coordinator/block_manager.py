@@ -1,5 +1,6 @@
 """The shell around placement and repair: it feeds them events and performs their actions."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterable
@@ -73,11 +74,14 @@ class BlockManager:
 
     async def load(self) -> None:
         def read(tx: Transaction) -> None:
+            """Nothing else uses the map yet, so it is filled beside the event loop."""
+            self.map.load(*block_references.all_blocks(tx))
+            for block in block_references.tombstones(tx):
+                self.map.bury(block, time.monotonic())
             self._runs = dict(tx.rows("SELECT id, commits FROM runs"))
             self.repair.may_delete = not tx.value("SELECT value FROM settings WHERE name = 'old'")
 
         await self._database.read(read)
-        await self._database.write(block_references.load)
         await self._database.write(block_references.release_abandoned)
         for member in self._members.by_name.values():
             self.node_of(member)
@@ -231,7 +235,7 @@ class BlockManager:
         """Waits for a holder that is away, but not for one that is dead."""
 
         def is_known() -> bool:
-            state = self.map.blocks.get(block.id)
+            state = self.map.state_of(block.id)
             away = [self._members.by_name[node.name] for node in state.holders] if state else []
             is_hopeless = self._members.has_settled() and all(member.is_dead for member in away)
             return is_hopeless or bool(self.map.live_holders(block.id))
@@ -248,7 +252,7 @@ class BlockManager:
 
     async def health(self) -> Health:
         await self._members.changed.until(self._members.has_settled, _REPORT_LAG_S)
-        self.repair.assess()
+        await self._assess_all()
         missing, files = await self._database.read(_damaged_files, list(self.repair.missing))
         return Health(
             healthy=not missing and not self.repair.under_replicated,
@@ -263,7 +267,12 @@ class BlockManager:
             warnings=self.warnings(),
         )
 
+    async def _assess_all(self) -> None:
+        while not self.repair.assess():
+            await asyncio.sleep(0)
+
     async def purge(self) -> None:
+        await self._assess_all()
         await self._database.write(_mark_old, False)
         self.repair.may_delete = True
         self._perform(self.repair.purge())

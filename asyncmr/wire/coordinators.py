@@ -15,6 +15,7 @@ Value = TypeVar("Value")
 # A standby passes requests on. One that is waiting holds them until some coordinator is active.
 Standing = Literal["active", "standby", "waiting"]
 _PROBE_S = 1.5
+_STRAGGLER_S = 0.3  # Once one has answered, a frozen one is not waited for longer than this.
 _SEARCH_S = 0.25
 _REVIEW_S = 10.0  # How long requests go through a standby before the active one is sought again.
 
@@ -56,8 +57,11 @@ class Coordinators:
         probes = {asyncio.create_task(probe(self._session(), u, _PROBE_S)): u for u in self.urls}
         try:
             while probes and "active" not in found:
-                await asyncio.wait(probes, return_when=asyncio.FIRST_COMPLETED)
-                for done in [each for each in probes if each.done()]:
+                wait_s = _STRAGGLER_S if found else None
+                await asyncio.wait(probes, timeout=wait_s, return_when=asyncio.FIRST_COMPLETED)
+                if not (answered := [each for each in probes if each.done()]):
+                    break
+                for done in answered:
                     url = probes.pop(done)
                     if not isinstance(done.exception(), web.NETWORK_ERRORS):
                         found.setdefault(done.result()[1], url)

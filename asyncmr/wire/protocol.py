@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from asyncmr.wire.api import Counters, ErrorInfo
 from asyncmr.wire.options import Settings
+from asyncmr.wire.replica_report import Report
 from asyncmr.wire.tasks import Block, File, JobSpec, Outcome, Progress, Work
 
 VERSION = 2
@@ -95,7 +96,7 @@ class Hello(Struct):
     disks: list[str]
     cluster: str | None
     generation: Generation | None
-    replicas: list[str]
+    replicas: Report
     attempts: dict[str, int]  # Running or unacknowledged, each with its `Launch.basis`.
     map_outputs: list[str]
     heartbeat: Heartbeat

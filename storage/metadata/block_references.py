@@ -6,6 +6,9 @@ After that it is buried: it gets a tombstone, its replicas are deleted, and it i
 
 import secrets
 from collections.abc import Iterable
+from typing import Any
+
+from msgspec import json
 
 from asyncmr.base.errors import Conflict
 from asyncmr.storage.metadata.database import Transaction
@@ -107,7 +110,11 @@ def forget_tombstones(tx: Transaction, blocks: list[str]) -> None:
     tx.for_each("DELETE FROM tombstones WHERE block = ?", zip(blocks))
 
 
-def load(tx: Transaction) -> None:
-    """Report every block and tombstone as a change, which fills the map of replicas."""
-    tx.blocks += tx.rows("SELECT id, size, replication FROM blocks")
-    tx.buried += tx.column("SELECT block FROM tombstones")
+def all_blocks(tx: Transaction) -> list[list[Any]]:
+    """Return their ids, sizes and replications. As JSON, they are read twice as fast as by row."""
+    columns = (f"json_group_array({name})" for name in ("id", "size", "replication"))
+    return list(map(json.decode, tx.rows(f"SELECT {', '.join(columns)} FROM blocks")[0]))
+
+
+def tombstones(tx: Transaction) -> list[str]:
+    return tx.column("SELECT block FROM tombstones")

@@ -207,7 +207,7 @@ class Database:
         if not self._is_closed:
             count = min(len(self._waiting), _WRITES_PER_COMMIT)
             writes = [self._waiting.popleft() for _ in range(count)]
-            self._begin_commit(writes).add_done_callback(partial(self._answer, writes))
+            self._begin_commit(writes).add_done_callback(partial(self._go_on, writes))
 
     def _begin_commit(self, writes: list[Write]) -> asyncio.Future[None]:
         return self._loop.run_in_executor(self._writer, self._commit_or_fail, writes)
@@ -250,11 +250,14 @@ class Database:
         sql.execute("INSERT OR REPLACE INTO runs VALUES (?, ?)", [self._run, commits])
         return Generation(self._run, commits)
 
-    def _answer(self, writes: list[Write], committing: asyncio.Future[None]) -> None:
+    def _go_on(self, writes: list[Write], committing: asyncio.Future[None]) -> None:
         if self._waiting:
             self._start_commit()
         else:
             self._last_unanswered = None
+        self._answer(writes, committing)
+
+    def _answer(self, writes: list[Write], committing: asyncio.Future[None]) -> None:
         for write in writes:
             error = committing.exception() or write.error
             if write.transaction and not error:

@@ -17,6 +17,8 @@ from asyncmr.storage.metadata.database import Database, Transaction, Write, expl
 from asyncmr.storage.metadata.migrations import SCHEMA_VERSION
 from asyncmr.wire.protocol import Generation
 
+_HOLD_S = 0.01
+
 
 class Entry(Struct, array_like=True):
     """One commit, as a standby repeats it."""
@@ -48,6 +50,7 @@ class JournaledDatabase(Database):
     def __init__(self, path: Path, on_commit: Callable[[Transaction], None], term: Term) -> None:
         super().__init__(path, on_commit, term.cluster)
         self._term = term
+        self._held: tuple[list[Write], asyncio.Future[None], asyncio.TimerHandle] | None = None
 
     async def confirm(self, is_strict: bool = False) -> None:
         """Wait until it is certain that no other coordinator had taken over when this was called.
@@ -74,6 +77,7 @@ class JournaledDatabase(Database):
             return
         if not entry:
             return
+        self._loop.call_soon(self._answer_held)
         await self._term.append(entry)
         if not self._term.ended.done():
             try:
@@ -97,11 +101,26 @@ class JournaledDatabase(Database):
             if not entry and self._sql.in_transaction:
                 self._sql.execute("ROLLBACK")
 
+    def _go_on(self, writes: list[Write], committing: asyncio.Future[None]) -> None:
+        """Answers wait until the next entry is on its way, so that they use the time it takes."""
+        if not committing.cancelled() and (error := committing.exception()):
+            self._term.end(f"a commit has failed: {error!r}")
+        self._answer_held()
+        if self._waiting:
+            self._start_commit()
+            self._held = writes, committing, self._loop.call_later(_HOLD_S, self._answer_held)
+        else:
+            super()._go_on(writes, committing)
+
+    def _answer_held(self) -> None:
+        if self._held:
+            (writes, committing, timer), self._held = self._held, None
+            timer.cancel()
+            self._answer(writes, committing)
+
     def _answer(self, writes: list[Write], committing: asyncio.Future[None]) -> None:
         if committing.cancelled():
             return
-        if error := committing.exception():
-            self._term.end(f"a commit has failed: {error!r}")
         if self._term.ended.done():
             for write in writes:
                 write.transaction = None

@@ -18,7 +18,7 @@ TRANSFERS_PER_NODE = 4
 RETRY_S = 2.0
 # Long enough for a write that was in flight when its block was deleted to end and be reported.
 TOMBSTONE_S = 600.0
-_BLOCKS_PER_TICK = 20_000
+_ASSESSED_AT_ONCE = 5000
 _TRIES_PER_TICK = 200
 
 
@@ -84,10 +84,15 @@ class Repair:
         self._resting: dict[str, float] = {}
         self._moving: dict[str, Node] = {}
 
-    def assess(self, limit: int | None = None) -> None:
-        """Reclassify up to `limit` changed blocks, and queue those that need work."""
-        for block in list(islice(self._map.changed, limit)):
-            del self._map.changed[block]
+    def assess(self) -> bool:
+        """Reclassify some changed blocks, and queue those that need work.
+
+        Returns whether none is left.
+        """
+        if self._map.unfiled:
+            self._map.file_some()
+            return False
+        for block in self._map.take_changed(_ASSESSED_AT_ONCE):
             for blocks in self.missing, self.under_replicated, self.short, self.surplus:
                 blocks.discard(block)
             for queue in self._queues:
@@ -106,6 +111,7 @@ class Repair:
                 (self.surplus if extra > 0 else self.short).add(block)
             if live and (extra > 0 or self._needs_copy(state)):
                 self._queues[-1 if extra > 0 else min(live, limits.REPLICATION)][block] = None
+        return not self._map.changed
 
     def _needs_copy(self, state: BlockState) -> bool:
         counted = [node for node in state.holders if node.counts]
@@ -116,9 +122,10 @@ class Repair:
         )
 
     def is_drained(self, node: Node) -> bool:
-        self.assess()
-        return node.blocks.isdisjoint(self.short) and all(
-            self._map.blocks[block].size is not None for block in node.blocks
+        return (
+            self.assess()
+            and node.blocks.keys().isdisjoint(self.short)
+            and all(self._map.blocks[block].size is not None for block in node.blocks)
         )
 
     def tick(self, now: float) -> list[Action]:
@@ -129,7 +136,9 @@ class Repair:
         for block, _ in list(takewhile(lambda item: item[1] <= now, self._resting.items())):
             del self._resting[block]
             self._map.changed[block] = None
-        self.assess(_BLOCKS_PER_TICK)
+        self.assess()
+        if self._map.unfiled:
+            return []
         actions: list[Action] = [*self._start_work(now), *self._rebalance()]
         for node in filter(self._may_delete_on, self._map.nodes.values()):
             doomed = (block for block in node.buried if block not in self._map.pins)
@@ -186,7 +195,7 @@ class Repair:
         del self._busy[block]
         self._load.subtract(work.nodes)
         self._map.changed[block] = None
-        state = self._map.blocks.get(block)
+        state = self._map.state_of(block)
         actions: list[Action] = []
         if not succeeded:
             self._resting[block] = now + RETRY_S
@@ -196,8 +205,8 @@ class Repair:
                 actions = self._remove(work.spare, [block])
         if isinstance(work, Verify) or not succeeded:
             self._moving.pop(block, None)
-        self.assess(_BLOCKS_PER_TICK)
-        return actions + self._start_work(now)
+        self.assess()
+        return actions + ([] if self._map.unfiled else self._start_work(now))
 
     def _may_delete_on(self, node: Node) -> bool:
         return self.may_delete and node.is_live
@@ -241,7 +250,7 @@ class Repair:
     def spent_tombstones(self, now: float) -> list[str]:
         """Forget the tombstones that no known worker can still need, and return them."""
         nodes = self._map.nodes.values()
-        if not all(map(self._may_delete_on, nodes)):
+        if self._map.unfiled or not all(map(self._may_delete_on, nodes)):
             return []
         needed = set[str]().union(*(node.buried | node.deleting for node in nodes))
         old = takewhile(lambda item: now - item[1] > TOMBSTONE_S, self._map.tombstones.items())

@@ -25,7 +25,13 @@ from asyncmr.worker import runner_pool
 CALM_S = 120
 TAKEOVER_S = 10
 # Small, so that a few kilobytes take the paths that large files take.
-SHRUNK = {"SMALL_BYTES": 2048, "CHUNK_BYTES": 4096, "DIRECT_BYTES": 12_000, "CHUNKS_IN_FLIGHT": 2}
+SHRUNK = {
+    "SMALL_BYTES": 2048,
+    "CHUNK_BYTES": 4096,
+    "DIRECT_BYTES": 12_000,
+    "CHUNKS_IN_FLIGHT": 2,
+    "FILED_AT_ONCE": 20,
+}
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 

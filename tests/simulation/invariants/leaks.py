@@ -36,7 +36,7 @@ class Leaks:
             if worker.has_shard_host:  # What a killed one left is cleared when the next starts.
                 places += ["shards/*/*-*", "shards/*/cache/*"]
             names = [path.name for place in places for path in worker.data.glob(place)]
-            if left := [*state.replicas, *state.attempts, *state.map_outputs, *names]:
+            if left := [*worker.replicas(), *state.attempts, *state.map_outputs, *names]:
                 return f"{worker.name} still has {min(left)}"
         for name in (
             "resources",
