@@ -99,7 +99,7 @@ CLEAN = 'id,n,day,price\n007,1,2024-01-02,1.50\n"",,,\n'
         (CLEAN.replace(",", ", "), {"delimiter": ", "}),
         ("Report\n" + CLEAN, {"skip_rows": 1}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
-        (gzip.compress(CLEAN.encode()), {"suffix": ".gz"}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"suffix": ".gz"}),
     ],
 )
 def test_csv_cells_are_text_unless_schema_types_them(run, content, options):
