@@ -173,3 +173,8 @@ def test_text_has_no_header_so_its_columns_need_one_order(run):
     made = yielding({"a": [1], "b": [2]}, {"b": [2], "a": [1]})
     with pytest.raises(asyncmr.JobFailed, match="give the columns one order"):
         run(made, *numbered(2), split_size=1, output_format="text")
+
+    earlier = run(made, *numbered(1), output_format="text").output
+    options = {"output": earlier, "output_mode": "append", "output_format": "text"}
+    with pytest.raises(asyncmr.JobFailed, match="give the columns one order"):
+        run(made, *numbered(2), split_size=1, **options)

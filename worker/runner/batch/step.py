@@ -248,7 +248,7 @@ class BatchStep(JobStep[BatchJob]):
         return unified.packed()
 
     def fit(self, schemas: list[bytes], earlier: Source) -> bytes:
-        seen = Seen.of(schemas)
+        seen = Seen.of([self.unify(schemas)])
         writing.fit(self.output_format, seen.output, self.partition_by, earlier)
         return seen.packed()
 
