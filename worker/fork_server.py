@@ -21,6 +21,7 @@ from asyncmr.worker import thread_limits
 REPORT = struct.Struct("?ii")
 # The standard library would otherwise import these again in every runner.
 _LOADED_ON_USE = "zipfile", "encodings.cp437", "encodings.idna", "encodings.ascii"
+_SECRETS = "ASYNCMR_TOKEN", "ASYNCMR_ETCD_USER"  # All servers may share one file of settings.
 _ARROW = "--with-arrow"
 _FOR_BATCH_JOBS = "asyncmr.worker.runner.batch.step", "pyarrow.acero"  # They take half a second.
 ForkServer = tuple[subprocess.Popen[bytes], socket.socket]
@@ -29,8 +30,8 @@ ForkServer = tuple[subprocess.Popen[bytes], socket.socket]
 def start(with_arrow: bool = False) -> ForkServer:
     """`with_arrow` has it import what batch jobs need, for tasks of one CPU."""
     ours, theirs = socket.socketpair()
-    environment = os.environ | {"PYTHONHASHSEED": "0"}
-    environment.pop("ASYNCMR_TOKEN", None)
+    environment = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    environment["PYTHONHASHSEED"] = "0"
     if with_arrow:  # A process that forks must have no other threads.
         environment |= thread_limits.variables(1) | {
             "JE_ARROW_MALLOC_CONF": "background_thread:false"

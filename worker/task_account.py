@@ -38,7 +38,9 @@ class TaskAccount:
             )
         for path in secrets:
             if self._may("-r", path):
-                raise InvalidRequest(f"{self.name} can read {path}; give it mode 0600 and to root")
+                raise InvalidRequest(
+                    f"{self.name} can read {path}; let root own it, with mode 0600"
+                )
         needed = Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parent
         return [
             f"tasks run as {self.name}, who cannot read {path}, so their imports may fail"
@@ -56,7 +58,7 @@ class TaskAccount:
     def prepare(self, top: Path) -> None:
         """Open a data directory to the account. From now on, this process makes private files."""
         if top.stat().st_uid == self._entry.pw_uid:
-            raise InvalidRequest(f"{self.name} owns the data directory {top}; give it to root")
+            raise InvalidRequest(f"{self.name} owns the data directory {top}; let root own it")
         os.umask(0o077)
         for path in top.iterdir():
             if not path.is_symlink():

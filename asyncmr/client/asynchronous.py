@@ -278,7 +278,7 @@ class AsyncClient:
         self, job: Any, input: Any, output: PathLike | None = None, **options: Unpack[JobOptions]
     ) -> AsyncJobHandle:
         """Start a job: a class, a local `file.py[:Name]`, or a built-in's name."""
-        return await self._start(await Submission.of(job, input, output, dict(options)))
+        return await self._start(job, input, output, dict(options))
 
     async def execute(
         self,
@@ -293,9 +293,12 @@ class AsyncClient:
         if isinstance(command, str):
             raise errors.InvalidRequest("a command is a list: ['sh', '-c', '...']")
         what = {"command": list(map(os.fspath, command)), "copies": copies}
-        return await self._start(await Submission.of(what, near, output, dict(options)))
+        return await self._start(what, near, output, dict(options))
 
-    async def _start(self, submission: Submission) -> AsyncJobHandle:
+    async def _start(
+        self, what: Any, inputs: Any, output: Any, options: dict[str, Any]
+    ) -> AsyncJobHandle:
+        submission = await Submission.of(what, inputs, output, options, self._connection.user)
         for path, file in submission.uploads():
             await transfers.put(self._connection, file, path, {}, _unwatched)
         connection, headers = self._connection, idempotent()

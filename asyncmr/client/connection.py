@@ -16,7 +16,7 @@ from yarl import URL
 from asyncmr.base import errors, paths
 from asyncmr.base.background import cancel, first_of
 from asyncmr.shards.router import Router
-from asyncmr.wire import coordinators, tokens, web
+from asyncmr.wire import coordinators, tokens, users, web
 from asyncmr.wire.channel import Channels
 from asyncmr.wire.coordinators import Coordinators
 
@@ -73,6 +73,7 @@ class Connection:
         self.coordinators = Coordinators(web.checked_urls(url or default), lambda: self.session)
         self.url = ",".join(self.coordinators.urls)
         self._token = tokens.checked_token(token) if token else tokens.find_token()
+        self.user = users.name_in(self._token)
         self._retry_s = retry_s
         self._has_answered = self._has_standbys = False
         self._session: aiohttp.ClientSession | None = None

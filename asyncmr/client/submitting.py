@@ -30,7 +30,9 @@ class Submission:
     """`what` is a job, or the fields of a request that say what to run."""
 
     @classmethod
-    async def of(cls, what: Any, inputs: Any, output: Any, options: dict[str, Any]) -> "Submission":
+    async def of(
+        cls, what: Any, inputs: Any, output: Any, options: dict[str, Any], user: str | None = None
+    ) -> "Submission":
         check_names(options)
         job = None if isinstance(what, dict) else checked_job(what)
         found = await side_files(job, options.get("files"))
@@ -38,7 +40,7 @@ class Submission:
             options = options | {"requirements": requirement_files.expanded(wanted)}
         if isinstance(partition := options.get("partitions"), str):
             options = options | {"partitions": [partition]}
-        return cls(job or what, inputs, output, options | {"files": None}, found)
+        return cls(job or what, inputs, output, options | {"files": None}, found, user)
 
     def __init__(
         self,
@@ -47,12 +49,14 @@ class Submission:
         output: Any,
         options: dict[str, Any],
         side_files: list[SideFile] | None,
+        user: str | None = None,
     ) -> None:
         options = {name: value for name, value in options.items() if value is not None}
         if not isinstance(options.get("params", {}), dict):
             raise InvalidRequest("`params` must be a dict of names and values")
         job = None if isinstance(what, dict) else what
-        self._staging = f"{paths.STAGING}/{uuid.uuid4().hex}"
+        owner = f"{user}." if user else ""  # A named token may stage only under its name.
+        self._staging = f"{paths.STAGING}/{owner}{uuid.uuid4().hex}"
         self._uploads: dict[str, Path | bytes] = {}
 
         files = None if side_files is None else [self._stage(*found) for found in side_files]

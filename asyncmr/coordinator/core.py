@@ -44,6 +44,8 @@ _TIDY_S = 1.0
 
 
 class Coordinator:
+    standing = "active"
+
     def __init__(
         self,
         config: CoordinatorConfig,
@@ -61,6 +63,7 @@ class Coordinator:
         self.database = (
             JournaledDatabase(path, on_commit, term) if term else Database(path, on_commit)
         )
+        self.cluster = self.database.cluster
         self.users = UserManager(config.token, self.database)
         self.members = Membership(config, self.database, session)
         peers = Peers(session, protocol.stall_s(config.worker_timeout_s))

@@ -35,6 +35,7 @@ from asyncmr.coordinator.routes.resources import (
 from asyncmr.coordinator.routes.routing import ANY_PATH, ANY_TOKEN, Call, Operation, Routes
 from asyncmr.coordinator.routes.solr import handlers as solr
 from asyncmr.coordinator.standbys.group import Group
+from asyncmr.coordinator.standbys.memory import Memory
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata import database
 from asyncmr.wire import protocol, web
@@ -87,11 +88,12 @@ def application(server: Coordinator | Group, config: CoordinatorConfig) -> http.
             missing = Operation("", ANY_TOKEN, lambda call: handler(request))
             return await answer(request, missing)
         response = await handler(request)
-        if isinstance(server, Group) and request.path == "/healthz":
+        if request.path == "/healthz":
             response.headers[protocol.ROLE_HEADER] = server.standing
+            response.headers[protocol.CLUSTER_HEADER] = server.cluster
         return response
 
-    identity = server.identity if isinstance(server, Group) else server.database.cluster
+    identity = server.identity if isinstance(server, Group) else server.cluster
     app = web.application(surround, identity, config.client_timeout_s)
     app.add_routes(http.route(r.method, r.pattern, handler_of(r.operation)) for r in ROUTES)
     for method in "GET", "PUT", "POST", "DELETE":
@@ -127,6 +129,12 @@ async def running(config: CoordinatorConfig) -> AsyncIterator[Coordinator]:
     """Run a cluster's only coordinator."""
     async with AsyncExitStack() as stack:
         directory, listener, url, session = await _open(stack, config)
+        memory = Memory.read(directory.path)
+        if others := await memory.running(session, directory.identity.cluster):
+            raise errors.Conflict(
+                f"another coordinator of this cluster runs at {min(others)}. Give this one the "
+                "same --etcd, or to turn standbys off, first stop all but the active one"
+            )
         coordinator = await stack.enter_async_context(core.running(config, directory, session, url))
         app = application(coordinator, config)
         await stack.enter_async_context(web.serving(app, {listener: config.tls.serving()}))

@@ -6,6 +6,7 @@ secret, and any server that has the cluster's token and the list of users can ch
 
 import hashlib
 import hmac
+import re
 import time
 from collections.abc import Iterable
 from typing import get_args
@@ -57,7 +58,7 @@ class User(Struct, frozen=True, omit_defaults=True):
 
     def check_reach(self, target: str) -> None:
         if not self.reaches(target):
-            raise self.out_of_reach(paths.display(target))
+            raise self.out_of_reach(paths.without_passwords(target))
 
     def out_of_reach(self, what: str) -> Forbidden:
         return Forbidden(f"{what} is outside the paths of {self.name}: {', '.join(self.paths)}")
@@ -66,9 +67,18 @@ class User(Struct, frozen=True, omit_defaults=True):
 ADMIN = User("admin", "admin")  # Whoever has the cluster's own token.
 
 
+def name_in(token: str) -> str | None:
+    """The user's name, if this has the form of a named token."""
+    return found[1] if (found := re.fullmatch(r"([\w.@-]+)\.[0-9a-f]{48}", token)) else None
+
+
 def _digest(secret: str) -> bytes:
     """Secrets are looked up by their digests, so that the time of a lookup tells nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()
+
+
+class UnknownToken(Unauthorized):
+    """Unlike one that has expired, it may have been sent in the wrong way."""
 
 
 class Keyring:
@@ -94,7 +104,7 @@ class Keyring:
 
     def user_of(self, token: str) -> User:
         if not (user := self._by_token.get(_digest(token))):
-            raise Unauthorized("the token is missing or wrong")
+            raise UnknownToken("the token is missing or wrong")
         self.check_valid(user)
         return user
 

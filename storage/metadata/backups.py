@@ -1,5 +1,6 @@
 """Restores the coordinator's metadata from a backup."""
 
+import secrets
 import shutil
 import tempfile
 from contextlib import closing
@@ -31,6 +32,10 @@ def restore(backup: Path, target: Path) -> Path | None:
     cluster = _cluster_of(backup)
     with closing(DataDirectory(target, "coordinator")) as directory:
         draft = Path(shutil.copyfile(backup, directory.path / "restored.draft"))
+        with closing(apsw.Connection(str(draft))) as sql:
+            # Going back is a change too. Otherwise a journal in etcd would be replayed over it.
+            query = "INSERT INTO runs SELECT ?, coalesce(max(commits), 0) + 1 FROM runs"
+            sql.execute(query, [secrets.token_hex(8)])
         set_aside = None
         if old_files := list(directory.path.glob(FILE_NAME + "*")):
             set_aside = Path(tempfile.mkdtemp(prefix="before-restore-", dir=directory.path))

@@ -34,7 +34,8 @@ def test_tasks_can_read_neither_the_token_nor_the_blocks(open_cluster):
     cluster.add_worker("w1")
     client.write("/earlier", "a secret a\n")  # It is stored before the worker gets the flag.
     cluster.kill("w1")
-    cluster.add_worker("w1", "--run-as", "nobody", "--token-file", "token")
+    settings = "env", f"ASYNCMR_ETCD_USER=name:{TOKEN}"
+    cluster.add_worker("w1", "--run-as", "nobody", "--token-file", "token", prefix=settings)
     client.write("/later", "secret b\n" * 20_000)
     client.create_table("rows").put("k", {"cell": "secret"})
     private = [path for path in (cluster.folder / "w1").rglob("*") if path.is_file()]

@@ -1,29 +1,17 @@
 """Disks fill up or fail, and uploads break off."""
 
 import random
-import shutil
-import subprocess
 from contextlib import suppress
 
 import pytest
 
 import asyncmr
+from support.disks import can_mount, on_small_disk
 from support.jobs import WordCount, assert_counted, gated, prose
 from support.uploads import SlowUpload
 from support.waiting import until
 
 DATA = random.Random(0).randbytes(8 << 20)
-UNSHARE = "unshare", "--map-root-user", "--mount"
-can_mount = pytest.mark.skipif(
-    not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"]).returncode != 0,
-    reason="a small disk needs a mount namespace",
-)
-
-
-def on_small_disk(name, size):
-    """A command prefix. The mount is the worker's own, and goes with it."""
-    script = f'mkdir {name} && mount -t tmpfs -o size={size} tmpfs {name} && exec "$@"'
-    return *UNSHARE, "sh", "-c", script, "sh"
 
 
 class Inflate(asyncmr.Job):

@@ -81,18 +81,58 @@ def test_a_standby_with_another_token_never_takes_over(group):
     assert group.until_level("c1") == "c1"
 
 
-def test_an_outdated_directory_is_left_as_it_is(group):
+def test_a_coordinator_with_other_settings_does_not_become_a_second_active_one(group):
     group.start_coordinator(names=["c1", "c2"])
-    group.kill(stray := group.standbys()[0])
-    group.spawn_coordinator(stray, has_etcd=False)
-    group.wait_for_log(stray, "is up at")
-    assert group.ask(stray, "POST", "/v1/mkdir/only-here").status == 201
-    group.kill(stray)
-    group.client.mkdir("/meanwhile")
+    first = group.until_level()
+    until(lambda: all((group.folder / name / "group.json").exists() for name in ("c1", "c2")))
+    group.kill(first)
+    second = group.until_level()
 
+    group.spawn_coordinator(first, has_etcd=False)
+    assert "another coordinator of this cluster runs" in group.refusal(first)
+    group.spawn_coordinator(first, "--etcd-prefix", "/other")
+    group.wait_for_log(first, "is active for this cluster, but not through this journal")
+    assert (group.role(first), group.role(second)) == ("standby", "active")
+
+
+def test_a_directory_with_changes_of_its_own_is_left_as_it_is_and_never_wins(group):
+    group.start_coordinator(names=["c1", "c2"])
+    active, [stray] = group.until_level(), group.standbys()
+    group.kill(stray)
+    group.kill(active)
+
+    def run_alone():
+        group.spawn_coordinator(stray, has_etcd=False)
+        group.wait_for_log(stray, "is up at")
+
+    run_alone()
+    for number in range(20):
+        assert group.ask(stray, "POST", f"/v1/mkdir/only-here/{number}").status == 201
+    group.kill(stray)
+    group.restart(active)
+    group.client.mkdir("/meanwhile")
     group.spawn_coordinator(stray)
     until(lambda: any("has changes that" in text for text in group.client.cluster().warnings))
+
+    group.etcd.call("kv/deleterange", key="AA==", range_end="AA==")
+    group.client.mkdir("/afterwards")
+    assert [entry.name for entry in group.client.ls("/")] == ["afterwards", "meanwhile"]
     group.kill(stray)
-    group.spawn_coordinator(stray, has_etcd=False)
-    group.wait_for_log(stray, "is up at")
+    group.kill(active)
+    run_alone()
     assert group.ask(stray, "GET", "/v1/stat/only-here").status == 200
+
+
+def test_the_journal_is_not_replayed_over_a_restored_backup(group):
+    group.start_coordinator(names=["c1"])
+    group.client.mkdir("/kept")
+    group.client.backup(backup := group.folder / "backup")
+    group.client.mkdir("/mistake")
+    group.kill("c1")
+    group.cli("admin", "restore", backup, "--data-dir", group.folder / "c1")
+
+    group.restart("c1")
+    group.wait_for_log("c1", "after a restore, give a new --etcd-prefix")
+    group.kill("c1")
+    group.start_coordinator("--etcd-prefix", "/restored", names=["c1"])
+    assert [entry.name for entry in group.client.ls("/")] == ["kept"]

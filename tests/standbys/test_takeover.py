@@ -12,6 +12,7 @@ import pytest
 import asyncmr
 from support.cluster import TOKEN
 from support.continuous import caught_up
+from support.disks import can_mount, on_small_disk
 from support.jobs import WordCount, assert_counted, gated, prose
 from support.waiting import until
 
@@ -57,7 +58,7 @@ def test_nothing_is_lost_with_the_active_coordinators_disk(group, gate):
         200,
         401,
     ]
-    assert "no standby coordinator" in until(lambda: client.cluster().warnings)[0]
+    until(lambda: any("no standby coordinator" in text for text in client.cluster().warnings))
     assert [entry.action for entry in client.audit()].count("take_over") == 3
 
 
@@ -147,6 +148,25 @@ def test_failover_hands_over_without_an_error(group):
     assert group.cli("admin", "coordinators").stdout.count("standby") == 2
     with pytest.raises(asyncmr.Conflict, match="no standby at"):
         client.failover("127.0.0.1:1")
+    group.until_level(first)
+    group.freeze(first)
+    with pytest.raises(asyncmr.Conflict, match="does not answer"):
+        client.failover(group.urls[first])
+
+
+@can_mount
+def test_a_coordinator_whose_disk_is_full_steps_down(group):
+    group.spawn_coordinator("c1", prefix=on_small_disk("c1", "2m"))
+    group.until_level("c1")
+    group.start_coordinator(names=["c2"])
+
+    made = 0
+    while group.role("c2") != "active":
+        group.client.mkdir(f"/{made}/{'x' * 1000}")
+        made += 1
+
+    assert "disk is full" in group.log("c1")
+    assert len(group.client.ls("/")) == made
 
 
 def test_a_lone_coordinator_is_active_and_has_nobody_to_hand_over_to(cluster):

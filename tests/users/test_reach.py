@@ -168,6 +168,21 @@ def test_write_cannot_touch_code_that_is_about_to_run(home, new_user):
             writer.rename(f"{home}/evil", path)
 
 
+def test_staged_code_and_retries_stay_with_their_token(client, home, new_user):
+    ann, bo = new_user("run", home), new_user("run")
+    ann.write(staged := f"/.asyncmr/staging/{ann.name}.1/job.py", "")
+    job = ann.execute(["false"], max_attempts=1)
+    until(lambda: job.status().has_ended)
+
+    with pytest.raises(Forbidden):
+        bo.write(staged, "", overwrite=True)
+    retried = client.job(job.id).retry()
+    until(lambda: ann.job(retried.id).status().has_ended)
+    client.revoke_token(ann.name)
+    with pytest.raises(asyncmr.Conflict, match="revoked"):
+        retried.retry()
+
+
 def test_shards_check_the_token_themselves(client, table, new_table, topic, new_index, new_user):
     other, index = new_table(), new_index(fields={"body": "text"})
     table.put("k", {"n": 1})

@@ -39,7 +39,7 @@ from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskLi
 from asyncmr.wire.options import Settings
 from asyncmr.wire.protocol import AttemptEnded, Heartbeat, Hello
 from asyncmr.wire.tasks import Outcome, Plan, TaskFailure, TaskResult
-from asyncmr.wire.users import User
+from asyncmr.wire.users import Keyring, User
 
 log = logging.getLogger("asyncmr")
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
@@ -106,20 +106,23 @@ class JobManager:
             request, user, once, lambda tx: submission.submit(tx, request, user, self._kinds)
         )
 
-    async def retry(self, job_id: str, user: User, once: Once) -> str:
+    async def retry(self, job_id: str, keyring: Keyring, once: Once) -> str:
+        """The new job belongs to the old one's token, also if an administrator retries it."""
         spec = await self._database.read(job_store.spec_to_retry, job_id)
+        if keyring.is_revoked(spec.user):
+            raise errors.Conflict(f"job {job_id} is of {spec.user.name}, whose token is revoked")
 
         def insert(tx: Transaction) -> str:
-            return submission.resubmit(tx, job_id, user, self._kinds, self._config.replication)
+            return submission.resubmit(tx, job_id, self._kinds, self._config.replication)
 
-        return await self._submit(spec.request, user, once, insert)
+        return await self._submit(spec.request, spec.user, once, insert)
 
     async def _submit(
         self, request: JobRequest, user: User, once: Once, insert: Callable[[Transaction], str]
     ) -> str:
         def insert_and_describe(tx: Transaction) -> str:
             job_id = insert(tx)
-            once.deed.targets = [job_id, *submission.described(request)]
+            once.deed.targets = [job_id, *once.deed.targets, *submission.described(request)]
             return job_id
 
         def store(tx: Transaction) -> tuple[str, list[job_store.StoredJob]]:

@@ -5,6 +5,7 @@ import shlex
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, islice
 from posixpath import basename, dirname, join, relpath
@@ -12,7 +13,7 @@ from posixpath import basename, dirname, join, relpath
 import msgspec
 
 from asyncmr.base import clock, globs, limits, paths
-from asyncmr.base.errors import InvalidRequest, NotFound, TooLarge
+from asyncmr.base.errors import Forbidden, InvalidRequest, NotFound, TooLarge
 from asyncmr.continuous import checkpoints
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.resources import Kinds
@@ -40,9 +41,10 @@ def new_job_id() -> str:
 
 
 def described(request: JobRequest) -> list[str]:
-    """What a job runs, its inputs and its output, for the audit log."""
+    """What a job runs, its side files, its inputs and its output, for the audit log."""
     command = shlex.join(request.command or [])
     code = [request.job, request.mapper, request.combiner, request.reducer, command]
+    code += request.files or []
     return list(
         map(paths.without_passwords, filter(None, [*code, *request.inputs(), request.output]))
     )
@@ -162,7 +164,7 @@ def check_output(
             )
 
 
-def resubmit(tx: Transaction, job_id: str, user: User, kinds: Kinds, replication: int) -> str:
+def resubmit(tx: Transaction, job_id: str, kinds: Kinds, replication: int) -> str:
     """Submit a job that has failed or was cancelled again, on its inputs as they are now."""
     spec = job_store.spec_to_retry(tx, job_id)
     for file in {file.path: file for file in spec.staged_files()}.values():
@@ -171,7 +173,7 @@ def resubmit(tx: Transaction, job_id: str, user: User, kinds: Kinds, replication
     if checkpoints.belongs_to(tx, job_id):  # Another reset would lose what it has committed.
         request.reset = False
     job_store.note_retry(tx, job_id, retry := new_job_id())
-    return submit(tx, request, user, kinds, retry)
+    return submit(tx, request, spec.user, kinds, retry)
 
 
 def _hold(tx: Transaction, job_id: str, files: list[File]) -> None:
@@ -220,14 +222,14 @@ def _importable(tree: Tree, folder: str) -> Iterator[paths.Node]:
             yield node
 
 
-def _is_there(tree: Tree, path: str) -> bool:
-    return tree.stat(paths.normalize(path)) is not None
-
-
 def _side_files(tree: Tree, references: list[str], home: str, check: Check) -> list[Shipped]:
     named: dict[str, list[Shipped]] = {}
     for reference in references:
-        is_literal = not paths.is_external(reference) and _is_there(tree, join(home, reference))
+        is_literal = False
+        with suppress(Forbidden):  # Whether such a file exists must not show.
+            if not paths.is_external(reference):
+                check(whole := paths.normalize(join(home, reference)))
+                is_literal = tree.stat(whole) is not None
         path, name = bundle.side_file_name(reference, is_literal)
         check(path := path if paths.is_external(path) else paths.normalize(join(home, path)))
         if paths.is_external(path):

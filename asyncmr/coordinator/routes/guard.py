@@ -12,7 +12,7 @@ from asyncmr.coordinator.users import reach
 from asyncmr.coordinator.users.audit import Deed
 from asyncmr.storage.metadata import namespace
 from asyncmr.wire import web
-from asyncmr.wire.users import User
+from asyncmr.wire.users import UnknownToken, User
 
 
 async def answer(
@@ -60,7 +60,9 @@ async def _check(call: Call, needs: Needs) -> None:
             await read(reach.check_checkpoint, user, paths.checked_name(needs.on, named["name"]))
             call.deed.targets.append(named["name"])
         case "everything" if user.paths:
-            raise user.out_of_reach("what this route shows")
+            raise errors.Forbidden(
+                "this shows the whole cluster, so it takes a token without paths"
+            )
         case "cluster" if user.nonce:
             raise errors.Forbidden("this route is for servers, and takes only the cluster's token")
 
@@ -76,7 +78,7 @@ def _refusal(request: http.Request, error: errors.Error, has_token: bool) -> htt
     """Each protocol has its own way to send a token, and its own form of error."""
 
     def with_advice(how: str) -> errors.Error:
-        is_unknown = isinstance(error, errors.Unauthorized)
+        is_unknown = isinstance(error, UnknownToken)
         return errors.Unauthorized(f"{error}: send {how}") if is_unknown else error
 
     if request.path.startswith(webhdfs.PREFIX):

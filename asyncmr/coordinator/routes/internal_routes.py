@@ -54,11 +54,7 @@ async def snapshot(call: Call, query: SnapshotQuery) -> http.StreamResponse:
     """Send the metadata to a standby, unless that would replace changes which it lacks."""
     database = call.coordinator.database
     if not await database.read(has_passed, Generation(query.run, query.commits)):
-        raise errors.Conflict(
-            "its metadata has changes that the active coordinator's lacks, and is left as it is. "
-            "To drop them, empty its data directory. To keep them instead, stop all coordinators, "
-            "empty the others' directories, and start this one first with a new --etcd-prefix"
-        )
+        raise errors.Conflict("the standby has changes that this coordinator lacks")
     (outgoing := database.path.with_name(SNAPSHOTS)).mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=outgoing, ignore_cleanup_errors=True) as folder:
         await asyncio.to_thread(database.back_up, path := Path(folder, "snapshot"))

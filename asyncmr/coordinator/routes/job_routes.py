@@ -55,9 +55,9 @@ async def submit(
 @routes.add("POST", "/v1/jobs/{id}/retry", Needs("run", "job"), 201)
 async def retry(call: Call, query: SubmitQuery) -> api.JobStatus | http.Response:
     """Submit a failed or cancelled job again, as a new job, on its inputs as they are now."""
-    earlier = call.request.match_info["id"]
+    earlier, keyring = call.request.match_info["id"], call.coordinator.users.keyring
     return await _started(
-        call, await call.coordinator.jobs.retry(earlier, call.user, call.once), query
+        call, await call.coordinator.jobs.retry(earlier, keyring, call.once), query
     )
 
 

@@ -7,6 +7,7 @@ from asyncmr.coordinator.routes.routing import ADMIN_ONLY, ANY_TOKEN, Call, Rout
 from asyncmr.wire import api, web
 
 routes = Routes()
+_REACH_S = 2.0
 _ANSWERING_S = 0.05  # Handing over ends all requests, so this one is answered first.
 
 
@@ -26,6 +27,10 @@ async def failover(call: Call, body: api.Failover) -> api.Failover:
         call.deed.targets.append(
             chosen := term.choose_successor(body.to and web.checked_url(body.to))
         )
+        try:
+            await web.greet(call.coordinator.session, chosen, _REACH_S)
+        except web.NETWORK_ERRORS:
+            raise errors.Conflict(f"the standby at {chosen} does not answer") from None
         successor = await call.change(lambda tx: chosen)
     asyncio.get_running_loop().call_later(_ANSWERING_S, term.hand_over, successor)
     return api.Failover(to=successor)

@@ -32,6 +32,7 @@ async def create_token(call: Call, body: api.CreateToken) -> api.NewToken:
     """Make a named token. No other route shows the token itself."""
     new = token_store.new_user(body)
     call.deed.targets += [new.name, new.role, *new.paths]
+    call.deed.targets += [f"expires={body.expires}"] if body.expires else []
 
     def create(tx: Transaction) -> str:
         token_store.create(tx, new)

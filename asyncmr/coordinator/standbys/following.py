@@ -32,6 +32,15 @@ class Foreign(errors.Conflict):
     """The journal is not one that this coordinator may follow."""
 
 
+class Diverged(errors.Conflict):
+    def __init__(self) -> None:
+        super().__init__(
+            "its metadata has changes that the active coordinator's lacks, and is left as it is. "
+            "To drop them, empty its data directory. To keep them instead, stop all coordinators, "
+            "empty the others' directories, and start this one first with a new --etcd-prefix"
+        )
+
+
 class Following:
     def __init__(
         self, directory: DataDirectory, journal: Journal, session: aiohttp.ClientSession
@@ -40,6 +49,7 @@ class Following:
         self._directory = directory
         self._journal = journal
         self._session = session
+        self.is_level = False
         self._thread = ThreadPoolExecutor(1, "metadata-follower")
         shutil.rmtree(directory.path / SNAPSHOTS, ignore_errors=True)  # What a crash has left.
 
@@ -66,7 +76,7 @@ class Following:
         if self.copy.cluster not in (None, head.cluster):
             raise Foreign(
                 f"etcd has the journal of cluster {head.cluster}, but {self._directory.path} is of "
-                f"cluster {self.copy.cluster}. Nothing was changed. Give another --etcd-prefix, "
+                f"cluster {self.copy.cluster}. Nothing was deleted. Give another --etcd-prefix, "
                 "or an empty --data-dir to join that cluster"
             )
         if head.schema > SCHEMA_VERSION:
@@ -74,6 +84,10 @@ class Following:
 
     async def catch_up(self, head: Head, active: Member | None) -> None:
         """Afterwards the copy has all that the head has. It has more if etcd has lost some."""
+        await self._catch_up(head, active)
+        self.is_level = True
+
+    async def _catch_up(self, head: Head, active: Member | None) -> None:
         copy = self.copy
         while copy.generation != head.generation:
             if await self._on_disk(copy.has_passed, head.generation):
@@ -84,6 +98,7 @@ class Following:
                     raise DoesNotFit
                 await self._on_disk(copy.apply, head.cluster, entries)
             except DoesNotFit:
+                self.is_level = False
                 await self._fetch_snapshot(active)
                 return
             finally:
@@ -94,12 +109,15 @@ class Following:
         if not active:
             raise errors.Unavailable(
                 "the journal does not lead on from its metadata, and no coordinator is active to "
-                "copy from. Start the one that was last active"
+                "copy from. Start the one that was last active, or after a restore, give a new "
+                "--etcd-prefix"
             )
         own, draft = self.copy.generation, self._directory.path / "snapshot.draft"
         url, query = active.url + SNAPSHOT_ROUTE, {"run": own.run, "commits": str(own.commits)}
         try:
             async with self._session.get(url, params=query, timeout=_SNAPSHOT_TIMEOUT) as response:
+                if response.status == errors.Conflict.http_status:
+                    raise Diverged
                 await web.raise_for_error(response)
                 with await self._on_disk(draft.open, "wb") as file:
                     async for data in response.content.iter_any():

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 import aiohttp
@@ -20,10 +21,11 @@ from asyncmr.base.background import Background, cancel
 from asyncmr.coordinator import core
 from asyncmr.coordinator.config import CoordinatorConfig, EtcdConfig
 from asyncmr.coordinator.standbys.etcd import Etcd
-from asyncmr.coordinator.standbys.following import Following, Foreign
+from asyncmr.coordinator.standbys.following import Diverged, Following, Foreign
 from asyncmr.coordinator.standbys.forwarding import Forwarder
 from asyncmr.coordinator.standbys.front import Answer, Front
 from asyncmr.coordinator.standbys.journal import Head, Journal, Member, View
+from asyncmr.coordinator.standbys.memory import Memory
 from asyncmr.coordinator.standbys.term import SILENCE_S, ActiveTerm
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata.migrations import SCHEMA_VERSION
@@ -64,7 +66,10 @@ class Group:
         self._following = Following(directory, self._journal, session)
         self._forwarder = Forwarder(config.tls.authority, url.startswith("https:"))
         self.front = Front(self._forwarder)
+        self._prefix = etcd.prefix
+        self._memory = Memory.read(directory.path)
         self._is_member = False
+        self._predecessor: str | None = None  # Our earlier process, if it was active at our start.
         self._announced: Member | None = None
         self._active: Member | None = None  # Another that etcd names.
         self._reached = self._exited = ""  # The identities of the last active ones that did.
@@ -84,6 +89,10 @@ class Group:
         self._background.start(self._take_part())
         self._background.every(_RENEW_S, self._stay_present)
         self._background.every(_WATCH_S, self._watch_active)
+
+    @property
+    def cluster(self) -> str:
+        return self._directory.identity.cluster or ""
 
     @property
     def standing(self) -> Standing:
@@ -127,10 +136,7 @@ class Group:
         view = await self._view()
         is_appointed = bool(view.active and view.active.identity == self.identity)
         try:
-            if view.head:
-                await self._following.catch_up(view.head, self._active)
-            if self._token_problem:
-                raise errors.Unauthorized(self._token_problem)
+            await self._follow(view)
         except errors.Error:
             if is_appointed:
                 await self._journal.resign(view.active_revision)
@@ -139,6 +145,38 @@ class Group:
             self._own.commits = self._following.copy.generation.commits
         if not self._active and self._is_best(view) and self._own.lease:
             await self._try_to_lead(view)
+
+    async def _follow(self, view: View) -> None:
+        """Catch up, and raise unless this coordinator could then take over."""
+        await self._remember_others(member.url for member in view.members)
+        if self._active and self._active.url == self.url:
+            raise errors.Conflict(
+                f"the active coordinator is also at {self.url}; give each its own --advertise"
+            )
+        try:
+            if view.head:
+                await self._following.catch_up(view.head, self._active)
+        except Diverged:
+            # If etcd is emptied later, its many commits must not pass for the latest.
+            await self._remember(diverged_under=self._prefix)
+            raise
+        if view.head and view.head.generation == self._following.copy.generation:
+            await self._remember(diverged_under=None)
+        if self._memory.diverged_under == self._prefix:
+            raise Diverged
+        if self._token_problem:
+            raise errors.Unauthorized(self._token_problem)
+
+    async def _remember_others(self, urls: Iterable[str]) -> None:
+        await self._remember(others=tuple(sorted({*self._memory.others, *urls} - {self.url})))
+
+    async def _remember(self, **changes: object) -> None:
+        if (memory := replace(self._memory, **changes)) != self._memory:
+            try:
+                await asyncio.to_thread(memory.write, self._directory.path)
+            except OSError as error:
+                raise errors.Unavailable(f"it cannot use its data directory: {error}") from None
+            self._memory = memory
 
     async def _view(self) -> View:
         """Look at etcd, and turn the front to whichever coordinator is active."""
@@ -162,7 +200,10 @@ class Group:
         if self._announced not in view.members:
             self._announced = None
         active = view.active
-        is_ours = active and (active.directory, active.url) == (self._own.directory, self.url)
+        if self._predecessor is None:
+            was_here = active and (active.directory, active.url) == (self._own.directory, self.url)
+            self._predecessor = active.identity if active and was_here else ""
+        is_ours = active and active.identity in (self.identity, self._predecessor)
         self._active = None if is_ours or (active and active.identity == self._exited) else active
         self.front.turn_to(self._active.url if self._active else None)
         return view
@@ -174,7 +215,10 @@ class Group:
 
     async def _try_to_lead(self, view: View) -> None:
         copy, head = self._following.copy, view.head
-        if not head or head.generation != copy.generation:
+        starts_afresh = not head or head.generation != copy.generation
+        if starts_afresh or not self._reached:
+            await self._check_none_is_active()
+        if not head or starts_afresh:
             log.warning("starting the journal in etcd from this coordinator's metadata")
             cluster = copy.cluster or (head.cluster if head else secrets.token_hex(8))
             head = Head(cluster, copy.generation, SCHEMA_VERSION)
@@ -190,6 +234,14 @@ class Group:
             await self._step_down(term, leading)
         if not leading.cancelled():
             leading.result()
+
+    async def _check_none_is_active(self) -> None:
+        for url, standing in (await self._memory.running(self._session, self.cluster)).items():
+            if standing == "active":
+                raise errors.Conflict(
+                    f"{url} is active for this cluster, but not through this journal; give all "
+                    "coordinators the same --etcd and --etcd-prefix"
+                )
 
     async def _lead(self, term: ActiveTerm) -> None:
         await self._following.pause()
@@ -225,12 +277,15 @@ class Group:
             return
         if isinstance(coordinator := self.front.target, core.Coordinator):
             own.commits = coordinator.database.generation.commits
+        own.is_level = self._following.is_level or bool(self.term)
         with suppress(errors.Error):  # Following reports what is wrong with etcd.
             if not (own.lease and await self._etcd.renew_lease(own.lease)):
                 own.lease = await self._etcd.grant_lease(SILENCE_S)
             if own != self._announced:
                 await self._journal.announce(announced := replace(own))
                 self._announced = announced
+            if self.term:
+                await self._remember_others(each.url for each in self.term.coordinators())
 
     async def _watch_active(self) -> None:
         """Notice at once if its process has exited, without waiting for its lease in etcd."""
@@ -254,7 +309,8 @@ class Group:
     async def _check_token(self, active: Member) -> None:
         async with asyncio.timeout(_REACH_S), self._session.get(active.url + ROLE_ROUTE) as answer:
             is_refused = answer.status == errors.Unauthorized.http_status
-        self._token_problem = f"{active.url} has a different token" if is_refused else None
+        problem = f"{active.url} has a different token; restart all coordinators with the same one"
+        self._token_problem = problem if is_refused else None
 
     async def close(self) -> None:
         if isinstance(coordinator := self.front.target, core.Coordinator):

@@ -36,6 +36,7 @@ class Member(Struct):
     url: str
     lease: int = 0
     commits: int = 0  # That its metadata has.
+    is_level: bool = False  # It follows the journal, and is not still copying a snapshot.
     problem: str | None = None  # Why it could not take over.
 
 
@@ -68,6 +69,7 @@ class Journal:
     def __init__(self, client: Etcd, prefix: str) -> None:
         self._etcd = client
         self._prefix = prefix
+        self._entries_at_once = _ENTRIES_AT_ONCE
         self._active, self._head = self._key("active"), self._key("head")
 
     def _key(self, name: str, *numbers: int) -> bytes:
@@ -145,7 +147,9 @@ class Journal:
     async def entries(self, first: int, last: int) -> list[Entry]:
         """Some entries from number `first` on. There are none if that one has been trimmed."""
         span = self._key("entries", first), self._key("entries", last + 1)
-        [items] = (await self._etcd.transact([etcd.get(*span, _ENTRIES_AT_ONCE)])).ranges
+        limit, self._entries_at_once = self._entries_at_once, 1  # If so many take too long.
+        [items] = (await self._etcd.transact([etcd.get(*span, limit)])).ranges
+        self._entries_at_once = min(2 * limit, _ENTRIES_AT_ONCE)
         found: list[Entry] = []
         size = 0
         for number, item in enumerate(items, first):

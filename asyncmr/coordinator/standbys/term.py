@@ -34,6 +34,10 @@ NO_STANDBY = (
 )
 
 
+def _problem_of(standby: Member) -> str | None:
+    return standby.problem or (None if standby.is_level else "it is still catching up")
+
+
 class ActiveTerm:
     def __init__(self, journal: Journal, number: int, head: Head, own: Member, view: View) -> None:
         self.number = number
@@ -120,13 +124,16 @@ class ActiveTerm:
 
     def standbys(self) -> list[Member]:
         """Those that could take over, the most advanced first."""
+        return [member for member in self._followers() if member.is_level]
+
+    def _followers(self) -> list[Member]:
         others = (m for m in self._view.members if m.identity != self._own.identity)
         return sorted((m for m in others if not m.problem), key=lambda m: -m.commits)
 
     def coordinators(self) -> list[CoordinatorStatus]:
         latest = (self._view.head or self.head).generation.commits
         found = [
-            CoordinatorStatus("standby", m.url, max(0, latest - m.commits), m.problem)
+            CoordinatorStatus("standby", m.url, max(0, latest - m.commits), _problem_of(m))
             for m in self._view.members
             if m.url != self._own.url
         ]
@@ -158,7 +165,7 @@ class ActiveTerm:
         """Delete the entries that are on two coordinators' disks, and etcd's old values."""
         with suppress(errors.Unavailable):
             size = await self._journal.size_bytes(self.head)
-            held = [standby.commits for standby in self.standbys()]
+            held = [standby.commits for standby in self._followers()]
             if held and size > _LEAST_TRIMMED_BYTES:
                 await self._journal.trim(self.number, held[0 if size > _CROWDED_BYTES else -1])
             elif size > _MOST_BYTES:

@@ -1,8 +1,11 @@
 """Holds the valid tokens in memory, and ends the requests of those that no longer are."""
 
+import asyncio
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from aiohttp import web as http
 
@@ -11,7 +14,13 @@ from asyncmr.coordinator.users.audit import Deed
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire.users import Keyring, User
 
+log = logging.getLogger("asyncmr")
 _NOTED_FOR_S = 600.0
+
+
+def _check_noted(deed: Deed, noted: asyncio.Future[None]) -> None:
+    if not noted.cancelled() and (error := noted.exception()):
+        log.error("the audit log lacks %r: %s", deed, error)
 
 
 class UserManager:
@@ -41,7 +50,7 @@ class UserManager:
 
     def note(self, deed: Deed) -> None:
         """Record a deed that is not a transaction of its own."""
-        self._database.write(audit.record, deed)
+        self._database.write(audit.record, deed).add_done_callback(partial(_check_noted, deed))
 
     def note_writer(self, user: str, resource: str) -> None:
         """Rows, records and documents are too many to record, so only their writers are."""

@@ -13,7 +13,6 @@ from asyncmr.wire.api import Role
 from asyncmr.wire.users import User
 
 _IN_SYSTEM = re.compile(rf"({re.escape(paths.SYSTEM)}/[^/]+)/([^/]+)")
-_STAGED = re.compile("[0-9a-f]{32}")  # The SDK picks such a name at random for each submission.
 
 
 def is_guarded(user: User, role: Role, path: str) -> bool:
@@ -37,7 +36,7 @@ def check_path(tx: Transaction, user: User, role: Role, path: str) -> None:
 def _owns(tx: Transaction, user: User, role: Role, path: str) -> bool:
     folder, name = found.groups() if (found := _IN_SYSTEM.match(path)) else ("", "")
     if folder == paths.STAGING:
-        return user.has_role("run") and bool(_STAGED.fullmatch(name))
+        return user.has_role("run") and name.rpartition(".")[0] == user.name
     if folder == paths.RESULTS:
         return _is_own_job(tx, user, name)
     if folder == paths.CONTINUOUS_REJECTS:

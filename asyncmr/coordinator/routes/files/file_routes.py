@@ -100,6 +100,7 @@ def _range(request: http.Request) -> slice | None:
 async def delete_file(call: Call, query: DeleteQuery) -> api.Done:
     """Move a path to the trash."""
     path = call.path
+    call.deed.targets += ["skip_trash"] * query.skip_trash
     return api.Done(
         await call.change(lambda tx: trash.delete(tx, path, query.recursive, query.skip_trash))
     )
