@@ -127,7 +127,7 @@ def takeover(repeat):
                 until(lambda: all("joined" in cluster.log(name) for name in WORKERS), 600)
                 pauses = ([_pause_s(cluster, h) for _ in range(repeat)] for h in ("kill", "freeze"))
                 cells = [f"{statistics.median(p):.1f} s, at most {max(p):.1f}" for p in pauses]
-        print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
+            print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
 
 
 def main():

@@ -129,7 +129,7 @@ async def running(config: CoordinatorConfig) -> AsyncIterator[Coordinator]:
     """Run a cluster's only coordinator."""
     async with AsyncExitStack() as stack:
         directory, listener, url, session = await _open(stack, config)
-        memory = Memory.read(directory.path)
+        memory = Memory(directory.path)
         if others := await memory.running(session, directory.identity.cluster):
             raise errors.Conflict(
                 f"another coordinator of this cluster runs at {min(others)}. Give this one the "

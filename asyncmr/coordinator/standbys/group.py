@@ -9,7 +9,6 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 
 import aiohttp
@@ -27,19 +26,18 @@ from asyncmr.coordinator.standbys.front import Answer, Front
 from asyncmr.coordinator.standbys.journal import Head, Journal, Member, View
 from asyncmr.coordinator.standbys.memory import Memory
 from asyncmr.coordinator.standbys.term import SILENCE_S, ActiveTerm
+from asyncmr.coordinator.standbys.watch import ROLE_ROUTE, Watch
 from asyncmr.storage.data_directory import DataDirectory
 from asyncmr.storage.metadata.migrations import SCHEMA_VERSION
-from asyncmr.wire import api, coordinators, web
+from asyncmr.wire import api, web
 from asyncmr.wire.coordinators import Standing
 from asyncmr.wire.users import Keyring
 
 log = logging.getLogger("asyncmr")
 
-ROLE_ROUTE = "/v1/role"
 _FOLLOW_S = 0.2
 _WATCH_S = 0.1
 _RENEW_S = 0.5
-_REACH_S = 2.0
 _STOPPING_S = 2.0
 # After etcd is first reached, others have this long to show that their metadata is later than ours.
 _GATHERING_S = 1.5
@@ -67,16 +65,13 @@ class Group:
         self._forwarder = Forwarder(config.tls.authority, url.startswith("https:"))
         self.front = Front(self._forwarder)
         self._prefix = etcd.prefix
-        self._memory = Memory.read(directory.path)
-        self._is_member = False
+        self._memory = Memory(directory.path)
+        self._is_member = False  # Only once etcd is known to be our cluster's.
         self._predecessor: str | None = None  # Our earlier process, if it was active at our start.
         self._announced: Member | None = None
-        self._active: Member | None = None  # Another that etcd names.
-        self._reached = self._exited = ""  # The identities of the last active ones that did.
-        self._is_active_serving = False
-        self._token_problem: str | None = None
         self._gathering_since, self._latest_commits = time.monotonic(), 0
         self._news = asyncio.Event()
+        self._watch = Watch(session, self._news.set)
         self._background = Background()
 
     async def start(self) -> None:
@@ -88,7 +83,7 @@ class Group:
                 self._following.check(head)
         self._background.start(self._take_part())
         self._background.every(_RENEW_S, self._stay_present)
-        self._background.every(_WATCH_S, self._watch_active)
+        self._background.every(_WATCH_S, self._watch.probe)
 
     @property
     def cluster(self) -> str:
@@ -98,7 +93,7 @@ class Group:
     def standing(self) -> Standing:
         if isinstance(self.front.target, core.Coordinator):
             return "active" if self.term and self.term.is_certain else "waiting"
-        return "standby" if self.front.target and self._is_active_serving else "waiting"
+        return "standby" if self.front.target and self._watch.is_serving else "waiting"
 
     async def serve(self, request: http.Request, answer: Answer) -> http.StreamResponse:
         if request.path == ROLE_ROUTE and request.method == "GET" and not await self._is_active():
@@ -107,6 +102,7 @@ class Group:
         return await self.front.serve(request, answer)
 
     async def _is_active(self) -> bool:
+        """During a term, this waits until that is certain one way or the other."""
         if term := self.term:
             deadline = time.monotonic() + SILENCE_S
             while self.standing != "active" and self.term is term and time.monotonic() < deadline:
@@ -143,40 +139,29 @@ class Group:
             raise
         finally:
             self._own.commits = self._following.copy.generation.commits
-        if not self._active and self._is_best(view) and self._own.lease:
+        if not self._watch.active and self._is_best(view) and self._own.lease:
             await self._try_to_lead(view)
 
     async def _follow(self, view: View) -> None:
         """Catch up, and raise unless this coordinator could then take over."""
-        await self._remember_others(member.url for member in view.members)
-        if self._active and self._active.url == self.url:
+        await self._memory.note_others({member.url for member in view.members} - {self.url})
+        if self._watch.active and self._watch.active.url == self.url:
             raise errors.Conflict(
                 f"the active coordinator is also at {self.url}; give each its own --advertise"
             )
         try:
             if view.head:
-                await self._following.catch_up(view.head, self._active)
+                await self._following.catch_up(view.head, self._watch.active)
         except Diverged:
             # If etcd is emptied later, its many commits must not pass for the latest.
-            await self._remember(diverged_under=self._prefix)
+            await self._memory.note_divergence(self._prefix)
             raise
         if view.head and view.head.generation == self._following.copy.generation:
-            await self._remember(diverged_under=None)
+            await self._memory.note_divergence(None)
         if self._memory.diverged_under == self._prefix:
             raise Diverged
-        if self._token_problem:
-            raise errors.Unauthorized(self._token_problem)
-
-    async def _remember_others(self, urls: Iterable[str]) -> None:
-        await self._remember(others=tuple(sorted({*self._memory.others, *urls} - {self.url})))
-
-    async def _remember(self, **changes: object) -> None:
-        if (memory := replace(self._memory, **changes)) != self._memory:
-            try:
-                await asyncio.to_thread(memory.write, self._directory.path)
-            except OSError as error:
-                raise errors.Unavailable(f"it cannot use its data directory: {error}") from None
-            self._memory = memory
+        if self._watch.token_problem:
+            raise errors.Unauthorized(self._watch.token_problem)
 
     async def _view(self) -> View:
         """Look at etcd, and turn the front to whichever coordinator is active."""
@@ -188,8 +173,8 @@ class Group:
             self._gathering_since = time.monotonic()
             self._is_member = self._is_member and not isinstance(error, Foreign)
             self.front.cut_off_since = self.front.cut_off_since or self._gathering_since
-            if not (self._is_member and self._is_active_serving):
-                self._active = None
+            if not (self._is_member and self._watch.is_serving):
+                self._watch.active = None
                 self.front.turn_to(None)
             raise
         self._is_member, self.front.cut_off_since = True, None
@@ -203,9 +188,14 @@ class Group:
         if self._predecessor is None:
             was_here = active and (active.directory, active.url) == (self._own.directory, self.url)
             self._predecessor = active.identity if active and was_here else ""
-        is_ours = active and active.identity in (self.identity, self._predecessor)
-        self._active = None if is_ours or (active and active.identity == self._exited) else active
-        self.front.turn_to(self._active.url if self._active else None)
+        if active and active.identity in (
+            self.identity,
+            self._predecessor,
+            self._watch.last_exited,
+        ):
+            active = None
+        self._watch.active = active
+        self.front.turn_to(active.url if active else None)
         return view
 
     def _is_best(self, view: View) -> bool:
@@ -216,7 +206,7 @@ class Group:
     async def _try_to_lead(self, view: View) -> None:
         copy, head = self._following.copy, view.head
         starts_afresh = not head or head.generation != copy.generation
-        if starts_afresh or not self._reached:
+        if starts_afresh or not self._watch.last_reached:
             await self._check_none_is_active()
         if not head or starts_afresh:
             log.warning("starting the journal in etcd from this coordinator's metadata")
@@ -285,32 +275,9 @@ class Group:
                 await self._journal.announce(announced := replace(own))
                 self._announced = announced
             if self.term:
-                await self._remember_others(each.url for each in self.term.coordinators())
-
-    async def _watch_active(self) -> None:
-        """Notice at once if its process has exited, without waiting for its lease in etcd."""
-        if not (active := self._active):
-            self._is_active_serving = False
-            return
-        try:
-            identity, standing = await coordinators.probe(self._session, active.url, _REACH_S)
-            has_exited = identity != active.identity
-            self._is_active_serving = not has_exited and standing == "active"
-            if self._is_active_serving and self._reached != active.identity:
-                await self._check_token(active)
-                self._reached = active.identity
-        except web.NETWORK_ERRORS as error:
-            has_exited, self._is_active_serving = web.is_refusal(error), False
-        # A refusal from an address that has never answered may only mean that it is wrong.
-        if has_exited and self._reached == active.identity:
-            self._exited = active.identity
-            self._news.set()
-
-    async def _check_token(self, active: Member) -> None:
-        async with asyncio.timeout(_REACH_S), self._session.get(active.url + ROLE_ROUTE) as answer:
-            is_refused = answer.status == errors.Unauthorized.http_status
-        problem = f"{active.url} has a different token; restart all coordinators with the same one"
-        self._token_problem = problem if is_refused else None
+                await self._memory.note_others(
+                    {c.url for c in self.term.coordinators()} - {self.url}
+                )
 
     async def close(self) -> None:
         if isinstance(coordinator := self.front.target, core.Coordinator):

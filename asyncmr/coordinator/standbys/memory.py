@@ -11,6 +11,7 @@ from pathlib import Path
 import aiohttp
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from asyncmr.base import durable, errors
 from asyncmr.wire import web
@@ -20,21 +21,39 @@ _FILE_NAME = "group.json"
 _REACH_S = 1.0
 
 
-class Memory(Struct, frozen=True):
+class _Stored(Struct, frozen=True):
     others: tuple[str, ...] = ()  # The addresses of the coordinators that it has met.
     diverged_under: str | None = None  # The prefix of a journal that lacks some of its changes.
 
-    @classmethod
-    def read(cls, directory: Path) -> "Memory":
-        with suppress(FileNotFoundError):
-            try:
-                return msgspec.json.decode((directory / _FILE_NAME).read_bytes(), type=cls)
-            except msgspec.DecodeError as error:
-                raise errors.Conflict(f"{directory / _FILE_NAME} is damaged: {error}") from None
-        return cls()
 
-    def write(self, directory: Path) -> None:
-        durable.write(directory / _FILE_NAME, msgspec.json.encode(self))
+class Memory:
+    def __init__(self, directory: Path) -> None:
+        self._path = path = directory / _FILE_NAME
+        try:
+            content = path.read_bytes() if path.exists() else b"{}"
+            self._stored = msgspec.json.decode(content, type=_Stored)
+        except msgspec.DecodeError as error:
+            raise errors.Conflict(f"{path} is damaged: {error}") from None
+
+    @property
+    def diverged_under(self) -> str | None:
+        return self._stored.diverged_under
+
+    async def note_divergence(self, prefix: str | None) -> None:
+        await self._save(replace(self._stored, diverged_under=prefix))
+
+    async def note_others(self, urls: set[str]) -> None:
+        await self._save(
+            replace(self._stored, others=tuple(sorted(urls.union(self._stored.others))))
+        )
+
+    async def _save(self, stored: _Stored) -> None:
+        if stored != self._stored:
+            try:
+                await asyncio.to_thread(durable.write, self._path, msgspec.json.encode(stored))
+            except OSError as error:
+                raise errors.Unavailable(f"it cannot use its data directory: {error}") from None
+            self._stored = stored
 
     async def running(self, session: aiohttp.ClientSession, cluster: str | None) -> dict[str, str]:
         """Return the standing of each of the others that answers for this cluster."""
@@ -46,5 +65,5 @@ class Memory(Struct, frozen=True):
                 if cluster and headers.get(CLUSTER_HEADER) == cluster:
                     found[url] = headers[ROLE_HEADER]
 
-        await asyncio.gather(*map(ask, self.others))
+        await asyncio.gather(*map(ask, self._stored.others))
         return found
