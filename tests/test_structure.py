@@ -10,6 +10,7 @@ import asyncmr
 from asyncmr import old_names
 from asyncmr.wire import option_types
 from asyncmr.wire.options import KEYWORD_OPTIONS, OPTION_NAMES
+from asyncmr.worker.runner.code import environments
 from support import commands
 
 ROOT = Path(__file__).parent.parent
@@ -96,6 +97,16 @@ def test_a_task_does_not_load_aiohttp():
     code = "import sys, asyncmr, asyncmr.worker.runner.main; print('aiohttp' in sys.modules)"
 
     assert commands.run([sys.executable, "-P", "-c", code]).stdout == "False\n"
+
+
+def test_a_runner_starts_with_no_package_that_would_hide_a_jobs_own_in_silence():
+    code = "import sys; before = {*sys.modules}; import asyncmr.worker.runner.main\n"
+    code += "print(*{name.partition('.')[0] for name in sys.modules.keys() - before})"
+    loaded = set(commands.run([sys.executable, "-P", "-c", code]).stdout.split())
+
+    packages = {name for name in loaded - sys.stdlib_module_names if not name.startswith("_")}
+    harmless = {"asyncmr", "cython_runtime", "backports", "typing_extensions"}
+    assert packages - harmless == {*environments._ALREADY_IMPORTED}
 
 
 def test_urllib3_is_loaded_before_runners_fork_and_not_by_the_command_line():

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from random import Random
 from urllib.parse import urlsplit
@@ -70,6 +72,7 @@ class BlockManager:
         self._min_copies = config.min_copies
         self._runs: dict[str, int] = {}
         self._small_writes: dict[int, Batcher[SmallBlock, str | None]] = {}  # By replication.
+        self._expected: Counter[str] = Counter()
         self._background = Background()
 
     async def load(self) -> None:
@@ -250,15 +253,26 @@ class BlockManager:
         is_alone = self._min_copies == alive == 1 < self.map.enrolled_nodes
         return old + [ONE_COPY] * is_alone + list(self._members.refusals.values())
 
+    @contextmanager
+    def expecting(self, block: str) -> Iterator[None]:
+        """A segment that is being sealed is a block before its copies are replicas."""
+        self._expected[block] += 1
+        try:
+            yield
+        finally:
+            self._expected -= Counter([block])
+
     async def health(self) -> Health:
         await self._members.changed.until(self._members.has_settled, _REPORT_LAG_S)
         await self._assess_all()
-        missing, files = await self._database.read(_damaged_files, list(self.repair.missing))
+        short = len(self.repair.under_replicated.difference(self._expected))
+        unheld = list(self.repair.missing.difference(self._expected))
+        missing, files = await self._database.read(_damaged_files, unheld)
         return Health(
-            healthy=not missing and not self.repair.under_replicated,
+            healthy=not missing and not short,
             blocks=len(self.map.blocks),
             missing_blocks=missing,
-            under_replicated_blocks=len(self.repair.under_replicated),
+            under_replicated_blocks=short,
             surplus_blocks=len(self.repair.surplus),
             unknown_blocks=len(
                 set[str]().union(*(node.unknown for node in self.map.nodes.values()))

@@ -146,8 +146,9 @@ class ShardManager:
         size, holders = await recovery.recover(
             self.channels, segment, peers, self._spares(), segment.id in self._may_lose
         )
-        size = await self._database.write(records.seal_segment, shard.id, segment.id, size)
-        await self._make_block(segment.id, size, names | dict.fromkeys(holders))
+        with self._blocks.expecting(segment.id):
+            size = await self._database.write(records.seal_segment, shard.id, segment.id, size)
+            await self._make_block(segment.id, size, names | dict.fromkeys(holders))
 
     def _spares(self) -> list[Peer]:
         """The workers that are or may soon be able to store data, most lately heard first."""
@@ -161,9 +162,9 @@ class ShardManager:
 
         async def await_replicas() -> None:
             reached = [name for name in workers if name in self.assignment.accepting]
-            await self._blocks.await_reports({segment: reached}, _STALL_S)
-            is_readable = partial(self._is_readable, segment)
-            await self._members.changed.until(is_readable, _REACH_S)
+            with self._blocks.expecting(segment):
+                await self._blocks.await_reports({segment: reached}, _STALL_S)
+                await self._members.changed.until(partial(self._is_readable, segment), _REACH_S)
 
         for name in workers if size else ():
             self._members.send(name, protocol.Seal(segment, size))
@@ -380,9 +381,11 @@ class ShardManager:
             case messages.OpenSegment(segment):
                 return Changed((await write(records.open_segment, call, segment)).changes)
             case messages.SealSegment(segment_id, size):
-                size = await write(records.seal_own_segment, call, segment_id, size)
-                if (opened := shard.open_segment) and opened.id == segment_id:
-                    self._make_block(segment_id, size, opened.members)
+                with self._blocks.expecting(segment_id):
+                    size = await write(records.seal_own_segment, call, segment_id, size)
+                    if (opened := shard.open_segment) and opened.id == segment_id:
+                        self._make_block(segment_id, size, opened.members)
+                        await asyncio.sleep(0)  # That work then expects it in our place.
                 return Changed(call.changes, size)
             case messages.Checkpoint() as checkpoint:
                 await self.until_no_backup()

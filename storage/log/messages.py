@@ -3,10 +3,10 @@
 import asyncio
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlencode
 
 from msgspec import Struct
 from msgspec.msgpack import Decoder
-from yarl import URL
 
 from asyncmr.wire.protocol import Peer
 
@@ -66,7 +66,7 @@ ROUTE = "/internal/log"
 @lru_cache(maxsize=4096)
 def _route(worker: str) -> str:
     """The name is checked, since another worker may have taken over the address."""
-    return str(URL(ROUTE).with_query(name=worker))
+    return f"{ROUTE}?{urlencode({'name': worker})}"
 
 
 def ask(
