@@ -197,7 +197,7 @@ class Faults:
 class StandbyFaults(Faults):
     def _active(self):
         """Each fault waits for the last to be mended, since only one disk may be lost at a time."""
-        return self.cluster.until_level(*self.cluster.urls)
+        return self.cluster.until_level(*self.cluster.urls, most_lag=1000)
 
     def kill_coordinator(self):
         self.cluster.restart(self.chosen.choice([self._active(), *self.cluster.urls]))

@@ -42,12 +42,12 @@ class StandbyCluster(Cluster):
             return {names[each.url]: each for each in self.client.cluster().coordinators}
         return {}
 
-    def until_level(self, *names):
+    def until_level(self, *names, most_lag=0):
         """Wait until these coordinators have all changes. Returns the active one's name."""
 
         def active():
             found = self.coordinators()
-            if all(n in found and not (found[n].lag or found[n].problem) for n in names):
+            if all(n in found and found[n].lag <= most_lag and not found[n].problem for n in names):
                 return next((n for n, each in found.items() if each.role == "active"), None)
             return None
 

@@ -209,11 +209,12 @@ class Group:
         if starts_afresh or not self._watch.last_reached:
             await self._check_none_is_active()
         if not head or starts_afresh:
-            log.warning("starting the journal in etcd from this coordinator's metadata")
             cluster = copy.cluster or (head.cluster if head else secrets.token_hex(8))
             head = Head(cluster, copy.generation, SCHEMA_VERSION)
         if not (number := await self._journal.claim(view, self._own, head)):
             return
+        if starts_afresh:
+            log.warning("starting the journal in etcd from this coordinator's metadata")
         self._own.problem, self.front.trouble = None, ""
         self.term = term = ActiveTerm(self._journal, number, head, self._own, view)
         leading = asyncio.create_task(self._lead(term))
