@@ -89,9 +89,8 @@ class Coordinator:
             self.users.note(audit.Deed(audit.NOBODY, "take_over", [self.url]))
         await self.members.load()
         await self.blocks.load()
-        await (
-            self.database.confirm()
-        )  # Until then, an earlier coordinator may renew shards' leases.
+        # Until this returns, an earlier coordinator may still renew shards' leases.
+        await self.database.confirm()
         await self.shards.load()
         await self.jobs.load()
         self._background.every(_TICK_S, self._tick)

@@ -15,14 +15,17 @@ from asyncmr.wire.users import User
 _IN_SYSTEM = re.compile(rf"({re.escape(paths.SYSTEM)}/[^/]+)/([^/]+)")
 
 
+def _is_kept_to_own_jobs(user: User, role: Role) -> bool:
+    return user.role != "admin" and (role != "read" or bool(user.paths))
+
+
 def is_guarded(user: User, role: Role, path: str) -> bool:
     """Whether `check_path` needs the metadata.
 
     The system directory holds code that will run, and results that a client will unpickle. So even
     a token without paths may change only its own files there.
     """
-    is_free = user.role == "admin" or (role == "read" and not user.paths)
-    return not is_free and paths.is_within(path, paths.SYSTEM)
+    return _is_kept_to_own_jobs(user, role) and paths.is_within(path, paths.SYSTEM)
 
 
 def check_path(tx: Transaction, user: User, role: Role, path: str) -> None:
@@ -55,8 +58,7 @@ def _is_own_job(tx: Transaction, user: User, job_id: str) -> bool:
 
 def check_job(tx: Transaction, user: User, role: Role, job_id: str) -> None:
     """A job's status and logs may show any path, so a token with paths sees only its own jobs."""
-    is_free = user.role == "admin" or (role == "read" and not user.paths)
-    if not (is_free or _is_own_job(tx, user, job_id)):
+    if _is_kept_to_own_jobs(user, role) and not _is_own_job(tx, user, job_id):
         raise Forbidden(f"{job_id!r:.80} is not a job of {user.name}")
 
 
