@@ -121,7 +121,8 @@ class Connection:
     async def pieces(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         """Yield the response's body as it arrives."""
         body = response.content
-        url = next(u for u in self.coordinators.urls if response.url.origin() == URL(u).origin())
+        asked = (u for u in self.coordinators.urls if response.url.origin() == URL(u).origin())
+        url = next(asked, self.coordinators.url)  # A proxy may have redirected the request.
         while not body.at_eof():
             if data := body.read_nowait() or await self.unless_silent(body.readany(), url):
                 yield data
