@@ -29,8 +29,8 @@ _MOVES = (
     (".worker", ".worker", "scan:replica_scanner template:fork_server"),
     (".coordinator", ".coordinator", "blocks:block_manager members:membership"),
     (".coordinator", ".coordinator.jobs", "launches submission"),
-    (".coordinator", ".coordinator.routes", "openapi routing"),
-    (".coordinator", ".coordinator.routes.files", "downloads uploads webhdfs"),
+    (".coordinator", ".coordinator.routes", "openapi routing webhdfs"),
+    (".coordinator", ".coordinator.routes.files", "downloads uploads"),
 )
 MOVED = {
     f"asyncmr{old}.{name.split(':')[0]}": f"asyncmr{new}.{name.split(':')[-1]}"

@@ -62,5 +62,13 @@ SEARCH_ANSWER_BYTES = 64 * MIB  # Of one shard.
 SEARCH_S = 60
 SOLR_BODY_BYTES = 128 * MIB
 
+S3_KEY_BYTES = 1024
+S3_METADATA_BYTES = 2 * KIB
+S3_HEADER_BYTES = 8 * KIB  # Of those that are stored with an object.
+S3_PAGE = 1000  # Keys in a listing or a bulk delete.
+S3_PARTS = 10_000
+S3_MIN_PART_BYTES = 5 * MIB
+S3_IDLE_UPLOAD_S = 7 * 24 * 3600
+
 TOKENS = 10_000
 TOKEN_PATHS = 100

@@ -14,6 +14,7 @@ from asyncmr.base.errors import AlreadyExists, Conflict, InvalidRequest
 # A directory for temporary files that the coordinator deletes by itself. Listing `/` omits it.
 SYSTEM = "/.asyncmr"
 STAGING, RESULTS = f"{SYSTEM}/staging", f"{SYSTEM}/results"
+MULTIPART = f"{SYSTEM}/multipart"
 CONTINUOUS_REJECTS = f"{SYSTEM}/rejects"
 EARLIER = f"{SYSTEM}/earlier"  # Put before the path of a part that new ones must fit.
 SUCCESS, REJECTS = "_SUCCESS", "_rejects"

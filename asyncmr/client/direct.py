@@ -14,7 +14,7 @@ import msgspec
 from asyncmr.base import errors
 from asyncmr.base.background import Background
 from asyncmr.client.connection import Connection, route
-from asyncmr.client.sources import UploadSource
+from asyncmr.client.sources import Source
 from asyncmr.storage.blocks.peers import Peers
 from asyncmr.storage.blocks.reader import Reader
 from asyncmr.storage.blocks.writer import Writer
@@ -96,7 +96,7 @@ async def put(
     path: str,
     query: dict[str, Any],
     headers: dict[str, str],
-    source: UploadSource,
+    source: Source,
 ) -> api.Uploaded:
     async def allocate(wanted: Allocate) -> Allocation:
         allocation: Allocation = await guide.ask(wanted, Allocation)

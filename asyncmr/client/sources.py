@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import IO
@@ -20,8 +21,40 @@ _FRAME_BYTES = limits.MIB
 _IDLE_S = 0.5  # While a pipe is silent, an empty frame tells the server that we are still here.
 
 
-class UploadSource:
-    """The data of one upload, shared by all its tries.
+class Source(ABC):
+    """The data of one upload, shared by all its tries."""
+
+    size: int | None
+    checksum: RunningChecksum  # Of all that has been read.
+
+    @abstractmethod
+    def reader(self) -> Read:
+        """Return a read function for one try, which starts at the beginning of the data."""
+
+    async def framed_if_small(self) -> bytes | None:
+        if self.size is None or self.size > protocol.SMALL_BYTES:
+            return None
+        data = await self.reader()(protocol.SMALL_BYTES + 1)
+        return checksums.framed(data) if len(data) <= protocol.SMALL_BYTES else None
+
+    async def frames(self) -> AsyncIterator[bytes]:
+        """Yield the framed request body for one try."""
+        read = self.reader()
+        while True:
+            reading = asyncio.ensure_future(read(_FRAME_BYTES))
+            try:
+                while not (await asyncio.wait([reading], timeout=_IDLE_S))[0]:
+                    yield checksums.frame(b"")
+            finally:
+                reading.cancel()
+            if not (data := reading.result()):
+                yield checksums.last_frame(self.checksum.result())
+                return
+            yield checksums.frame(data)
+
+
+class UploadSource(Source):
+    """A local file or pipe.
 
     A read that an abandoned try began still finishes in its thread, and consumes bytes from the
     file. So every read names its position, a pipe's first bytes are kept for a later try, and
@@ -59,7 +92,6 @@ class UploadSource:
             return data
 
     def reader(self) -> Read:
-        """Return a read function for one try, which starts at the beginning of the data."""
         position = 0
 
         async def read(size: int) -> bytes:
@@ -79,24 +111,3 @@ class UploadSource:
             return data
 
         return read
-
-    async def framed_if_small(self) -> bytes | None:
-        if self.size is None or self.size > protocol.SMALL_BYTES:
-            return None
-        data = await self.reader()(protocol.SMALL_BYTES + 1)
-        return checksums.framed(data) if len(data) <= protocol.SMALL_BYTES else None
-
-    async def frames(self) -> AsyncIterator[bytes]:
-        """Yield the framed request body for one try."""
-        read = self.reader()
-        while True:
-            reading = asyncio.ensure_future(read(_FRAME_BYTES))
-            try:
-                while not (await asyncio.wait([reading], timeout=_IDLE_S))[0]:
-                    yield checksums.frame(b"")
-            finally:
-                reading.cancel()
-            if not (data := reading.result()):
-                yield checksums.last_frame(self.checksum.result())
-                return
-            yield checksums.frame(data)

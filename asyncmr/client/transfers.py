@@ -13,15 +13,20 @@ from typing import IO, Any
 from asyncmr.base import errors
 from asyncmr.client import direct
 from asyncmr.client.connection import Connection, idempotent, route
-from asyncmr.client.sources import OnBytes, UploadSource
+from asyncmr.client.sources import OnBytes, Source, UploadSource
 from asyncmr.wire import api, protocol, web
 
 
 async def put(
     connection: Connection, file: IO[bytes], path: str, query: dict[str, Any], on_bytes: OnBytes
 ) -> None:
-    source, headers = UploadSource(file, path, on_bytes), idempotent()
-    uploaded = None
+    warn_of(await send(connection, UploadSource(file, path, on_bytes), path, query))
+
+
+async def send(
+    connection: Connection, source: Source, path: str, query: dict[str, Any]
+) -> api.Uploaded:
+    headers, uploaded = idempotent(), None
     if (source.size or 0) >= protocol.DIRECT_BYTES and connection.may_go_direct:
         with suppress(*direct.FAILURES):
             uploaded = await direct.put(connection, path, query, headers, source)
@@ -32,7 +37,7 @@ async def put(
         body = source.frames if whole is None else lambda: whole
         async with connection.open("PUT", target, framed, body, headers) as response:
             uploaded = await connection.decode(response, api.Uploaded)
-    warn_of(uploaded)
+    return uploaded
 
 
 def warn_of(uploaded: api.Uploaded) -> None:

@@ -25,15 +25,21 @@ from asyncmr.coordinator.routes import (
     standby_routes,
     user_routes,
 )
-from asyncmr.coordinator.routes.files import batch_routes, direct_routes, file_routes, webhdfs
+from asyncmr.coordinator.routes.files import (
+    batch_routes,
+    direct_routes,
+    file_routes,
+    object_routes,
+)
 from asyncmr.coordinator.routes.resources import (
     index_routes,
     table_property_routes,
     table_routes,
     topic_routes,
 )
-from asyncmr.coordinator.routes.routing import ANY_PATH, ANY_TOKEN, Call, Operation, Routes
+from asyncmr.coordinator.routes.routing import ANY_TOKEN, Call, Operation, Routes
 from asyncmr.coordinator.routes.solr import handlers as solr
+from asyncmr.coordinator.routes.webhdfs import handlers as webhdfs
 from asyncmr.coordinator.standbys.group import Group
 from asyncmr.coordinator.standbys.memory import Memory
 from asyncmr.storage.data_directory import DataDirectory
@@ -66,7 +72,9 @@ ROUTES = [
     *page_routes.routes,
     *batch_routes.routes,
     *direct_routes.routes,
+    *object_routes.routes,
     *internal_routes.routes,
+    *webhdfs.routes,
 ]
 
 
@@ -97,7 +105,7 @@ def application(server: Coordinator | Group, config: CoordinatorConfig) -> http.
     app = web.application(surround, identity, config.client_timeout_s)
     app.add_routes(http.route(r.method, r.pattern, handler_of(r.operation)) for r in ROUTES)
     for method in "GET", "PUT", "POST", "DELETE":
-        app.router.add_route(method, webhdfs.PREFIX + ANY_PATH, handler_of(webhdfs.operation))
+        app.router.add_route(method, webhdfs.ROUTE, handler_of(webhdfs.operation))
     for method in "GET", "POST":
         app.router.add_route(method, solr.ROUTE, handler_of(solr.operation))
     return app

@@ -112,6 +112,9 @@ class Keyring:
         user = self._by_cookie.get(_digest(cookie))
         return user if user and not user.has_expired else None
 
+    def named(self, name: str) -> User | None:
+        return next((user for user in [ADMIN, *self.users] if user.name == name), None)
+
     def is_revoked(self, user: User) -> bool:
         return user.nonce not in self._by_nonce
 

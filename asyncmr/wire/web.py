@@ -125,7 +125,14 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
         log.exception("%s %s failed", request.method, request.rel_url.raw_path)
         failure = errors.Error("an internal error; the server's log has the traceback")
     break_off(request, failure)
-    return reply(ErrorBody(info(failure)), failure.http_status)
+    return refusal(failure, ErrorBody(info(failure)), failure.http_status)
+
+
+def refusal(error: errors.Error, body: Any, status: int) -> web.Response:
+    response = reply(body, status)
+    if isinstance(error, errors.Unauthorized):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
 
 
 def break_off(request: web.Request, failure: errors.Error) -> None:

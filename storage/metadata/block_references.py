@@ -43,10 +43,12 @@ def mark_written(tx: Transaction, blocks: Iterable[Block], replication: int | No
         tx.blocks += changed
 
 
-def set_replication(tx: Transaction, blocks: Iterable[str], replication: int) -> None:
-    query = "UPDATE blocks SET replication = ? WHERE id = ? RETURNING id, size, replication"
+def follow_files(tx: Transaction, blocks: Iterable[str]) -> None:
+    """Give each block the highest replication of the files that have it, since copies share it."""
+    highest = "SELECT max(replication) FROM file_blocks JOIN inodes ON id = inode WHERE block = ?1"
+    query = f"UPDATE blocks SET replication = ({highest}) WHERE id = ?1"
     for block in blocks:
-        tx.blocks += tx.rows(query, replication, block)
+        tx.blocks += tx.rows(f"{query} RETURNING id, size, replication", block)
 
 
 def hold(tx: Transaction, owner: str, blocks: Iterable[str]) -> None:

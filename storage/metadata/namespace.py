@@ -33,13 +33,14 @@ class Inode(NamedTuple):
     accessed: float
     header_size: int
     header_digest: str
+    attributes: bytes | None
 
 
 def by_id(tx: Transaction, inode: int) -> Inode:
     return Inode(*tx.rows("SELECT * FROM inodes WHERE id = ?", inode)[0])
 
 
-def _child(tx: Transaction, parent: Inode, name: str) -> Inode | None:
+def child_named(tx: Transaction, parent: Inode, name: str) -> Inode | None:
     if parent.id == _ROOT and name == basename(paths.SYSTEM):
         return by_id(tx, _SYSTEM_ROOT)
     rows = tx.rows("SELECT * FROM inodes WHERE parent = ? AND name = ?", parent.id, name)
@@ -50,7 +51,7 @@ def _walk(tx: Transaction, path: str, start: int = _ROOT) -> tuple[Inode, list[s
     """Return the deepest inode that exists on a path, and the names below it that do not."""
     inode, names = by_id(tx, start), [name for name in path.split("/") if name]
     for depth, name in enumerate(names):
-        if not (child := _child(tx, inode, name)):
+        if not (child := child_named(tx, inode, name)):
             return inode, names[depth:]
         inode = child
     return inode, []
@@ -115,7 +116,7 @@ class Tree:
         if not (inode := self._seen.get(path)):
             parent, name = split(path)
             if name and parent.startswith("/"):
-                inode = self.stat(parent) and _child(self._tx, self._seen[parent], name)
+                inode = self.stat(parent) and child_named(self._tx, self._seen[parent], name)
             else:
                 inode = find(self._tx, path)
         return inode and self._node(path, inode)
@@ -174,13 +175,14 @@ def create_file(
     replication: int,
     block_size: int,
     header: Header | None = None,
+    attributes: bytes | None = None,
 ) -> None:
     folder, name = split(path)
     parent, size = make_directories(tx, folder).id, sum(block.size for block in blocks)
     tx.rows(
         "INSERT INTO inodes (parent, name, is_directory, size, replication, block_size, modified,"
-        " header_size, header_digest) VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?)",
-        *(parent, name, size, replication, block_size, time.time()),
+        " attributes, header_size, header_digest) VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, ?)",
+        *(parent, name, size, replication, block_size, time.time(), attributes),
         *((header.size, header.digest) if header else (0, "")),
     )
     _add_blocks(tx, tx.sql.last_insert_rowid(), 1, blocks, replication)
@@ -275,8 +277,13 @@ def set_replication(tx: Transaction, path: str, replication: int) -> str:
     query = f"{_SUBTREE} UPDATE inodes SET replication = ? WHERE id IN subtree AND NOT is_directory"
     tx.rows(query, top, replication)
     blocks = tx.column(f"{_SUBTREE} SELECT block FROM file_blocks WHERE inode IN subtree", top)
-    block_references.set_replication(tx, blocks, replication)
+    block_references.follow_files(tx, blocks)
     return path
+
+
+def set_attributes(tx: Transaction, inode: Inode, attributes: bytes | None) -> None:
+    query = "UPDATE inodes SET attributes = ?, modified = ? WHERE id = ?"
+    tx.rows(query, attributes, time.time(), inode.id)
 
 
 def set_times(

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from asyncmr.coordinator import server
-from asyncmr.coordinator.routes.files import webhdfs
+from asyncmr.coordinator.routes.webhdfs import handlers as webhdfs
 from asyncmr.wire import protocol
 from support.cluster import Cluster
 
@@ -15,7 +15,7 @@ RULES = {
     ("read", True): """GET /, POST /, GET /page/{name}, GET /openapi.json, GET /v1/role,
         GET /v1/cluster, GET /v1/fsck, GET /v1/jobs, GET /v1/trash, GET /v1/tables, GET /v1/topics,
         GET /v1/indexes, GET /v1/checkpoints, GET /v1/checkpoints/{name}, GET /internal/shards,
-        GET GETHOMEDIRECTORY""",
+        GET GETHOMEDIRECTORY, GET GETSERVERDEFAULTS, GET GETTRASHROOT, POST /webhdfs/token""",
     ("read", False): """GET /metrics, GET /v1/files/{path}, GET /v1/stat/{path},
         GET /v1/glob/{path}, GET /v1/usage/{path}, POST /internal/batches/{path},
         GET /v1/jobs/{id}, GET /v1/jobs/{id}/tasks, GET /v1/jobs/{id}/logs,
@@ -24,6 +24,7 @@ RULES = {
         GET /v1/indexes/{name}, GET /v1/indexes/{name}/search, POST /v1/indexes/{name}/refresh,
         GET /v1/indexes/{name}/documents/{key}, GET /internal/locations/{kind}/{name},
         GET GETFILESTATUS, GET LISTSTATUS, GET GETCONTENTSUMMARY, GET GETFILECHECKSUM, GET OPEN,
+        GET LISTSTATUS_BATCH, GET GETFILEBLOCKLOCATIONS, GET GET_BLOCK_LOCATIONS,
         GET /solr/{name}/select, POST /solr/{name}/query, GET /solr/{name}/admin/ping""",
     ("write", True): "PUT /internal/batches/{path}",
     ("write", False): """PUT /v1/files/{path}, DELETE /v1/files/{path}, POST /v1/mkdir/{path},
@@ -46,7 +47,8 @@ RULES = {
     ("cluster", False): """GET /internal/control, GET /internal/shard-hosts, GET /internal/snapshot,
         GET /internal/downloads/{path}, GET /internal/uploads/{path},
         POST /internal/attempts/{attempt}/blocks, GET /internal/attempts/{attempt}/blocks,
-        GET /internal/attempts/{attempt}/state""",
+        GET /internal/attempts/{attempt}/state, GET /internal/users/{name},
+        POST /internal/objects/{path}""",
 }
 RULE_OF = {route.strip(): rule for rule, routes in RULES.items() for route in routes.split(",")}
 

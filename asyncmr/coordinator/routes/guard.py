@@ -5,9 +5,9 @@ from aiohttp import web as http
 from asyncmr.base import errors, paths
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.routes import page_routes
-from asyncmr.coordinator.routes.files import webhdfs
 from asyncmr.coordinator.routes.routing import Call, Needs, Operation
 from asyncmr.coordinator.routes.solr import handlers as solr
+from asyncmr.coordinator.routes.webhdfs import handlers as webhdfs
 from asyncmr.coordinator.users import reach
 from asyncmr.coordinator.users.audit import Deed
 from asyncmr.storage.metadata import namespace
@@ -33,7 +33,7 @@ async def answer(
 
 async def _offered_token(request: http.Request) -> str:
     if request.path.startswith(webhdfs.PREFIX):
-        return request.query.get("delegation", web.bearer(request))
+        return await webhdfs.offered_token(request)
     if request.path.startswith(solr.PREFIX):
         return solr.offered_token(request)
     if request.path == "/":

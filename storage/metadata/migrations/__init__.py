@@ -8,7 +8,7 @@ import apsw
 from asyncmr.base import durable
 from asyncmr.base.errors import Conflict
 
-SCHEMA_VERSION = 6
+SCHEMA_VERSION = 7
 
 
 def migrate(sql: apsw.Connection, path: Path, cluster: str | None = None) -> None:

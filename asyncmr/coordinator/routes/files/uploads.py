@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from asyncmr.base import limits
 from asyncmr.base.errors import Conflict, InvalidRequest, Unavailable
@@ -28,14 +29,14 @@ class Upload:
         self.block_size = block_size or limits.DEFAULT_BLOCK_BYTES
         self.small_bytes = min(SMALL_BYTES, self.block_size)
         self.warnings: list[str] = []
+        self.replication = replication or call.coordinator.config.replication
         self._request, self._path = call.request, call.path
-        self._replication = replication or call.coordinator.config.replication
         self._database = call.coordinator.database
         self._blocks = call.coordinator.blocks
         self._owner = f"upload-{secrets.token_hex(8)}"
 
     async def allocate(self, wanted: Allocate) -> Allocation:
-        allocation = await self._blocks.allocate(wanted, self._owner, self._replication)
+        allocation = await self._blocks.allocate(wanted, self._owner, self.replication)
         if allocation.warning:
             self.warnings = [allocation.warning]
         return allocation
@@ -56,24 +57,40 @@ class Upload:
             await self.create(overwrite, lambda: self.write_body(is_framed), once)
 
     async def create(self, overwrite: bool, write: Write, once: Once) -> None:
-        if await self._database.read(self._is_needed, [self._path], overwrite, once):
+        if await self._database.read(self._is_needed, overwrite, once):
             async with self._holding_blocks():
                 blocks = await self._write(write)
                 await self._commit(once, lambda tx: self._put(tx, self._path, blocks, overwrite))
 
     async def create_small(self, files: dict[str, bytes], overwrite: bool, once: Once) -> None:
-        """Store files of one block each, all or none. Their blocks travel in a shared batch."""
+        """Store files of one block each, all or none."""
+
+        def check(tx: Transaction) -> None:
+            for path in files:
+                self._check_writable(tx, path, overwrite)
+
+        await self.store_small(files, once, check, partial(self._put, overwrite=overwrite))
+
+    async def store_small(
+        self,
+        files: dict[str, bytes],
+        once: Once,
+        check: Callable[[Transaction], object],
+        put: Callable[[Transaction, str, list[Block]], object],
+    ) -> None:
+        """Write each file's block in a shared batch, if `check` passes. Then `put` all of them."""
 
         def allocate(tx: Transaction) -> dict[str, Block] | None:
-            if not self._is_needed(tx, list(files), overwrite, once):
+            if once.earlier_answer(tx) is not None:
                 return None
+            check(tx)
             sizes = {path: len(data) for path, data in files.items() if data}
-            ids = block_references.allocate_many(tx, self._owner, self._replication, len(sizes))
+            ids = block_references.allocate_many(tx, self._owner, self.replication, len(sizes))
             return dict(zip(sizes, map(Block, ids, sizes.values()), strict=True))
 
         def put_all(tx: Transaction, blocks: dict[str, Block]) -> None:
             for path in files:
-                self._put(tx, path, [blocks[path]] if path in blocks else [], overwrite)
+                put(tx, path, [blocks[path]] if path in blocks else [])
 
         async with self._holding_blocks():
             if (blocks := await self._database.write(allocate)) is None:
@@ -82,7 +99,7 @@ class Upload:
                 SmallBlock(block.id, files[path], block_file.checksum(block.id, 0, files[path]))
                 for path, block in blocks.items()
             ]
-            if small and (warning := await self._blocks.write_small(small, self._replication)):
+            if small and (warning := await self._blocks.write_small(small, self.replication)):
                 self.warnings = [warning]
             await self._check_held(list(blocks.values()))
             await self._commit(once, lambda tx: put_all(tx, blocks))
@@ -98,12 +115,11 @@ class Upload:
             blocks = await self._write(write)
             await self._commit(once, add_blocks)
 
-    def _is_needed(self, tx: Transaction, paths: list[str], overwrite: bool, once: Once) -> bool:
+    def _is_needed(self, tx: Transaction, overwrite: bool, once: Once) -> bool:
         """False if an earlier try has succeeded. Raises if the upload is bound to be refused."""
         if once.earlier_answer(tx) is not None:
             return False
-        for path in paths:
-            self._check_writable(tx, path, overwrite)
+        self._check_writable(tx, self._path, overwrite)
         return True
 
     def _check_writable(self, tx: Transaction, path: str, overwrite: bool) -> bool:
@@ -114,7 +130,7 @@ class Upload:
     def _put(self, tx: Transaction, path: str, blocks: list[Block], overwrite: bool) -> None:
         if self._check_writable(tx, path, overwrite):
             trash.delete(tx, path)
-        namespace.create_file(tx, path, blocks, self._replication, self.block_size)
+        namespace.create_file(tx, path, blocks, self.replication, self.block_size)
 
     @asynccontextmanager
     async def _holding_blocks(self) -> AsyncIterator[None]:

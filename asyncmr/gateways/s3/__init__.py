@@ -1,0 +1,1 @@
+"""Serves the cluster's files over S3's REST protocol."""
