@@ -7,7 +7,7 @@ stage is durable, or a restarted coordinator could plan it differently and still
 from msgspec import Struct
 
 from asyncmr.scheduler.model import Attempt, Commit, Job, Queued, Stage, Task
-from asyncmr.wire.api import ErrorInfo
+from asyncmr.wire.api import AttemptStatus, ErrorInfo
 
 
 class StoreStage(Struct, frozen=True):
@@ -21,6 +21,13 @@ class StoreCommit(Struct, frozen=True):
 
     task: Task
     commit: Commit | None  # None revokes it.
+
+
+class StoreAttempt(Struct, frozen=True):
+    """Store an attempt that has ended and is not its task's commit, so that it stays listed."""
+
+    task: Task
+    status: AttemptStatus
 
 
 class Release(Struct, frozen=True):
@@ -63,5 +70,5 @@ class Finish(Struct, frozen=True):
     job: Job
 
 
-Store = StoreStage | StoreCommit | Release
+Store = StoreStage | StoreCommit | StoreAttempt | Release
 Action = Store | Start | Enqueue | Stop | Pause | Finish

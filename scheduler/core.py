@@ -5,7 +5,9 @@ that are committed now. Reducers start only when all maps have committed, and wh
 again has a different digest, all reducers start over.
 """
 
+from bisect import insort
 from collections.abc import Callable, Container, Iterable
+from operator import attrgetter
 from random import Random
 
 from asyncmr.base.errors import Conflict, Error
@@ -100,9 +102,16 @@ class Scheduler:
             self._open(task, attempt.worker, name, now).queue = attempt.queue
 
     def take_up(
-        self, job: Job, stages: list[StageSpec], commits: dict[tuple[int, int], Commit]
+        self,
+        job: Job,
+        stages: list[StageSpec],
+        commits: dict[tuple[int, int], Commit],
+        attempts: Iterable[AttemptStatus] = (),
     ) -> None:
-        """Add a new or stored job. Stored map outputs count as lost until a worker reports them."""
+        """Add a new or stored job. Stored map outputs count as lost until a worker reports them.
+
+        `attempts` are those of its `StoreAttempt` actions.
+        """
         for other in self.jobs.values():
             if other.is_continuous:  # Or its months of work would put it last for good.
                 other.used_slot_s = 0
@@ -117,6 +126,10 @@ class Scheduler:
                     self._states.set_commit(task, commit)
                     self._states.set_lost(task, spec.partitions > 0)
                     job.started = job.started or commit.attempt.started
+        for status in attempts:
+            # One that was given up for lost may have come back, and have become the commit.
+            if (owner := self._task_of(status.id)) and not owner.has_committed(status.id):
+                insort(owner.history, status, key=attrgetter("started"))
         if not stages:
             self._states.actions.append(StoreStage(job.stages[0]))
 
@@ -166,14 +179,13 @@ class Scheduler:
         self.workers[worker.name] = worker
         for name in map_outputs:
             task = self._task_of(name)
-            if task and task.commit and task.commit.attempt.id == name:
-                self._states.set_lost(task, False)
-                self._states.kill(task.running, "the lost output came back", now)
+            if task and task.has_committed(name):
+                self._states.regain_output(task, now)
             elif name not in attempts:
                 self._states.actions.append(Stop(worker.name, name))
         for name, basis in attempts.items():
             task = self._task_of(name)
-            if task and task.commit and task.commit.attempt.id == name:
+            if task and task.has_committed(name):
                 continue
             if task and self._is_wanted(task) and basis == task.stage.basis:
                 task.history = [earlier for earlier in task.history if earlier.id != name]
@@ -199,6 +211,7 @@ class Scheduler:
         for attempt in list(worker.attempts.values()):
             # A worker drops its queues when it joins again, and reports what it has started.
             self._states.take_back_queue(attempt, tell_worker=False)
+            attempt.status.lost = True
             self._states.close_attempt(attempt, "killed", f"worker {name} went away", now)
         for task in tasks:  # The task itself may be what kills its workers.
             task.machine_failures += 1
@@ -312,10 +325,10 @@ class Scheduler:
 
         last, was_whole = job.stages[-1], not stage.unfinished
         if task.commit and task.commit.result.digest != result.digest and stage in last.sources:
+            why = "a map ran again with different output"
             for reader in last.tasks:
-                self._states.kill(reader.running, "a map ran again with different output", now)
-                if reader.commit:
-                    self._states.store_commit(reader, None)
+                self._states.kill(reader.running, why, now)
+                self._states.revoke_commit(reader, why)
         self._states.store_commit(task, Commit(status, result))
         # A job that has failed is still over the limit when its cleanup succeeds.
         if not job.error and (error := excess.of_stage(stage)):
@@ -370,7 +383,7 @@ class Scheduler:
     def _revoke_outputs(self, attempts: list[str]) -> list[Task]:
         """Mark these attempts' map outputs as lost, and return the tasks that must run again."""
         found = zip(map(self._task_of, attempts), attempts, strict=True)
-        lost = [t for t, name in found if t and t.commit and t.commit.attempt.id == name]
+        lost = [t for t, name in found if t and t.has_committed(name)]
         lost = [task for task in lost if task.is_done]
         for task in lost:
             self._states.set_lost(task, True)

@@ -89,7 +89,7 @@ class Stages:
         for task in stage.tasks:
             files = task.commit.result.files if task.commit else []
             if not all(self._locate(block.id) for file in files for block in file.blocks):
-                self._states.store_commit(task, None)
+                self._states.revoke_commit(task, "its output had no live replica")
                 self._states.offer_all()
         return stage.unfinished > 0
 

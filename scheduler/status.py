@@ -25,8 +25,6 @@ _HEAVIEST = 5
 
 
 def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
-    plan, request = job.plan, job.spec.request
-    stem = splitext(basename(request.job or ""))[0]
     maps = {"maps": 0, "data_local_maps": 0, "rack_local_maps": 0}
     most = limits.COUNTER_AMOUNT  # A job that passes it fails, and its status must still be stored.
     counters = {
@@ -35,7 +33,7 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
     }
     return JobStatus(
         id=job.id,
-        name=request.name or (plan.name if plan else stem),
+        name=name_of(job),
         state=state_of(job),
         error=job.error if job.ended else None,
         output=paths.without_passwords(job.spec.output),
@@ -53,6 +51,11 @@ def job_status(job: Job, workers: Collection[Worker]) -> JobStatus:
     )
 
 
+def name_of(job: Job) -> str:
+    plan, request = job.plan, job.spec.request
+    return request.name or (plan.name if plan else splitext(basename(request.job or ""))[0])
+
+
 def _reduced(job: Job) -> Iterator[tuple[Task, TaskResult]]:
     stages = (stage for stage in job.latest.values() if stage.sources)
     return ((task, task.commit.result) for s in stages for task in s.tasks if task.commit)
@@ -60,7 +63,9 @@ def _reduced(job: Job) -> Iterator[tuple[Task, TaskResult]]:
 
 def _keys(job: Job) -> Iterator[HeavyKey]:
     for task, result in _reduced(job):
-        yield from (HeavyKey(task.stage.index, key, count) for count, key in result.heaviest)
+        is_combined = bool(job.plan and job.plan.steps[task.stage.spec.step].combines)
+        for count, key in result.heaviest:
+            yield HeavyKey(task.stage.index, key, count, is_combined)
 
 
 def _partitions(job: Job) -> Iterator[HeavyPartition]:
@@ -113,6 +118,10 @@ def _name(stage: Stage) -> str:
 
 
 def task_list(job: Job) -> TaskList:
+    return TaskList(list(task_statuses(job)))
+
+
+def task_statuses(job: Job) -> Iterator[TaskStatus]:
     def status(task: Task) -> TaskStatus:
         stage = task.stage
         found = TaskStatus(stage.index, stage.spec.kind, task.index, "pending", task.history)
@@ -124,4 +133,4 @@ def task_list(job: Job) -> TaskList:
             found.state = "stopped"
         return found
 
-    return TaskList([status(task) for stage in job.stages for task in stage.tasks])
+    return (status(task) for stage in job.stages for task in stage.tasks)

@@ -6,7 +6,7 @@ task:     pending <-> running -> done -> lost -> done (its worker came back, or 
           pending <-> queued -> running
 """
 
-from asyncmr.scheduler.actions import Action, Enqueue, Stop, StoreCommit
+from asyncmr.scheduler.actions import Action, Enqueue, Stop, StoreAttempt, StoreCommit
 from asyncmr.scheduler.model import Attempt, Commit, Queued, Stage, Task, Worker
 from asyncmr.wire.api import AttemptState, AttemptStatus
 from asyncmr.wire.tasks import add_counters
@@ -29,6 +29,9 @@ class TaskStates:
         attempt = Attempt(task, worker, status)
         stage, job = task.stage, task.stage.job
         stage.pending.discard(task)
+        if task.commit:  # Lost output that nothing needs is never made again, and is no setback.
+            earlier = task.commit.attempt
+            earlier.lost, earlier.message = True, f"its output on {earlier.worker} was lost"
         task.running.append(attempt)
         task.history.append(status)
         job.running[status.id] = worker.attempts[status.id] = attempt
@@ -50,6 +53,12 @@ class TaskStates:
         self.freed[attempt.worker] = None
         if state != "succeeded":  # Its commit follows at once.
             self._requeue(task)
+            self._store(StoreAttempt(task, status))
+
+    def _store(self, action: StoreAttempt | StoreCommit) -> None:
+        """The batches of a continuous job are not stored."""
+        if not (action.task.stage.index and action.task.stage.job.is_continuous):
+            self.actions.append(action)
 
     def enqueue(self, attempt: Attempt, queued: Queued) -> None:
         after = attempt.queue[-1].attempt if attempt.queue else attempt.status.id
@@ -81,9 +90,22 @@ class TaskStates:
         """Replace a task's commit, or revoke it with None."""
         if task.commit and task.stage.spec.partitions:
             self.actions.append(Stop(task.commit.attempt.worker, task.commit.attempt.id))
+        if task.commit:
+            self._store(StoreAttempt(task, task.commit.attempt))
         self.set_commit(task, commit)
-        if not (task.stage.index and task.stage.job.is_continuous):
-            self.actions.append(StoreCommit(task, commit))
+        self._store(StoreCommit(task, commit))
+
+    def revoke_commit(self, task: Task, why: str) -> None:
+        if task.commit:
+            task.commit.attempt.lost, task.commit.attempt.message = True, why
+            self.store_commit(task, None)
+
+    def regain_output(self, task: Task, now: float) -> None:
+        """Use a commit's shuffle output again, since its worker has come back with it."""
+        if task.commit and task.commit.attempt.lost:
+            task.commit.attempt.lost, task.commit.attempt.message = False, ""
+        self.set_lost(task, False)
+        self.kill(task.running, "the lost output came back", now)
 
     def set_commit(self, task: Task, commit: Commit | None) -> None:
         self.set_lost(task, True)

@@ -25,7 +25,7 @@ from asyncmr.storage.log import messages as log_messages
 from asyncmr.storage.log.segment_store import SegmentStore
 from asyncmr.wire import channel, metrics, protocol, replica_report, tokens, web
 from asyncmr.wire.protocol import Assignment, Generation, Heartbeat, Hello, Launch
-from asyncmr.worker import replica_scanner, task_logs
+from asyncmr.worker import file_systems, replica_scanner, task_logs
 from asyncmr.worker.config import WorkerConfig, address_toward
 from asyncmr.worker.control_link import Link
 from asyncmr.worker.fork_server import ForkServer
@@ -200,10 +200,11 @@ class Worker:
         )
 
     def heartbeat(self) -> Heartbeat:
-        disks = self._store.working_disks()
+        disks = {file_systems.name_of(d.file_system): d for d in self._store.working_disks()}
         return Heartbeat(
-            free_bytes=sum(disk.free_bytes for disk in disks),
-            capacity_bytes=sum(disk.capacity_bytes for disk in disks),
+            free_bytes=sum(disk.free_bytes for disk in disks.values()),
+            capacity_bytes=sum(disk.capacity_bytes for disk in disks.values()),
+            free_by_file_system={name: disk.free_bytes for name, disk in disks.items()},
             leftovers=self._store.leftovers() + self._segments.leftovers(),
             progress={name: a.progress for name, a in self._supervisor.attempts.items()},
             warnings=[disk.failure for disk in self._store.disks if disk.failure] + self.warnings,

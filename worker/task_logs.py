@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,6 +61,33 @@ def of_job(data_directories: Iterable[Path], job: str) -> list[Path]:
     # Path.glob() would raise if a folder is removed as its job ends. glob.glob() does not.
     found = [folder / name for folder in folders for name in glob.glob("*.log", root_dir=folder)]
     return sorted(found, key=lambda path: [int(part) for part in path.name.split(".")[1:3]])
+
+
+def texts(paths: list[Path], worker: str) -> Iterator[bytes]:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if text := path.read_bytes():
+                yield _headed(f"{path.stem} on {worker}", text)
+
+
+def last_texts(paths: list[Path], worker: str, most_bytes: int) -> Iterator[bytes]:
+    """As `texts`, but only the end of what they have together. Headings say what is left out."""
+    earlier, found = list(paths), []
+    while earlier and most_bytes:
+        path = earlier.pop()
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+            if text := file.read(most_bytes):
+                cut = f", without its first {skipped:,} bytes" * bool(skipped)
+                found.append(_headed(f"{path.stem} on {worker}{cut}", text))
+                most_bytes -= len(text)
+    if earlier:
+        yield f"==> earlier logs on {worker} that are left out: {len(earlier):,} <==\n".encode()
+    yield from reversed(found)
+
+
+def _headed(heading: str, text: bytes) -> bytes:
+    return f"==> {heading} <==\n".encode() + (text if text.endswith(b"\n") else text + b"\n")
 
 
 def expire(data_directory: Path, keep_s: float, running_jobs: set[str]) -> None:

@@ -1,4 +1,4 @@
-"""Parses and formats sizes such as `64MB` and `256MiB`, and parses durations such as `90d`."""
+"""Parses and formats sizes such as `64MB` and `256MiB`, parses durations, and shortens text."""
 
 import re
 
@@ -39,3 +39,10 @@ def format_size(size_bytes: float) -> str:
             break
         size_bytes /= 1024
     return f"{size_bytes:.0f} B" if unit == "B" else f"{size_bytes:.1f} {unit}"
+
+
+def shortened(text: str, most_characters: int) -> str:
+    """The text, or its start and a note of how much is left out."""
+    if len(text) <= most_characters:
+        return text
+    return f"{text[:most_characters]} … {len(text) - most_characters:,} more characters"

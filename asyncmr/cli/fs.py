@@ -376,6 +376,8 @@ def fsck(
         )
         for path in health.damaged_files:
             print(f"damaged: {path}")
+        if (unlisted := health.damaged_total - len(health.damaged_files)) > 0:
+            print(f"{unlisted:,} more are damaged; the status page lists them all")
         for warning in health.warnings:
             say(f"warning: {warning}")
     raise typer.Exit(0 if health.healthy else 1)

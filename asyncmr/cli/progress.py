@@ -114,7 +114,8 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
         for name, amount in sorted(amounts.items()):
             write(f"    {name}={amount}")
     if keys := [f"{k.key} ({k.records:,})" for k in status.heaviest_keys if k.records > 1]:
-        write(f"  heaviest keys: {', '.join(keys)}")
+        note = "; counted after the combiner" * any(k.combined for k in status.heaviest_keys)
+        write(f"  heaviest keys: {', '.join(keys)}{note}")
     if len(status.heaviest_partitions) > 1:
         sizes = (f"{p.partition} ({format_size(p.size)})" for p in status.heaviest_partitions)
         write(f"  heaviest partitions: {', '.join(sizes)}")

@@ -40,7 +40,6 @@ from asyncmr.wire.tasks import Block
 log = logging.getLogger("asyncmr")
 
 LEAST_COPIES = 2
-_LISTED_FILES = 1000
 _REPORT_LAG_S = 5
 _SLOW_BATCH_S = 0.1  # A batch that takes longer may be waiting for a stalled worker.
 ONE_COPY = (
@@ -306,4 +305,4 @@ def _damaged_files(tx: Transaction, missing: list[str]) -> tuple[int, list[str]]
     lookups = records.users_of_block, checkpoints.users_of_block, namespace.paths_with_block
     found = ([user for lookup in lookups for user in lookup(tx, block)] for block in missing)
     owners = [paths for paths in found if paths]
-    return len(owners), sorted({path for paths in owners for path in paths})[:_LISTED_FILES]
+    return len(owners), sorted({path for paths in owners for path in paths})

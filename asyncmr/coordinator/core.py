@@ -41,6 +41,8 @@ from asyncmr.wire.users import ADMIN, User
 
 _TICK_S = 0.1
 _TIDY_S = 1.0
+_LISTED_FILES = 1000
+_PREVIEWS = 2
 
 
 class Coordinator:
@@ -81,6 +83,7 @@ class Coordinator:
         }
         stores = Stores(self.database, self.shards, self.topics, self.resources)
         self.jobs = JobManager(config, self.members, self.blocks, stores)
+        self.preview_turns = asyncio.Semaphore(_PREVIEWS)  # Each preview is a process.
         self._background = Background()
 
     async def start(self) -> None:
@@ -251,6 +254,8 @@ class Coordinator:
 
     def status(self, user: User = ADMIN) -> ClusterStatus:
         members = [member for _, member in sorted(self.members.by_name.items()) if member.url]
+        connected = (member for member in members if member.connection)
+        free = {name: size for m in connected for name, size in m.free_by_file_system.items()}
         return ClusterStatus(
             id=self.database.cluster,
             version=__version__,
@@ -259,15 +264,20 @@ class Coordinator:
             rebalancing=self.blocks.repair.rebalancing or self.shards.assignment.rebalancing,
             warnings=self.blocks.warnings() + self._other_warnings(user),
             coordinators=self.term.coordinators() if self.term else [],
+            free_bytes=sum(free.values()),
         )
 
-    async def health(self, user: User = ADMIN) -> Health:
+    async def health(
+        self, user: User = ADMIN, offset: int = 0, limit: int = _LISTED_FILES
+    ) -> Health:
+        """`offset` and `limit` choose a page of the damaged files."""
         await self.shards.until_sealed()
         health = await self.blocks.health()
         if troubled := self.shards.troubled():
             health.healthy = False
             health.damaged_files += sorted(set(troubled) - set(health.damaged_files))
-        health.damaged_files = list(filter(user.reaches, health.damaged_files))
+        damaged = list(filter(user.reaches, health.damaged_files))
+        health.damaged_files, health.damaged_total = damaged[offset : offset + limit], len(damaged)
         health.warnings += self._other_warnings(user)
         return health
 

@@ -62,6 +62,7 @@ class Member:
     heard_at: float = field(default_factory=time.monotonic)
     has_reported: bool = False
     warnings: list[str] = field(default_factory=list)
+    free_by_file_system: dict[str, int] = field(default_factory=dict)
 
     @property
     def peer(self) -> Peer:
@@ -231,6 +232,8 @@ class Membership:
         for message in messages:
             if isinstance(message, Heartbeat):
                 member.warnings = message.warnings
+                own = {member.name: message.free_bytes}  # For a worker of an earlier release.
+                member.free_by_file_system = message.free_by_file_system or own
         listener.heard(member, messages)
         self.changed.notify()
 

@@ -134,8 +134,9 @@ class Health(Struct):
     under_replicated_blocks: int
     surplus_blocks: int
     unknown_blocks: int
-    damaged_files: list[str]
+    damaged_files: list[str]  # One page of them.
     warnings: list[str]
+    damaged_total: int = 0
 
 
 class WorkerStatus(Struct):
@@ -184,6 +185,7 @@ class ClusterStatus(Struct):
     rebalancing: bool
     warnings: list[str]
     coordinators: list[CoordinatorStatus] = []  # Empty without etcd.
+    free_bytes: int = 0  # Of the connected workers. A disk that they share counts once.
 
 
 class Drain(Request):
@@ -239,8 +241,9 @@ class HeavyKey(Struct):
     """One of the keys for which a reducer received the most records."""
 
     stage: int
-    key: str  # The key's `repr`, shortened.
+    key: str  # The key's `repr`. A very long one ends by saying how much is left out.
     records: int
+    combined: bool = False  # Whether `records` counts what a combiner left.
 
 
 class HeavyPartition(Struct):
@@ -326,6 +329,7 @@ class AttemptStatus(Struct, kw_only=True):
     locality: Locality | None = None
     speculative: bool = False
     message: str = ""  # Why it failed or was killed, or else its own last status line.
+    lost: bool = False  # Its worker went away, or it succeeded and its output had to be made again.
 
 
 class TaskStatus(Struct):

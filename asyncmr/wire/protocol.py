@@ -84,6 +84,7 @@ class Heartbeat(Struct, tag=True):
     leftovers: list[str]  # Stalled partial writes, damaged replicas and open log segments.
     progress: dict[str, Progress]
     warnings: list[str]
+    free_by_file_system: dict[str, int] = {}  # Workers that share one give it the same name.
 
 
 class Hello(Struct):

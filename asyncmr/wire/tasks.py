@@ -138,6 +138,7 @@ class StepPlan(Struct):
     copies: int = 0  # Of a program, which runs in place of the maps.
     loop: LoopPlan | None = None
     uses_arrow: bool = False
+    combines: bool = False
 
 
 class Plan(Struct):

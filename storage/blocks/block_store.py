@@ -41,13 +41,15 @@ class Disk:
     journal: Journal
     free_bytes: int = 0
     capacity_bytes: int = 0
+    file_system: int = 0  # Its device's number. Several directories may be on one.
     failure: str | None = None
 
     def path(self, name: str) -> Path:
         return Path(block_file.path_in(self.directory.path, name))
 
     def measure(self) -> None:
-        self.directory.identity_path.stat()  # An unmounted disk leaves an empty directory.
+        # This raises for an unmounted disk, which leaves an empty directory.
+        self.file_system = self.directory.identity_path.stat().st_dev
         self.capacity_bytes, _, self.free_bytes = shutil.disk_usage(self.directory.path)
 
 

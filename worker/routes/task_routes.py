@@ -63,7 +63,9 @@ class TaskRoutes:
 
     async def _logs(self, request: http.Request) -> http.StreamResponse:
         paths = await self._log_paths(request, request.query.get("attempt", ""))
-        return await _stream(request, _log_texts(paths, self._link.name))
+        if tail := request.query.get("tail"):
+            return await _stream(request, task_logs.last_texts(paths, self._link.name, int(tail)))
+        return await _stream(request, task_logs.texts(paths, self._link.name))
 
     async def _new_logs(self, request: http.Request) -> http.StreamResponse:
         wanted = msgspec.json.decode(await request.content.read(), type=LogRequest)
@@ -141,11 +143,3 @@ def _partitions(paths: list[Path | None], partition: int) -> Iterator[bytes]:
         yield shuffle.SIZE.pack(shuffle.UINT64, segment.size if segment else 0)
         if segment:
             yield from iter(partial(shuffle.SegmentFile(segment).read, _PIECE_BYTES), b"")
-
-
-def _log_texts(paths: list[Path], worker: str) -> Iterator[bytes]:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            if text := path.read_bytes():
-                yield f"==> {path.stem} on {worker} <==\n".encode()
-                yield text if text.endswith(b"\n") else text + b"\n"

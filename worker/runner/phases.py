@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from asyncmr.base import compression, errors, paths
+from asyncmr.base import compression, errors, paths, units
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats import Parquet
 from asyncmr.formats.base import splitting_of
@@ -21,6 +21,8 @@ from asyncmr.worker.runner.files import external, task_files
 from asyncmr.worker.runner.steps.base import Step
 from asyncmr.worker.runner.steps.rejects import Rejects, summary_of
 from asyncmr.worker.runner.task import Task
+
+_KEY_CHARACTERS = 4000  # The coordinator keeps five keys for each reducer.
 
 
 def plan(task: Task, name: str, steps: list[Step], lock: str) -> TaskResult:
@@ -153,5 +155,9 @@ def run_reduce(
     task.total_bytes = sum(run.size for run in runs)
     step.reduce_runs(task, runs)
     task.count("shuffle_bytes", task.total_bytes)
-    result.heaviest = [(count, failures.printable(f"{key!r:.200}")) for count, key in task.heaviest]
+    result.heaviest = [(count, _shown_key(key)) for count, key in task.heaviest]
     return result
+
+
+def _shown_key(key: Any) -> str:
+    return failures.printable(units.shortened(repr(key), _KEY_CHARACTERS))

@@ -1,21 +1,23 @@
 """Stores jobs in the metadata: their progress while they run, and their final status after."""
 
 import hashlib
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from posixpath import join
 
-from msgspec.msgpack import decode, encode
+from msgspec import Raw, Struct
+from msgspec.msgpack import Decoder, decode, encode
 from msgspec.structs import replace
 
 from asyncmr.base import limits, paths
 from asyncmr.base.errors import Conflict, NotFound
 from asyncmr.jobs import datasets
 from asyncmr.scheduler import planning
-from asyncmr.scheduler.actions import Release, Store, StoreStage
+from asyncmr.scheduler.actions import Release, Store, StoreAttempt, StoreStage
 from asyncmr.scheduler.model import Commit, Job, StageSpec
 from asyncmr.storage.metadata import block_references, namespace, trash
 from asyncmr.storage.metadata.database import Transaction
-from asyncmr.wire.api import JobStatus, TaskList
+from asyncmr.wire.api import AttemptStatus, JobState, JobStatus, TaskList, TaskStatus
 from asyncmr.wire.tasks import File, Header, JobSpec, Written, by_name
 from asyncmr.wire.users import User
 
@@ -30,6 +32,33 @@ class StoredJob:
     job: Job
     stages: list[StageSpec]
     commits: dict[tuple[int, int], Commit]
+    attempts: list[AttemptStatus]
+
+
+class Headline(Struct):
+    """The fields of a `JobStatus` by which jobs are searched."""
+
+    id: str
+    name: str
+    state: JobState
+    user: str = "admin"
+
+
+class JobFilter(Struct, frozen=True):
+    search: str = ""  # A part of the name, id or user, in any case.
+    user: str = ""
+    state: JobState | None = None
+
+    def matches(self, job: Headline) -> bool:
+        wanted = self.search.casefold()
+        has_text = any(wanted in text.casefold() for text in (job.id, job.name, job.user))
+        return has_text and self.user in ("", job.user) and self.state in (None, job.state)
+
+
+class _PackedTasks(Struct):
+    """A `TaskList` whose tasks are yet to be decoded."""
+
+    tasks: list[Raw]
 
 
 def insert(tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]]) -> None:
@@ -43,11 +72,13 @@ def unfinished(tx: Transaction, only: str | None = None) -> list[StoredJob]:
     for job_id, spec, inputs in tx.rows(f"{query} ORDER BY position", only):
         stages = tx.column("SELECT spec FROM stages WHERE job = ? ORDER BY position", job_id)
         commits = tx.rows("SELECT stage, task, content FROM commits WHERE job = ?", job_id)
+        attempts = tx.column("SELECT content FROM attempts WHERE job = ?", job_id)
         found.append(
             StoredJob(
                 Job(decode(spec, type=JobSpec), decode(inputs, type=dict[str, list[File]])),
                 [decode(stage, type=StageSpec) for stage in stages],
                 {(stage, task): decode(commit, type=Commit) for stage, task, commit in commits},
+                [decode(attempt, type=AttemptStatus) for attempt in attempts],
             )
         )
     return found
@@ -64,6 +95,10 @@ def apply(tx: Transaction, changes: list[Store]) -> None:
             tx.rows(
                 "INSERT INTO stages VALUES (?, ?, ?)", stage.job.id, stage.index, encode(stage.spec)
             )
+            continue
+        if isinstance(change, StoreAttempt):
+            row = change.task.stage.job.id, change.status.id, encode(change.status)
+            tx.rows("INSERT OR REPLACE INTO attempts VALUES (?, ?, ?)", *row)
             continue
         key = change.task.stage.job.id, change.task.stage.index, change.task.index
         tx.rows("DELETE FROM commits WHERE job = ? AND stage = ? AND task = ?", *key)
@@ -126,6 +161,7 @@ def end(tx: Transaction, spec: JobSpec, status: JobStatus, tasks: TaskList) -> N
     tx.rows(query, status.ended, encode(status), encode(tasks), kept, status.id)
     tx.rows("DELETE FROM stages WHERE job = ?", status.id)
     tx.rows("DELETE FROM commits WHERE job = ?", status.id)
+    tx.rows("DELETE FROM attempts WHERE job = ?", status.id)
     if kept:
         staged = (block.id for file in spec.staged_files() for block in file.blocks)
         block_references.hold(tx, _FOR_RETRY + status.id, staged)
@@ -170,19 +206,39 @@ def final_tasks(tx: Transaction, job_id: str) -> TaskList:
     return decode(_ended(tx, "tasks", job_id), type=TaskList)
 
 
+def each_final_task(tx: Transaction, job_id: str) -> Iterator[TaskStatus]:
+    """Decoding a million tasks in one call would keep the event loop from running for seconds."""
+    packed = decode(_ended(tx, "tasks", job_id), type=_PackedTasks)
+    return map(Decoder(TaskStatus).decode, packed.tasks)
+
+
 def page(
-    tx: Transaction, user: User, after: str | None, limit: int
+    tx: Transaction,
+    user: User,
+    after: str | None,
+    limit: int,
+    wanted: JobFilter,
+    unwanted_active: Container[str],
 ) -> list[tuple[str, JobStatus | None]]:
-    """Return a page of job ids and final statuses, newest first. An unfinished job has None."""
+    """Return a page of job ids and final statuses, newest first. An unfinished job has None.
+
+    `unwanted_active` has the unfinished jobs that do not match, which the metadata cannot tell.
+    """
     start = tx.value("SELECT position FROM jobs WHERE id = ?", after) if after else 1 << 62
     query = (
-        "SELECT id, status FROM jobs WHERE position < ? AND owner = coalesce(?, owner)"
+        "SELECT position, id, status FROM jobs WHERE position < ? AND owner = coalesce(?, owner)"
         " ORDER BY position DESC LIMIT ?"
     )
-    return [
-        (job_id, status and decode(status, type=JobStatus))
-        for job_id, status in tx.rows(query, start, user.nonce if user.paths else None, limit)
-    ]
+    found: list[tuple[str, JobStatus | None]] = []
+    owner = user.nonce if user.paths else None
+    while len(found) < limit and (rows := tx.rows(query, start, owner, limit)):
+        start = rows[-1][0]
+        for _, job_id, status in rows:
+            if not status and job_id not in unwanted_active:
+                found.append((job_id, None))
+            elif status and wanted.matches(decode(status, type=Headline)):
+                found.append((job_id, decode(status, type=JobStatus)))
+    return found[:limit]
 
 
 def expire(tx: Transaction, before: float) -> None:

@@ -1,7 +1,7 @@
 """Fetches what a job's attempts have printed from the workers that ran them."""
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from pathlib import PurePath
 
 import aiohttp
@@ -10,6 +10,7 @@ import msgspec
 from asyncmr.base import errors
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.wire import web
+from asyncmr.wire.api import TaskStatus
 from asyncmr.wire.protocol import LogPiece, LogPieces, LogRequest
 
 _FOLLOW_S = 0.3
@@ -29,7 +30,12 @@ class JobLogs:
         jobs, members = self._coordinator.jobs, self._coordinator.members.by_name
         if (await jobs.status(self._job_id)).checkpoint:  # Earlier batches' tasks are not listed.
             return sorted(name for name, member in members.items() if member.connection)
-        attempts = (a for task in (await jobs.tasks(self._job_id)).tasks for a in task.attempts)
+        if running := jobs.attempt(self._attempt):
+            return [running.worker.name]
+        return await jobs.summarize_tasks(self._job_id, self._workers_of)
+
+    def _workers_of(self, tasks: Iterator[TaskStatus]) -> list[str]:
+        attempts = (attempt for task in tasks for attempt in task.attempts)
         return sorted({a.worker for a in attempts if self._attempt in ("", a.id)})
 
     def _url(self, worker: str) -> str:
@@ -38,8 +44,9 @@ class JobLogs:
             raise ConnectionError("it is not connected")
         return f"{member.url}/internal/jobs/{self._job_id}/logs"
 
-    async def so_far(self) -> AsyncGenerator[bytes]:
-        session, query = self._coordinator.session, {"attempt": self._attempt}
+    async def so_far(self, tail_bytes: int | None) -> AsyncGenerator[bytes]:
+        session = self._coordinator.session
+        query = {"attempt": self._attempt, "tail": str(tail_bytes or "")}
         for name in await self._workers():
             try:
                 async with session.get(

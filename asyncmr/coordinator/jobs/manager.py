@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from random import Random
+from typing import TypeVar
 
 from asyncmr.base import clock, errors, paths
 from asyncmr.base.background import Background, Signal
@@ -18,6 +19,7 @@ from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.jobs import job_store, launches, resources, submission
+from asyncmr.coordinator.jobs.job_store import Headline, JobFilter
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.jobs import datasets
 from asyncmr.scheduler import planning, status
@@ -28,6 +30,7 @@ from asyncmr.scheduler.actions import (
     Start,
     Stop,
     Store,
+    StoreAttempt,
     StoreCommit,
     StoreStage,
 )
@@ -35,13 +38,15 @@ from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job, Task, Worker
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire import protocol, web
-from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList
+from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList, TaskStatus
 from asyncmr.wire.options import Settings
 from asyncmr.wire.protocol import AttemptEnded, Heartbeat, Hello
 from asyncmr.wire.tasks import Outcome, Plan, TaskFailure, TaskResult
 from asyncmr.wire.users import Keyring, User
 
 log = logging.getLogger("asyncmr")
+Summary = TypeVar("Summary")
+_EVERY_JOB = JobFilter()
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
 _PLANNING_S = 10.0
 _CANCELLING_S = 30.0
@@ -93,7 +98,7 @@ class JobManager:
     def _take_up(self, stored: job_store.StoredJob) -> None:
         if stored.job.id not in self.active:
             self.active[stored.job.id] = stored.job
-            self.scheduler.take_up(stored.job, stored.stages, stored.commits)
+            self.scheduler.take_up(stored.job, stored.stages, stored.commits, stored.attempts)
             if plan := stored.job.plan:
                 with suppress(errors.Conflict):  # An earlier release let such jobs run.
                     self._claim_output(stored.job, plan)
@@ -252,8 +257,25 @@ class JobManager:
             return found
         return await self._database.read(job_store.final_tasks, job_id)
 
-    async def page(self, user: User, after: str | None, limit: int) -> JobList:
-        rows = await self._database.read(job_store.page, user, after, limit + 1)
+    async def summarize_tasks(
+        self, job_id: str, summarize: Callable[[Iterator[TaskStatus]], Summary]
+    ) -> Summary:
+        """Go through a job's tasks on another thread, since there may be millions.
+
+        A running job goes on meanwhile, so each task is seen as it is when its turn comes.
+        """
+        if job := self.active.get(job_id):
+            found = await asyncio.to_thread(summarize, status.task_statuses(job))
+            await self._until_stored()
+            return found
+        tasks = await self._database.read(job_store.each_final_task, job_id)
+        return await asyncio.to_thread(summarize, tasks)
+
+    async def page(
+        self, user: User, after: str | None, limit: int, wanted: JobFilter = _EVERY_JOB
+    ) -> JobList:
+        unwanted = {job.id for job in self.active.values() if not wanted.matches(_headline(job))}
+        rows = await self._database.read(job_store.page, user, after, limit + 1, wanted, unwanted)
         if not all(ended or job in self.active for job, ended in rows):
             await self._database.flush()  # The read has seen a job whose submission is unanswered.
         found = await asyncio.gather(
@@ -261,7 +283,9 @@ class JobManager:
         )
         running = {job.id: job for job in found}
         jobs = [ended or running[job_id] for job_id, ended in rows[:limit]]
-        return JobList(jobs, jobs[-1].id if len(rows) > limit else None)
+        # A job may have been submitted, or have changed its state, during the read.
+        matching = [j for j in jobs if wanted.matches(Headline(j.id, j.name, j.state, j.user))]
+        return JobList(matching, jobs[-1].id if len(rows) > limit else None)
 
     def attempt(self, name: str) -> Attempt | None:
         job = self.active.get(name.partition(".")[0])
@@ -369,6 +393,8 @@ class JobManager:
         if not stored.cancelled() and (error := stored.exception()):
             failure = web.info(errors.Error(f"the coordinator cannot store the job: {error}"))
             for change in changes:
+                if isinstance(change, StoreAttempt):  # Recovery does not depend on it.
+                    continue
                 job = (change.task.stage if isinstance(change, StoreCommit) else change.stage).job
                 if job.ended is None:
                     self.scheduler.fail(job, failure, clock.now())
@@ -430,6 +456,10 @@ class JobManager:
         self.scheduler.is_paused = True
         await self._background.close()
         await self.continuous.close()
+
+
+def _headline(job: Job) -> Headline:
+    return Headline(job.id, status.name_of(job), status.state_of(job), job.spec.user.name)
 
 
 def _acknowledge(ended: dict[Member, list[str]]) -> None:

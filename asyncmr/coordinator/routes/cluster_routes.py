@@ -4,14 +4,19 @@ import tempfile
 from collections import Counter, defaultdict
 from operator import attrgetter
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 from aiohttp import web as http
+from msgspec import Meta
 
 from asyncmr.coordinator.routes.routing import ADMIN_ONLY, ANY_TOKEN, BYTES, Call, Needs, Routes
 from asyncmr.wire import api, metrics, web
 
 routes = Routes()
+
+
+class FsckQuery(api.Request):
+    offset: Annotated[int, Meta(ge=0)] = 0
 
 
 @routes.add("GET", "/v1/cluster", ANY_TOKEN)
@@ -21,9 +26,9 @@ async def cluster(call: Call) -> api.ClusterStatus:
 
 
 @routes.add("GET", "/v1/fsck", ANY_TOKEN)
-async def fsck(call: Call) -> api.Health:
-    """Check that every block has its replicas, and list what is damaged."""
-    return await call.coordinator.health(call.user)
+async def fsck(call: Call, query: FsckQuery) -> api.Health:
+    """Check that every block has its replicas, and list 1,000 damaged files from `offset` on."""
+    return await call.coordinator.health(call.user, query.offset)
 
 
 @routes.add("POST", "/v1/fsck/purge", ADMIN_ONLY)
@@ -32,7 +37,7 @@ async def purge(call: Call) -> api.Health:
     call.audit()
     call.coordinator.shards.accept_losses()
     await call.coordinator.blocks.purge()
-    return await fsck(call)
+    return await fsck(call, FsckQuery())
 
 
 @routes.add("POST", "/v1/workers/{name}/drain", ADMIN_ONLY)

@@ -6,6 +6,8 @@ from typing import Annotated
 from aiohttp import web as http
 from msgspec import Meta
 
+from asyncmr.base import errors, limits
+from asyncmr.coordinator.jobs.job_store import JobFilter
 from asyncmr.coordinator.jobs.logs import JobLogs
 from asyncmr.coordinator.routes.routing import (
     ANY_TOKEN,
@@ -29,11 +31,15 @@ class WaitQuery(SubmitQuery):
 class ListQuery(api.Request):
     after: str | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    search: str = ""
+    user: str = ""
+    state: api.JobState | None = None
 
 
 class LogsQuery(api.Request):
     attempt: str = ""
     follow: bool = False
+    tail: Annotated[int, Meta(ge=1, le=limits.TASK_LOG_BYTES)] | None = None
 
 
 async def _status(call: Call, job_id: str, query: WaitQuery) -> api.JobStatus:
@@ -70,8 +76,9 @@ async def _started(call: Call, job_id: str, query: SubmitQuery) -> http.Response
 
 @routes.add("GET", "/v1/jobs", ANY_TOKEN)
 async def list_jobs(call: Call, query: ListQuery) -> api.JobList:
-    """List jobs, newest first."""
-    return await call.coordinator.jobs.page(call.user, query.after, query.limit)
+    """List jobs, newest first. `search` is a part of the name, the id or the user."""
+    wanted = JobFilter(query.search, query.user, query.state)
+    return await call.coordinator.jobs.page(call.user, query.after, query.limit, wanted)
 
 
 @routes.add("GET", "/v1/jobs/{id}", Needs("read", "job"))
@@ -96,7 +103,12 @@ async def list_tasks(call: Call) -> api.TaskList:
 
 @routes.add("GET", "/v1/jobs/{id}/logs", Needs("read", "job"), raw="text/plain")
 async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
-    """Get what a job's attempts printed, as text. With `follow`, go on until the job ends."""
+    """Get what a job's attempts printed, as text. With `follow`, go on until the job ends.
+
+    With `tail`, get only that many of the last bytes from each worker.
+    """
+    if query.follow and query.tail:
+        raise errors.InvalidRequest("give `follow` or `tail`, but not both")
     job_id = call.request.match_info["id"]
     await call.coordinator.jobs.status(job_id)  # An unknown id is an error while that can be said.
     response = http.StreamResponse(
@@ -104,7 +116,8 @@ async def logs(call: Call, query: LogsQuery) -> http.StreamResponse:
     )
     await web.start_stream(call.request, response)
     found = JobLogs(call.coordinator, job_id, query.attempt)
-    async with aclosing(found.until_end() if query.follow else found.so_far()) as pieces:
+    pieces = found.until_end() if query.follow else found.so_far(query.tail)
+    async with aclosing(pieces):
         async for data in pieces:
             if call.request.transport is None:  # The follower has gone.
                 break

@@ -10,7 +10,7 @@ from asyncmr.aggregate import Aggregate
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats.msgpack_files import Batches
 from asyncmr.jobs.job import Context, Job
-from asyncmr.wire.tasks import Slice
+from asyncmr.wire.tasks import Slice, StepPlan
 from asyncmr.worker.runner.sorting.sorter import Sorter
 from asyncmr.worker.runner.steps import combiner_check, parts
 from asyncmr.worker.runner.steps.job_step import JobStep
@@ -30,6 +30,11 @@ class PythonStep(JobStep[Job]):
 
     def has_reducer(self) -> bool:
         return self.job.reduce is not None
+
+    def plan(self) -> StepPlan:
+        plan = super().plan()
+        plan.combines = _combiner_of(self.job) is not None
+        return plan
 
     def check(self, input_names: list[str]) -> None:
         super().check(input_names)

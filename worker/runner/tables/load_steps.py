@@ -71,7 +71,7 @@ class _MapAndLoad(PythonStep):
 
     def plan(self) -> StepPlan:
         settings = replace(self.settings, ordered=True, reducers=self.settings.reducers or None)
-        return replace(super().plan(), settings=settings, shuffles=True)
+        return replace(super().plan(), settings=settings, shuffles=True, combines=False)
 
     def changes(self, task: Task, slices: list[Slice]) -> Iterator[Pair]:
         pairs = self._mapped(task, self.set_up_job(task), slices)
