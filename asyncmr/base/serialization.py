@@ -7,9 +7,10 @@ holding a pickle.
 
 import io
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import IO, Any
 from weakref import WeakValueDictionary
 
@@ -93,9 +94,11 @@ def _guard(value: Any) -> Any:
     return _extend(value) if kind is bytearray or kind is msgpack.ExtType else value
 
 
-def _restore_extension(code: int, data: bytes) -> Any:
+def _restore_extension(
+    code: int, data: bytes, unpickle: Callable[[bytes], Any] = pickle.loads
+) -> Any:
     if code == _PICKLE:
-        return pickle.loads(data)
+        return unpickle(data)
     return _TUPLE_MARK if (code, data) == _TUPLE_MARK else msgpack.ExtType(code, data)
 
 
@@ -126,9 +129,14 @@ def unpack_value(data: bytes) -> Any:
     return msgpack.unpackb(data, **_READ_OPTIONS)
 
 
-def unpack_values(file: IO[bytes]) -> Iterator[Any]:
+def unpack_values(
+    file: IO[bytes], unpickle: Callable[[bytes], Any] = pickle.loads
+) -> Iterator[Any]:
     """Yields every value in a file. Unlike a bare `Unpacker`, it raises if the last is cut off."""
-    unpacker = msgpack.Unpacker(max_buffer_size=2 * limits.RECORD_BYTES, **_READ_OPTIONS)
+    options = _READ_OPTIONS
+    if unpickle is not pickle.loads:
+        options = options | {"ext_hook": partial(_restore_extension, unpickle=unpickle)}
+    unpacker = msgpack.Unpacker(max_buffer_size=2 * limits.RECORD_BYTES, **options)
     fed = whole = 0
     while data := file.read(1 << 18):
         unpacker.feed(data)

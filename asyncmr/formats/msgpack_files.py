@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 from msgpack import UnpackException
 
@@ -18,9 +18,12 @@ _BATCH_BYTES = 32 << 10
 class Msgpack(Format):
     """A stream of two-item arrays, [key, value]. `base/serialization.py` has the encoding."""
 
+    def _values(self, file: IO[bytes]) -> Iterator[Any]:
+        return serialization.unpack_values(file)
+
     def read(self, source: Source) -> Iterator[Pair]:
         try:
-            for pair in serialization.unpack_values(source.file):
+            for pair in self._values(source.file):
                 if type(pair) is not list or len(pair) != 2:
                     raise ValueError(f"{pair!r:.80} is not a [key, value] array")
                 yield pair[0], pair[1]

@@ -47,6 +47,7 @@ class Parquet(Format):
     codec: str = "snappy"
     splitting = "scan"
     _reads_ahead = False
+    _buffer_bytes = 0  # For each column. With 0, a row group's columns are read whole.
 
     def _finest_splitting(self, encoding: str) -> Splitting:
         _arrow()
@@ -55,7 +56,9 @@ class Parquet(Format):
     def _open(self, source: Source, file: IO[bytes] | None = None) -> Any:
         arrow = _arrow()
         try:
-            return arrow.parquet.ParquetFile(file or source.file, pre_buffer=False)
+            return arrow.parquet.ParquetFile(
+                file or source.file, pre_buffer=False, buffer_size=self._buffer_bytes
+            )
         except (arrow.ArrowException, OSError) as error:
             if not _is_damage(error):
                 raise

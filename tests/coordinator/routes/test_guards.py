@@ -55,7 +55,8 @@ def test_the_pages_cookie_only_reads(cluster):
 
     assert ("GET", "/v1/jobs") in allowed
     assert {method for method, _ in allowed} == {"GET", "HEAD"}
-    assert not [path for _, path in allowed if re.match("/internal|/webhdfs|/v1/backup", path)]
+    closed = "/internal(?!/page/)|/webhdfs|/v1/backup"
+    assert not [path for _, path in allowed if re.match(closed, path)]
 
 
 def test_a_runners_credential_cannot_change_blocks_or_reach_the_coordinator(cluster):

@@ -1,0 +1,1 @@
+"""Computes what the status page shows. Only the page uses it, so none of it is public."""
