@@ -13,6 +13,12 @@ export function el(spec, ...children) {
   return node;
 }
 
+// Whether two elements differ only in their content. The reader may have opened the old one.
+function isAlike(old, node) {
+  if (old.open) node.open = true;
+  return old.cloneNode().isEqualNode(node.cloneNode());
+}
+
 // What has not changed stays in place, and so keeps its scrolling, selection and focus.
 export function patch(parent, ...children) {
   const fresh = children.flat().filter(Boolean);
@@ -20,7 +26,7 @@ export function patch(parent, ...children) {
     const old = parent.childNodes[index];
     if (!old) parent.append(node);
     else if (old === node || old.isEqualNode(node)) return;
-    else if (node.firstElementChild && old.cloneNode().isEqualNode(node.cloneNode())) patch(old, [...node.childNodes]);
+    else if (node.firstElementChild && isAlike(old, node)) patch(old, [...node.childNodes]);
     else old.replaceWith(node);
   });
   while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
@@ -35,7 +41,7 @@ export const tile = (label, value, note, tone = "") =>
 
 const TONES = {
   live: "good", active: "good", succeeded: "good", running: "busy",
-  failed: "bad", dead: "bad", stuck: "bad", away: "warn", draining: "warn", avoided: "warn",
+  failed: "bad", lost: "bad", dead: "bad", away: "warn", draining: "warn", avoided: "warn",
 };
 export const badge = (state) => el(`span.badge.${TONES[state] ?? "faint"}`, state);
 
@@ -48,8 +54,12 @@ export function bar(fraction) {
 // A column is [heading, the cell for an item, classes].
 export function table(items, columns, empty) {
   if (!items.length) return el("p.faint", empty);
-  const cell = (content, kind) => el(`td.${kind}`, content, typeof content === "string" && { title: content });
+  function cell(item, [heading, of, kind = ""]) {
+    const node = el(`td.${kind}`, of(item));
+    node.dataset.heading = heading; // A phone shows a table of many columns as a list of labelled cells.
+    return node;
+  }
   const head = el("tr", columns.map(([heading, , kind = ""]) => el(`th.${kind}`, heading)));
-  const rows = items.map((item) => el("tr", columns.map(([, of, kind = ""]) => cell(of(item), kind))));
-  return el(".scrolls", el("table", el("thead", head), el("tbody", rows)));
+  const rows = items.map((item) => el("tr", columns.map((column) => cell(item, column))));
+  return el(".scrolls", el(columns.length > 3 ? "table.many" : "table", el("thead", head), el("tbody", rows)));
 }

@@ -1,58 +1,100 @@
-import { encodePath, get, head, request } from "./api.js";
-import { card, el, link, patch, table } from "./dom.js";
-import { counted, moment, size } from "./format.js";
+import { choice, filters, offsetOf, pager, query, queryOf } from "./address.js";
+import { encodePath, get, SLOW_MS } from "./api.js";
+import { card, el, link, notice, patch, table } from "./dom.js";
+import { count, counted, moment, size, withStop } from "./format.js";
 
-const PREVIEW_CHARACTERS = 32_000;
-const SHOWN_BLOCKS = 1000;
+const PAGE_ROWS = 100;
+const FORMATS = ["text", "csv", "tsv", "spark-csv", "jsonl", "msgpack", "parquet", "wholefile", "binary"];
 
 const address = (path) => `#/files${encodePath(path)}`;
 
-function heading({ path, type }) {
+function heading(path, type) {
   const names = path.split("/").filter(Boolean);
   const crumbs = names.flatMap((name, index) => [" / ", link(address(`/${names.slice(0, index + 1).join("/")}`), name)]);
-  return el(".row", el("h1", link(address("/"), "Files"), crumbs), names.length > 0 && el("a.button.end", { href: `/v1/files${encodePath(path)}` }, type === "file" ? "Download" : "Download files joined"));
+  return el(".row", el("h1", link(address("/"), "Files"), crumbs),
+    type && names.length > 0 && el("a.button.end", { href: `/v1/files${encodePath(path)}` }, type === "file" ? "Download" : "Download files joined"));
 }
 
-function directory({ path, entries, next }) {
-  const ifFile = (of) => (entry) => (entry.type === "file" ? of(entry) : "");
+// A cluster that has fewer workers than a file wants copies is not short of any.
+function copies(live, wanted, workers) {
+  const tone = live === 0 ? "bad" : live < Math.min(wanted, workers) ? "warn" : "";
+  return live !== null && el(`span.${tone}`, `${live} of ${wanted}`);
+}
+
+function directory({ path, entries, total, workers }) {
   const inside = (entry) => address(`${path.replace(/\/$/, "")}/${entry.name}`);
+  const pages = () => pager("offset", total, PAGE_ROWS);
   return [
-    el("section", table(entries, [
-      ["Name", (entry) => link(inside(entry), entry.name + (entry.type === "file" ? "" : "/"))],
-      ["Size", ifFile((entry) => size(entry.size)), "number"],
-      ["Copies", ifFile((entry) => entry.replication), "number.wide"],
-      ["Modified", (entry) => moment(entry.modified), "number.wide"],
-    ], "This directory is empty.")),
-    next && link(`${address(path)}?after=${encodeURIComponent(next)}`, "Next page"),
+    pages(),
+    table(entries, [
+      ["Name", (entry) => link(inside(entry), entry.name + (entry.type === "file" ? "" : "/")), "long"],
+      ["Size", (entry) => entry.type === "file" && size(entry.size), "number"],
+      ["Copies", (entry) => copies(entry.copies, entry.replication, workers), "number"],
+      ["Modified", (entry) => moment(entry.modified), "number"],
+    ], total ? "" : query().has("filter") ? "No name contains that." : "This directory is empty."),
+    pages(),
   ];
 }
 
-async function preview({ path, size: bytes }) {
-  if (!bytes) return el("p.faint", "This file is empty.");
-  const { body } = await request(`/v1/files${encodePath(path)}`, { headers: { Range: "bytes=0-1048575" } });
-  const stream = path.endsWith(".gz") ? body.pipeThrough(new DecompressionStream("gzip")) : body;
-  const { text, isCut } = await head(stream, PREVIEW_CHARACTERS);
-  if (text.includes("\0")) return el("p.faint", "This is not text.");
-  return [el("pre", text), isCut && el("p.faint", "Only its start is shown.")];
-}
+const about = ({ own, total, workers }) => el("p.faint", { id: "about" },
+  `${size(own.size)} · ${counted(total, "block")} · `,
+  own.copies !== null && [copies(own.copies, own.replication, workers), " copies · "],
+  moment(own.modified));
 
-async function file(status) {
-  const about = `${size(status.size)} · ${counted(status.blocks.length, "block")} · ${counted(status.replication, "copy", "copies")} wanted · ${moment(status.modified)}`;
+const blockTable = ({ own, blocks, total, workers }) => card("Blocks",
+  table([...blocks.entries()], [
+    ["#", ([index]) => count(offsetOf("offset") + index)],
+    ["Id", ([, block]) => el("code", block.id)],
+    ["Size", ([, block]) => size(block.size)],
+    ["Copies", ([, block]) => copies(block.workers.length, own.replication, workers)],
+    ["Workers", ([, block]) => block.workers.toSorted().join(", ") || el("span.bad", "none"), "long"],
+  ], total ? "" : "It has none."),
+  pager("offset", total, PAGE_ROWS));
+
+async function preview(route) {
+  const { format, records, has_more: hasMore, problem } = await get(`${route}?${queryOf("format")}`, SLOW_MS);
+  const extent = hasMore ? `The first ${count(records.length)} records` : counted(records.length, "record");
   return [
-    el(".faint", about),
-    card("Preview", await preview(status).catch((error) => el("p.bad", `No preview: ${error.message}`))),
-    card("Blocks", table([...status.blocks.slice(0, SHOWN_BLOCKS).entries()], [
-      ["#", ([index]) => index],
-      ["Id", ([, block]) => el("code", block.id), "wide"],
-      ["Size", ([, block]) => size(block.size)],
-      ["Workers", ([, block]) => block.workers.toSorted().join(", ") || el("span.bad", "none")],
-    ], "It has none.")),
+    (records.length > 0 || !problem) && el("p.faint", `${extent}, read as ${format}.`),
+    records.length > 0 && el(".records", table(records, [
+      ["Key", ([key]) => el("code", key)],
+      ["Value", ([, value]) => el("code", value), "whole"],
+    ])),
+    problem && el("p.bad", `A job would fail here: ${withStop(problem)}`),
   ];
 }
 
-export const filesView = (rest, main) => async () => {
-  const status = await get(`/v1/stat${rest}`);
-  document.title = `${status.path} · asyncmr`;
-  patch(main, heading(status), status.type === "file" ? await file(status) : directory(status));
-  return status.type !== "file";
-};
+export function filesView(rest, main) {
+  const names = filters({ Filter: el("input", { type: "search", name: "filter" }) }, "offset");
+  const format = filters({ "Read as": choice("format", { "": "its name or start suggests", ...Object.fromEntries(FORMATS.map((name) => [name, name])) }) });
+  const [top, entries, records, bottom] = [el(".stack"), el(""), el("", { id: "preview" }), el(".stack")];
+  const [directoryCard, previewCard] = [el("section", names.element, entries), card("Preview", format.element, records)];
+  let previewed;
+
+  // It is not awaited, so that the blocks show even while they cannot be read.
+  async function showPreview({ own }) {
+    const version = [own.modified, own.size, own.copies === 0, query().get("format")].join();
+    if (version === previewed) return;
+    previewed = version;
+    patch(records, el("p.faint", "Reading…"));
+    const content = await preview(`/internal/page/preview${rest}`).catch((error) => el("p.bad", `No preview: ${withStop(error.message)}`));
+    if (version === previewed) patch(records, content);
+  }
+
+  return async () => {
+    const found = await get(`/internal/page/files${rest}?${queryOf("filter", "offset")}`).catch((error) => {
+      if (error.status !== 404) throw error;
+    });
+    const [path, type] = [found?.path ?? decodeURIComponent(rest), found?.own.type];
+    document.title = `${path} · asyncmr`;
+    if (!main.firstChild) main.append(top, directoryCard, previewCard, bottom);
+    [directoryCard.hidden, previewCard.hidden] = [type !== "directory", type !== "file"];
+    names.showAddress();
+    format.showAddress();
+    patch(top, heading(path, type), type === "file" && about(found), !found && notice("warn", `There is no file or directory at ${path}.`));
+    patch(entries, type === "directory" && directory(found));
+    patch(bottom, type === "file" && blockTable(found));
+    if (type === "file") showPreview(found);
+    return true;
+  };
+}

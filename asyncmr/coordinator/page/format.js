@@ -15,3 +15,7 @@ export function duration(seconds) {
     ? `${minutes} min ${Math.floor(seconds % 60)} s`
     : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
+
+// The coordinator's messages are clauses, without a capital or a full stop.
+export const withStop = (text) => text.replace(/\.?$/, ".");
+export const sentence = (text) => withStop(text.charAt(0).toUpperCase() + text.slice(1));

@@ -16,7 +16,7 @@ export const indexesView = (query, main) => async () => {
     ["Name", ({ name }) => link(`#/indexes/${name}`, name)],
     ["Size", (found) => size(found.size), "number"],
     ["Shards", (found) => count(found.shards), "number"],
-    ["Created", (found) => moment(found.created), "number.wide"],
+    ["Created", (found) => moment(found.created), "number"],
   ], "None yet. Make one with: asyncmr index create NAME --field body=text")), next && link(`#/indexes?after=${next}`, "Next page"));
   return true;
 };

@@ -1,8 +1,11 @@
+import { changed, choice, filters, query, queryOf } from "./address.js";
 import { get, now } from "./api.js";
-import { badge, bar, card, link, patch, table } from "./dom.js";
+import { badge, bar, card, el, link, patch, table } from "./dom.js";
 import { count, duration, moment } from "./format.js";
 
-export const isShown = (stage) => !["plan", "poll", "publish", "cleanup"].includes(stage.kind);
+const STATES = ["queued", "running", "succeeded", "failed", "cancelled"];
+
+const isShown = (stage) => !["plan", "poll", "publish", "cleanup"].includes(stage.kind);
 export const elapsed = (job) => duration((job.ended ?? now()) - job.submitted);
 
 function activity(job) {
@@ -13,20 +16,35 @@ function activity(job) {
   return job.waiting_for ? `waiting for ${job.waiting_for}` : stage ? `${stage.name} ${stage.done}/${stage.tasks}` : "";
 }
 
-export const jobTable = (jobs) => table(jobs, [
-  ["Name", (job) => link(`#/jobs/${job.id}`, job.name || job.id)],
+export const jobTable = (jobs, empty = "No jobs yet.") => table(jobs, [
+  ["Name", (job) => link(`#/jobs/${job.id}`, job.name || job.id), "long"],
+  ["Id", (job) => job.id, "faint"],
   ["State", (job) => badge(job.state)],
-  ["", (job) => job.state === "running" && !job.checkpoint && bar(job.stages.findLast(isShown)?.progress), "wide"],
-  ["", activity, "wide.faint"],
-  ["User", (job) => job.user, "wide"],
-  ["Queue", (job) => job.queue, "wide"],
-  ["Submitted", (job) => moment(job.submitted), "wide"],
+  ["", (job) => job.state === "running" && !job.checkpoint && bar(job.stages.findLast(isShown)?.progress)],
+  ["", activity, "long.faint"],
+  ["User", (job) => job.user],
+  ["Queue", (job) => job.queue],
+  ["Submitted", (job) => moment(job.submitted)],
   ["Time", elapsed, "number"],
-], "No jobs yet.");
+], empty);
 
-export const jobsView = (query, main) => async () => {
-  const { jobs, next } = await get(`/v1/jobs${query}`);
-  document.title = "Jobs · asyncmr";
-  patch(main, card("Jobs", jobTable(jobs)), next && link(`#/jobs?after=${next}`, "Older jobs"));
-  return true;
-};
+export function jobsView(_, main) {
+  const form = filters({
+    Search: el("input", { type: "search", name: "search", placeholder: "name, id or user" }),
+    User: el("input", { type: "search", name: "user" }),
+    State: choice("state", { "": "any", ...Object.fromEntries(STATES.map((state) => [state, state])) }),
+  }, "after");
+  const list = el("");
+
+  return async () => {
+    const wanted = queryOf("search", "user", "state", "after");
+    const { jobs, next } = await get(`/v1/jobs?${wanted}`);
+    document.title = "Jobs · asyncmr";
+    if (!main.firstChild) main.append(card("Jobs", form.element, list));
+    form.showAddress();
+    patch(list,
+      jobTable(jobs, wanted.size ? "No job matches." : undefined),
+      el(".row.pager", query().has("after") && link(changed({ after: "" }), "Newest jobs"), next && link(changed({ after: next }), "Older jobs")));
+    return true;
+  };
+}

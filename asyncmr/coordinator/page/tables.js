@@ -1,4 +1,4 @@
-import { get, request } from "./api.js";
+import { get, getText, request } from "./api.js";
 import { card, code, el, link, patch, table } from "./dom.js";
 import { count, counted, duration, moment, size } from "./format.js";
 import { members, parts } from "./json.js";
@@ -8,7 +8,8 @@ const SHOWN_CELLS = 1000;
 const LISTED_CHARACTERS = 300;
 const CELL_CHARACTERS = 10_000;
 
-const getText = async (url) => (await request(url)).text();
+// Without a timeout, since the coordinator waits for a region and then says why it is not served.
+const getRows = async (url) => (await request(url)).text();
 const address = (name, query) => `#/tables/${name}?${new URLSearchParams(query)}`;
 
 export const tablesView = (query, main) => async () => {
@@ -18,7 +19,7 @@ export const tablesView = (query, main) => async () => {
     ["Name", ({ name }) => link(`#/tables/${name}`, name)],
     ["Size", (found) => size(found.size), "number"],
     ["Regions", (found) => count(found.region_count), "number"],
-    ["Created", (found) => moment(found.created), "number.wide"],
+    ["Created", (found) => moment(found.created), "number"],
   ], "None yet. Make one with: asyncmr table create NAME")), next && link(`#/tables?after=${next}`, "Next page"));
   return true;
 };
@@ -47,7 +48,7 @@ function forms(name, query) {
 async function row(name, { key, keys }) {
   // Always as JSON, because a browser would take the text ".." for a step in the path.
   const spelled = keys === "json" ? key : JSON.stringify(key);
-  const cells = [...members(await getText(`/v1/tables/${name}/rows/${encodeURIComponent(spelled)}?keys=json`))];
+  const cells = [...members(await getRows(`/v1/tables/${name}/rows/${encodeURIComponent(spelled)}?keys=json`))];
   return [
     table(cells.slice(0, SHOWN_CELLS), [
       ["Cell", ([cell]) => cell],
@@ -58,7 +59,7 @@ async function row(name, { key, keys }) {
 }
 
 async function scan(name, query) {
-  const page = members(await getText(`/v1/tables/${name}/rows?${new URLSearchParams({ ...query, limit: PAGE_ROWS })}`));
+  const page = members(await getRows(`/v1/tables/${name}/rows?${new URLSearchParams({ ...query, limit: PAGE_ROWS })}`));
   const after = JSON.parse(page.get("next"));
   return [
     table(parts(page.get("rows")).map(members), [

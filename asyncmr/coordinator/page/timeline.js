@@ -1,11 +1,11 @@
 // Attempts over time, by worker. It is a canvas, since a job may have tens of thousands.
 
 import { el } from "./dom.js";
-import { duration } from "./format.js";
+import { count, duration } from "./format.js";
 
 const LABEL_PX = 16;
 const AXIS_PX = 20;
-const KEYS = { map: "map", shuffle: "shuffle", reduce: "reduce", failed: "bad", "killed or other": "other" };
+const KEYS = { map: "map", shuffle: "shuffle", reduce: "reduce", "failed or lost": "bad", "killed or other": "other" };
 
 // Each worker's attempts, in as few lanes as keep them apart.
 function lanesByWorker(attempts, end) {
@@ -33,9 +33,10 @@ export function timeline(onPick) {
     key.style.setProperty("--swatch", `var(--${colour})`);
     return key;
   });
-  const element = el("section", el("h2", "Timeline"), el(".row.faint", keys, el("span.key.outline", "speculative")), canvas, pointed);
+  const heading = el("h2");
+  const element = el("section", heading, el(".row.faint", keys, el("span.key.outline", "speculative")), canvas, pointed);
   let boxes = [];
-  let latest = [[], 0];
+  let latest = [[], 0, 0];
 
   function colours() {
     const names = ["line", "faint", "text", ...Object.values(KEYS)];
@@ -45,8 +46,9 @@ export function timeline(onPick) {
     }));
   }
 
-  function draw(attempts, end) {
-    latest = [attempts, end];
+  function draw(attempts, end, total) {
+    latest = [attempts, end, total];
+    heading.textContent = total > attempts.length ? `Timeline of the latest ${count(attempts.length)} of ${count(total)} attempts` : "Timeline";
     const [workers, colour, width] = [lanesByWorker(attempts, end), colours(), canvas.clientWidth];
     const laneCount = workers.reduce((total, [, lanes]) => total + lanes.length, 0);
     const lanePx = Math.max(4, Math.min(18, 500 / laneCount));
@@ -78,7 +80,7 @@ export function timeline(onPick) {
         for (const attempt of lane) {
           const left = x(attempt.started);
           const box = [left, top, Math.max(1, x(attempt.ended ?? end) - left - 1), lanePx - 2];
-          const tone = { failed: "bad", killed: "other" }[attempt.state] ?? KEYS[attempt.kind] ?? "other";
+          const tone = { failed: "bad", lost: "bad", killed: "other" }[attempt.state] ?? KEYS[attempt.kind] ?? "other";
           fill(tone, ...box);
           if (attempt.shuffled) fill("shuffle", left, top, Math.min(box[2], x(attempt.shuffled) - left), box[3]);
           if (attempt.speculative) pen.strokeRect(...box);
@@ -96,7 +98,7 @@ export function timeline(onPick) {
     const attempt = under(event);
     canvas.style.cursor = attempt ? "pointer" : "";
     const took = attempt && duration((attempt.ended ?? latest[1]) - attempt.started);
-    pointed.textContent = attempt ? [attempt.task, attempt.state, took, attempt.locality, attempt.message].filter(Boolean).join(" · ") : "";
+    pointed.textContent = attempt ? [attempt.task, attempt.state, took, attempt.locality].filter(Boolean).join(" · ") : "";
   };
   canvas.onclick = (event) => under(event) && onPick(under(event));
   new ResizeObserver(() => draw(...latest)).observe(pointed);

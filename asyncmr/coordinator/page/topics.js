@@ -15,7 +15,7 @@ export const topicsView = (query, main) => async () => {
     ["Name", ({ name }) => link(`#/topics/${name}`, name)],
     ["Size", (found) => size(found.size), "number"],
     ["Partitions", (found) => count(found.partitions), "number"],
-    ["Created", (found) => moment(found.created), "number.wide"],
+    ["Created", (found) => moment(found.created), "number"],
   ], "None yet. Make one with: asyncmr topic create NAME")), next && link(`#/topics?after=${next}`, "Next page"));
   return true;
 };
