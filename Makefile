@@ -52,7 +52,7 @@ faults: install
 heavy: install
 	$(BIN)/pytest --quiet --timeout 900 -rP tests/heavy
 
-# Hosts in network namespaces, the page in Chromium, compose.yaml and the API's description.
+# Hosts in network namespaces, the page in two browsers, compose.yaml and the API's description.
 deployment: install
 	$(BIN)/pytest --numprocesses 2 --quiet -rs --timeout 300 tests/deployment
 
@@ -60,7 +60,7 @@ deployment: install
 standbys: install
 	$(BIN)/pytest --numprocesses 3 --quiet -rs --timeout 300 tests/standbys
 
-# The examples on a real Spark master and worker. Needs Java 17.
+# The examples on a real Spark master and worker, and Spark on WebHDFS. Needs Java 17.
 spark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/pytest --quiet --timeout 900 tests/engines/spark
@@ -125,6 +125,7 @@ bench: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(if $(ARGS),,$(BIN)/python benchmarks/topics.py)
+	$(if $(ARGS),,$(BIN)/python benchmarks/s3.py)
 	$(if $(ARGS),,$(MAKE) bench-standbys bench-batches bench-streams bench-search bench-tables)
 
 # Needs `etcd` on the PATH, and 6 GB of disk.

@@ -1,6 +1,6 @@
 import os
 import signal
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -113,3 +113,23 @@ def topic(new_topic):
 @pytest.fixture
 def table(new_table):
     return new_table()
+
+
+@pytest.fixture
+def new_user(cluster):
+    """Makes a token in the shared cluster, and returns a client that has its name and token."""
+
+    def revoke(name):
+        with suppress(asyncmr.NotFound):
+            cluster.client.revoke_token(name)
+
+    def create(role, *paths, **options):
+        name = "u" + os.urandom(6).hex()
+        token = cluster.client.create_token(name, role, paths=paths, **options)
+        stack.callback(revoke, name)
+        client = stack.enter_context(asyncmr.Client(cluster.url, token))
+        client.name, client.token = name, token
+        return client
+
+    with ExitStack() as stack:
+        yield create

@@ -20,6 +20,7 @@ from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.jobs import job_store
 from asyncmr.coordinator.jobs.manager import JobManager
 from asyncmr.coordinator.membership import Member, Membership
+from asyncmr.coordinator.objects import multipart
 from asyncmr.coordinator.resources.indexes import IndexManager
 from asyncmr.coordinator.resources.tables import TableManager
 from asyncmr.coordinator.resources.topics import TopicManager
@@ -150,6 +151,7 @@ class Coordinator:
         job_store.expire(tx, now - self.config.history_s)
         audit.expire(tx, now - self.config.audit_s)
         idempotency.expire(tx, now - DAY_S)
+        multipart.expire(tx, now)
         for folder in paths.STAGING, paths.RESULTS:  # What a client that died left behind.
             found = namespace.find(tx, folder)
             for child in namespace.children(tx, found) if found else []:

@@ -24,6 +24,7 @@ from asyncmr.coordinator.routes import (
     page_routes,
     standby_routes,
     user_routes,
+    view_routes,
 )
 from asyncmr.coordinator.routes.files import (
     batch_routes,
@@ -70,6 +71,7 @@ ROUTES = [
     *_PUBLIC,
     *_routes,
     *page_routes.routes,
+    *view_routes.routes,
     *batch_routes.routes,
     *direct_routes.routes,
     *object_routes.routes,
@@ -103,6 +105,8 @@ def application(server: Coordinator | Group, config: CoordinatorConfig) -> http.
 
     identity = server.identity if isinstance(server, Group) else server.cluster
     app = web.application(surround, identity, config.client_timeout_s)
+    app.middlewares.insert(0, page_routes.explain_errors)
+    app.on_response_prepare.append(webhdfs.spare_java_client)
     app.add_routes(http.route(r.method, r.pattern, handler_of(r.operation)) for r in ROUTES)
     for method in "GET", "PUT", "POST", "DELETE":
         app.router.add_route(method, webhdfs.ROUTE, handler_of(webhdfs.operation))

@@ -9,6 +9,7 @@ import pytest
 
 import asyncmr
 from support import commands
+from support.s3 import Bucket, connect, start_gateway
 
 MB = 1_000_000
 ALLOWANCE_BYTES = 150 * MB
@@ -74,6 +75,22 @@ def test_daemons_stay_small_while_two_gigabytes_pass(own):
     own.client.delete("/f", skip_trash=True)
     print({name: f"{peak / MB:.0f} MB" for name, peak in peaks.items()})
     assert max(peaks.values()) < ALLOWANCE_BYTES
+
+
+def test_the_s3_gateway_stays_small_while_a_gigabyte_passes(own, tmp_path):
+    own.start(workers=1).client.mkdir("/bucket")
+    url = start_gateway(own, own)
+    bucket, large = Bucket(connect(url), "bucket"), tmp_path / "large"
+    large.touch()
+    os.truncate(large, 1 << 30)
+    with large.open("rb") as file:
+        bucket.put("f", file)
+    large.unlink()
+
+    assert sum(map(len, bucket.get_object(Key="f")["Body"].iter_chunks(MB))) == 1 << 30
+    own.client.delete("/bucket/f", skip_trash=True)
+    print(f"the gateway: {(peak := peak_bytes(own.processes['s3'].pid)) / MB:.0f} MB")
+    assert peak < ALLOWANCE_BYTES
 
 
 def test_a_batch_job_groups_fifty_million_keys_within_its_memory(tmp_path):

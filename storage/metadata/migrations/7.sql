@@ -11,3 +11,9 @@ CREATE TABLE multipart_uploads (
 ) WITHOUT ROWID;
 CREATE INDEX multipart_uploads_by_key ON multipart_uploads (bucket, key);
 CREATE INDEX multipart_uploads_by_age ON multipart_uploads (last_used);
+
+-- The attempts of unfinished jobs that have ended, and are not the commits of their tasks.
+CREATE TABLE attempts (
+    job TEXT, id TEXT, content BLOB NOT NULL,  -- AttemptStatus
+    PRIMARY KEY (job, id)
+);

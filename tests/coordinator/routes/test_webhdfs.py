@@ -110,3 +110,59 @@ def test_many_appends_make_one_map(store, client, home):
     result = client.run("wordcount", home)
 
     assert (dict(result), result.counters["job"]["maps"]) == ({"a": 5}, 1)
+
+
+def call(cluster, method, path, operation, **options):
+    return cluster.http(method, f"/webhdfs/v1{path}?op={operation}", **options)
+
+
+def test_a_listing_comes_in_batches(cluster, home, tmp_path):
+    for number in range(1002):
+        (tmp_path / f"{number:04}").touch()
+    cluster.client.upload(tmp_path, f"{home}/d")
+
+    def batch(after):
+        answer = call(cluster, "GET", f"{home}/d", f"LISTSTATUS_BATCH&startAfter={after}").json
+        listing = answer["DirectoryListing"]
+        statuses = listing["partialListing"]["FileStatuses"]["FileStatus"]
+        return len(statuses), statuses[-1]["pathSuffix"], listing["remainingEntries"]
+
+    assert [batch(""), batch("0999")] == [(1000, "0999", 2), (2, "1001", 0)]
+
+
+def test_block_locations_cover_the_range(cluster, home):
+    cluster.client.write(f"{home}/f", b"x" * 2500, block_size=1024, replication=2)
+    answer = call(cluster, "GET", f"{home}/f", "GETFILEBLOCKLOCATIONS&offset=1500").json
+
+    found = answer["BlockLocations"]["BlockLocation"]
+    assert [(b["offset"], b["length"], len(b["names"])) for b in found] == [
+        (1024, 1024, 2),
+        (2048, 452, 2),
+    ]
+
+
+def test_a_rename_with_options_replaces_only_when_told(cluster, client, home):
+    def rename(options):
+        operation = f"RENAME&destination={home}/b&renameoptions={options}"
+        return call(cluster, "PUT", f"{home}/a", operation)
+
+    for name in "ab":
+        client.write(f"{home}/{name}", name)
+
+    assert rename("NONE").json["RemoteException"]["exception"] == "FileAlreadyExistsException"
+    assert [rename("OTHER").status, rename("OVERWRITE").status] == [400, 200]
+    assert client.read(f"{home}/b") == b"a"
+    assert f"{home}/b" in [entry.path for entry in client.trash()]
+
+
+def test_the_trash_root_is_within_the_tokens_paths(cluster, home, new_user):
+    user = new_user("write", home)
+    answer = call(cluster, "GET", f"{home}/f", "GETTRASHROOT", token=user.token)
+
+    assert answer.json == {"Path": f"{home}/.Trash/{user.name}"}
+
+
+def test_a_refusal_names_the_kind_of_authentication(cluster):
+    answer = call(cluster, "GET", "/", "LISTSTATUS", token="wrong")
+
+    assert (answer.status, answer.headers["WWW-Authenticate"].split()[0]) == (401, "Bearer")

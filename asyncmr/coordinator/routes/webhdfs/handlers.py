@@ -53,6 +53,15 @@ async def refresh_token(call: Call) -> dict[str, Any]:
     return {"access_token": token, "token_type": "Bearer", "expires_in": 3600}
 
 
+async def spare_java_client(request: http.Request, response: http.StreamResponse) -> None:
+    """The Hadoop jars that come with Spark 4 lack the class that parses a content type.
+
+    Without that header they take an answer for JSON.
+    """
+    if request.path.startswith(PREFIX) and request.headers.get("User-Agent", "").startswith("Java"):
+        response.headers.pop("Content-Type", None)
+
+
 def _parameters(request: http.Request) -> dict[str, str]:
     return {name.lower(): value for name, value in request.query.items() if value}
 
