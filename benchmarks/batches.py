@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import run
 from contenders import cluster, timed
-from run import Comparison
+from run import Comparison, Output
 
 import asyncmr
 
@@ -78,24 +78,20 @@ class Peer:
         return float(timed([*python, HERE / "column_peers.py", *arguments])[1].split()[-1])
 
 
-def revenue(name, key, source, peers):
-    ours = Ours(Revenue(key, source), source)
-    return [Comparison(name, ours, Peer(peer, key, source), peers[peer]) for peer in peers]
+def revenue(name, key, source, *others):
+    peers = [Peer(label, key, source) for label in (*others, "Spark DataFrames", "DuckDB")]
+    return Comparison(name, Ours(Revenue(key, source), source), peers)
 
 
-SPARK = "Spark DataFrames"
 COMPARISONS = [
-    *revenue(
-        "revenue", "customer", "parquet", {SPARK: 2.5, "Ray Data": 2.5, "Daft": 1, "DuckDB": 0}
-    ),
-    *revenue("revenue-csv", "customer", "csv", {SPARK: 2}),
-    *revenue("revenue-text-keys", "name", "parquet", {SPARK: 2}),
-    *revenue("revenue-50-groups", "region", "parquet", {SPARK: 2}),
+    revenue("revenue", "customer", "parquet", "Ray Data", "Daft"),
+    revenue("revenue-csv", "customer", "csv"),
+    revenue("revenue-text-keys", "name", "parquet"),
+    revenue("revenue-50-groups", "region", "parquet"),
     Comparison(
         "embeddings",
         Ours(HERE.parent / "examples/embeddings.py", "sentences"),
-        Peer("Bare model", "id", "sentences"),
-        0.9,
+        [Peer("Bare model", "id", "sentences")],
     ),
 ]
 
@@ -105,7 +101,7 @@ def fingerprint(folder):
     table = pq.read_table(sorted(folder.glob("[!._]*.parquet")))
     keys, values = table.sort_by(table.schema.names[0]).columns
     values = pc.list_flatten(values) if hasattr(values.type, "list_size") else values
-    return len(table), hash(tuple(keys.to_pylist())), hash(np.asarray(values).tobytes())
+    return Output(len(table), hash((*keys.to_pylist(), np.asarray(values).tobytes())))
 
 
 if __name__ == "__main__":

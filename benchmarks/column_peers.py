@@ -10,16 +10,16 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from sql_peers import spark_session
+
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", DO_NOT_TRACK="true", SPARK_LOCAL_IP="127.0.0.1")
 CSV_TYPES = "customer long, name string, region string, cents long, quantity long, note string"
 
 
 def spark(key, source, target):
-    from pyspark.sql import SparkSession, functions
+    from pyspark.sql import functions
 
-    settings = {"ui.enabled": "false", "driver.memory": "4g", "sql.shuffle.partitions": "2"}
-    builder = SparkSession.builder.master("local[2]")
-    read = builder.config(map={f"spark.{k}": v for k, v in settings.items()}).getOrCreate().read
+    read = spark_session().read
     sales = read.csv(source, CSV_TYPES, header=True) if "csv" in source else read.parquet(source)
     revenue = functions.sum(sales.cents * sales.quantity).alias("revenue")
     sales.where("quantity > 2").groupBy(key).agg(revenue).write.parquet(target)
@@ -29,7 +29,8 @@ def duckdb(key, source, target):
     import duckdb
 
     os.mkdir(target)
-    query = f"""SELECT {key}, sum(cents * quantity)::BIGINT AS revenue FROM '{source}/*.parquet'
+    kind = "csv" if "csv" in source else "parquet"
+    query = f"""SELECT {key}, sum(cents * quantity)::BIGINT AS revenue FROM '{source}/*.{kind}'
                 WHERE quantity > 2 GROUP BY {key}"""
     duckdb.sql(f"SET threads = 2; COPY ({query}) TO '{target}/part.parquet'")
 

@@ -62,6 +62,8 @@ class Warm:
         with cluster(target.with_name("cluster")) as client:
             for number, name in enumerate(self.source.split()):
                 client.upload(data.path_of(name), f"/in/{number}")
+            client.write("/warm-up", "a b")
+            client.run("wordcount", "/warm-up", "/warmed")
             started = time.perf_counter()
             client.run(self.job, input="/in", output="/out", **self.options)
             seconds = time.perf_counter() - started
@@ -153,7 +155,6 @@ class Peer:
 
     def __call__(self, target):
         script = Path(__file__).with_name("peers.py")
-        command = [sys.executable, script, self.name.lower(), self.job, target]
-        environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
-        whole_s, said = timed([*command, *map(data.path_of, self.source.split())], env=environment)
+        command = [sys.executable, script, self.name, self.clock, self.job, target]
+        whole_s, said = timed([*command, *map(data.path_of, self.source.split())])
         return whole_s if self.clock == "process" else float(said.split()[-1])

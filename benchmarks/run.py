@@ -10,7 +10,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import data
 import jobs
@@ -22,64 +22,71 @@ from contenders import Cold, Curl, Peer, Shell, ThreeWorkers, Warm
 class Comparison:
     name: str
     ours: Any
-    peer: Any
-    target: float  # How many times the peer's speed.
+    peers: list
+    is_sorted: bool = False  # Whether the output must be in order, across its parts.
 
 
+def peers(job, source, *names, clock="job"):
+    return [Peer(name, job, source, clock) for name in (*names, "Spark DataFrames", "DuckDB")]
+
+
+RDDS = "Spark RDDs"
 STREAMING = 'asyncmr streaming --local -input "$IN" -output "$OUT"'
 AWK_JOB = "-files words.awk,sum.awk -mapper 'awk -f words.awk' -reducer 'awk -f sum.awk'"
-AWK_PIPELINE = 'awk -f words.awk "$IN" | sort | awk -f sum.awk'
+SORT = "sort --parallel=2 --buffer-size=4G"
+AWK_PIPELINE = f'awk -f words.awk "$IN" | {SORT} | awk -f sum.awk'
 PIPELINE = Shell("a pipeline", f'mkdir "$OUT"; {AWK_PIPELINE} >"$OUT/part"', "words")
+GNU_SORT = Shell("GNU sort", f'mkdir "$OUT"; {SORT} "$IN" >"$OUT/part"', "records")
 SYNCED_COPY = Shell(
     "a synced copy", 'mkdir "$OUT"; dd if="$IN" of="$OUT/part" bs=1M conv=fsync', "gigabyte"
 )
 UNDISTURBED = ThreeWorkers(jobs.Group, "events")
+WORD_COUNTS = peers("wordcount", "words", RDDS)
 COMPARISONS = [
-    Comparison("wordcount", Warm(jobs.WordCount, "words"), Peer("Spark", "wordcount", "words"), 5),
+    Comparison("wordcount", Warm(jobs.WordCount, "words"), WORD_COUNTS),
+    Comparison("wordcount-combine", Warm(jobs.CombinedWordCount, "words"), WORD_COUNTS),
+    Comparison("wordcount-built-in", Warm("wordcount", "words"), WORD_COUNTS),
+    Comparison("group", Warm(jobs.Group, "events"), peers("group", "events", RDDS, "Hadoop")),
+    Comparison("sort", Warm("sort", "records"), peers("sort", "records", "Hadoop"), is_sorted=True),
+    Comparison("jsonl", Warm(jobs.Errors, "requests"), peers("jsonl", "requests", RDDS)),
+    Comparison("join", Warm(jobs.Join, "users orders"), peers("join", "users orders", RDDS)),
+    Comparison("pagerank", Warm(jobs.PAGERANK, "edges"), peers("pagerank", "edges", RDDS)),
+    Comparison("tiny", Warm(jobs.WordCount, "tiny"), peers("wordcount", "tiny", "Dask")),
     Comparison(
-        "wordcount-combine",
-        Warm(jobs.CombinedWordCount, "words"),
-        Peer("Spark", "wordcount", "words"),
-        3.5,
+        "tiny-cold", Cold("wordcount", "tiny"), peers("wordcount", "tiny", "Dask", clock="process")
     ),
-    Comparison("group", Warm(jobs.Group, "events"), Peer("Spark", "group", "events"), 4),
-    Comparison("group", Warm(jobs.Group, "events"), Peer("Hadoop", "group", "events"), 2.5),
-    Comparison("sort", Warm("sort", "records"), Peer("Hadoop", "sort", "records"), 3),
-    Comparison("tiny", Warm(jobs.WordCount, "tiny"), Peer("Dask", "wordcount", "tiny"), 1.25),
-    Comparison(
-        "tiny-cold", Cold("wordcount", "tiny"), Peer("Dask", "wordcount", "tiny", "process"), 4
-    ),
-    Comparison("jsonl", Warm(jobs.Errors, "requests"), Peer("Spark", "jsonl", "requests"), 3),
-    Comparison("join", Warm(jobs.Join, "users orders"), Peer("Spark", "join", "users orders"), 3),
-    Comparison("pagerank", Warm(jobs.PAGERANK, "edges"), Peer("Spark", "pagerank", "edges"), 2),
     Comparison(
         "streaming-cat",
         Shell("asyncmr", f"{STREAMING} -mapper cat -reducer cat", "records"),
-        Shell("GNU sort", 'mkdir "$OUT"; sort --parallel=2 "$IN" >"$OUT/part"', "records"),
-        1 / 1.5,
+        [GNU_SORT, *peers("sort", "records", clock="process")],
+        is_sorted=True,
     ),
-    Comparison("streaming-awk", Shell("asyncmr", f"{STREAMING} {AWK_JOB}", "words"), PIPELINE, 2),
     Comparison(
-        "streaming-awk-2-reducers",
-        Shell("asyncmr", f"{STREAMING} {AWK_JOB} -numReduceTasks 2", "words"),
-        PIPELINE,
-        2,
+        "streaming-awk",
+        Shell("asyncmr", f"{STREAMING} {AWK_JOB}", "words"),
+        [PIPELINE, *peers("wordcount", "words", clock="process")],
     ),
-    Comparison("upload", Curl("upload", "gigabyte"), SYNCED_COPY, 1 / 2),
-    Comparison("download", Curl("download", "gigabyte"), SYNCED_COPY, 1 / 2),
-    Comparison("kill", ThreeWorkers(jobs.Group, "events", UNDISTURBED), UNDISTURBED, 1 / 1.6),
+    Comparison("upload", Curl("upload", "gigabyte"), [SYNCED_COPY]),
+    Comparison("download", Curl("download", "gigabyte"), [SYNCED_COPY]),
+    Comparison("kill", ThreeWorkers(jobs.Group, "events", UNDISTURBED), [UNDISTURBED]),
 ]
 
 
+class Output(NamedTuple):
+    rows: int
+    digest: Any  # Of the rows, in any order.
+    is_sorted: bool = False
+
+
 def fingerprint(folder):
-    """Of the output's lines, in any order."""
-    count = total = 0
-    for path in folder.glob("[!._]*"):
+    count, total, previous, is_sorted = 0, 0, b"", True
+    for path in sorted(folder.glob("[!._]*")):
         with path.open("rb") as file:
             for line in file:
                 count += 1
-                total += xxhash.xxh3_64_intdigest(line.rstrip(b"\n"))
-    return count, total
+                total += xxhash.xxh3_64_intdigest(line := line.rstrip(b"\n"))
+                is_sorted, previous = is_sorted and previous <= line, line
+    return Output(count, total, is_sorted)
 
 
 def measure(comparisons, repeat, make_input, fingerprint):
@@ -87,7 +94,7 @@ def measure(comparisons, repeat, make_input, fingerprint):
     for each in comparisons:
         for name in each.ours.source.split():
             make_input(name)
-    times = {side: [] for each in comparisons for side in (each.peer, each.ours)}
+    times = {side: [] for each in comparisons for side in (*each.peers, each.ours)}
     for _ in range(repeat):
         outputs = {}
         for contender in times:
@@ -97,8 +104,10 @@ def measure(comparisons, repeat, make_input, fingerprint):
                 outputs[contender] = fingerprint(Path(folder, "out"))
             print(f"{times[contender][-1]:7.3f} s  {contender}", file=sys.stderr)
         for each in comparisons:
-            assert outputs[each.ours][0], f"{each.name}: the output is empty"
-            assert outputs[each.ours] == outputs[each.peer], f"{each.name}: the outputs differ"
+            assert (ours := outputs[each.ours]).rows, f"{each.name}: the output is empty"
+            for side in each.ours, *each.peers:
+                assert outputs[side][:2] == ours[:2], f"{each.name}: {side} has another output"
+                assert outputs[side].is_sorted or not each.is_sorted, f"{side} did not sort"
     return {contender: statistics.median(seconds) for contender, seconds in times.items()}
 
 
@@ -111,13 +120,11 @@ def main(comparisons, make_input, fingerprint, description):
         parser.error(f"no comparison is named {min(unknown)}")
     chosen = [each for each in comparisons if each.name in arguments.names] or comparisons
     seconds = measure(chosen, arguments.repeat, make_input, fingerprint)
-    print("| Job | asyncmr | Peer | Peer's time | Speed | Target |\n|---|---|---|---|---|---|")
+    print("| Job | asyncmr | Peer | Peer's time | Speed |\n|---|---|---|---|---|")
     for each in chosen:
-        ratio = seconds[each.peer] / seconds[each.ours]
-        target = f"{each.target:.3g}×" + " (missed)" * (ratio < each.target)
-        target = target if each.target else "none"
-        times = f"{seconds[each.ours]:.3g} s | {each.peer.label} | {seconds[each.peer]:.3g} s"
-        print(f"| {each.name} | {times} | {ratio:.2f}× | {target} |")
+        for peer in each.peers:
+            times = f"{seconds[each.ours]:.3g} s | {peer.label} | {seconds[peer]:.3g} s"
+            print(f"| {each.name} | {times} | {seconds[peer] / seconds[each.ours]:.2f}× |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One continuous job on Spark or Flink, on two cores: stream_peers.py PEER JOB IN [OUT]
+"""One continuous job on a peer, on two cores: stream_peers.py PEER JOB IN [OUT]
 
 `running` prints each page's count whenever it changes, with the time, until it is killed.
 `windows` and `python-windows` count each page's clicks by the minute, and print their seconds.
@@ -153,6 +153,20 @@ def flink(job, source, target=None):
     timed_after_warming_up(count_windows, source, target)
 
 
+def duckdb(job, source, target):
+    """It has no continuous jobs, so it reads all files as one query."""
+    import duckdb
+
+    def count_windows(path, output):
+        os.mkdir(output)
+        clicks = f"read_json('{path}/*', columns={{page: text, time: double}})"
+        query = f"SELECT page, floor(time / 60)::BIGINT * 60, count(*) FROM {clicks} GROUP BY ALL"
+        duckdb.sql(f"SET threads = 2; COPY ({query}) TO '{output}/part-0' (sep '\t', header false)")
+
+    assert job == "windows"
+    timed_after_warming_up(count_windows, source, target)
+
+
 def timed_after_warming_up(run, source, target):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "in").mkdir()
@@ -164,4 +178,4 @@ def timed_after_warming_up(run, source, target):
 
 
 if __name__ == "__main__":
-    {"spark": spark, "flink": flink}[sys.argv[1]](*sys.argv[2:])
+    {"spark": spark, "flink": flink, "duckdb": duckdb}[sys.argv[1]](*sys.argv[2:])

@@ -24,7 +24,11 @@ from contenders import cluster, fresh_folder, timed
 import asyncmr
 
 PEERS = Path(__file__).with_name("stream_peers.py")
-PYTHONS = {"spark": sys.executable, "flink": os.environ.get("FLINK_PYTHON", sys.executable)}
+PYTHONS = {
+    "duckdb": sys.executable,
+    "spark": sys.executable,
+    "flink": os.environ.get("FLINK_PYTHON", sys.executable),
+}
 RATE, WARMING_S, MEASURED_S = 1000, 20, 20
 FILE_TICK_S, TOPIC_TICK_S = 0.05, 0.01
 FIRST_PAGE = "/"  # Each arrival has one click on it, so its count tells which have taken effect.
@@ -189,6 +193,7 @@ def backlog(repeat):
         "PySpark with a Python function": partial(peer_windows, "spark", "python-windows"),
         "Flink SQL": partial(peer_windows, "flink", "windows"),
         "PyFlink with a Python function": partial(peer_windows, "flink", "python-windows"),
+        "DuckDB, one query": partial(peer_windows, "duckdb", "windows"),
     }
     yield "| A windowed count of 10 million events | Time | Our speed |\n|---|---|---|"
     ours = expected = None

@@ -40,13 +40,23 @@ def open_compressed(file: IO[bytes], codec: str, mode: Literal["rb", "wb"]) -> I
     return cast(IO[bytes], opened if mode == "rb" else io.BufferedWriter(opened, _BUFFER_BYTES))
 
 
+def zstd_frame(data: bytes, level: int) -> bytes:
+    frame: bytes = import_module(_ZSTD).compress(data, level)
+    return frame
+
+
 def inflated(file: IO[bytes], path: str) -> IO[bytes]:
     """Returns a stream of the file's bytes, decompressed if `path` has a codec's suffix."""
     codec = codec_of(path)
     # Some tools name a Parquet file `.parquet.gz` for the codec that is used inside it.
     if not codec or cast(io.BufferedReader, file).peek(4).startswith(b"PAR1"):
         return file
-    return io.BufferedReader(_DecompressingReader(file, path, codec), _BUFFER_BYTES)
+    return decompressing(file, path, codec)
+
+
+def decompressing(file: IO[bytes], name: str, codec: str) -> IO[bytes]:
+    """Damage is raised as a `BadInput` that has the name in it."""
+    return io.BufferedReader(_DecompressingReader(file, name, codec), _BUFFER_BYTES)
 
 
 class _DecompressingReader(io.RawIOBase):

@@ -4,7 +4,7 @@ import re
 from posixpath import splitext
 from typing import Any
 
-from asyncmr import aggregate
+from asyncmr import aggregate, kernel
 from asyncmr.base import compression
 from asyncmr.base.errors import BadInput, InvalidRequest
 from asyncmr.jobs.job import Job, Pairs
@@ -27,8 +27,8 @@ class WordCount(Job):
     reduce = aggregate.sum
 
     def map(self, offset: int, line: str) -> Pairs:
-        for word in line.split():
-            yield word, 1
+        # As a loop that yields (word, 1), but the kernel counts these without making the pairs.
+        return kernel.Words(line) if type(line) is str else ((word, 1) for word in line.split())
 
 
 class Grep(Job):

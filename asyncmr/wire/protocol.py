@@ -236,6 +236,7 @@ class Wrote(Struct, tag=True):
 class ShuffleRequest(Struct):
     partition: int
     attempts: list[str]
+    in_zstd: bool = False  # Asked for between hosts, where the link may be the limit.
 
 
 class Assignment(Struct):

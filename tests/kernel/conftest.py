@@ -1,7 +1,6 @@
 import os
-import pickle
+from functools import partial
 from importlib import import_module
-from types import SimpleNamespace
 
 import pytest
 
@@ -25,7 +24,7 @@ def kernel(request):
 @pytest.fixture(scope="module")
 def no_unpickling():
     """Damaged bytes may spell any pickle, so they come back as they are."""
-    inert = SimpleNamespace(**vars(pickle) | {"loads": lambda data: ("pickle", data)})
+    inert = partial(serialization._restore_extension, unpickle=lambda data: ("pickle", data))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(serialization, "pickle", inert)
+        patch.setitem(serialization._READ_OPTIONS, "ext_hook", inert)
         yield

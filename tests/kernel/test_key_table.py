@@ -70,3 +70,39 @@ def test_values_outlive_their_table(kernel):
     table.fill([("other", "x" * 1000)])
     del table
     assert list(values) == ["v" * size for size in range(300)]
+
+
+SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+PIECES = st.sampled_from(
+    [*SPACES, " ", "a", "seven77", "b" * 15, "\0", "!", "\x7f", "é", "д", "😀"]
+)
+ASCII_PIECES = st.sampled_from([" ", "\t", "\x1f", "\x1b", "!", "a", "seven77", "b" * 15])
+
+
+@given(
+    lines=st.lists(st.one_of(st.lists(PIECES), st.lists(ASCII_PIECES)).map("".join)),
+    tally=st.sampled_from([None, "sum", "count"]),
+)
+def test_words_are_counted_as_if_the_job_had_split_each_line(kernel, lines, tally):
+    words = [word for line in lines for word in line.split()]
+    applied = kernel.Applied(lambda _, line: kernel.Words(line), enumerate(lines))
+    table, counts, pairs, is_full = (
+        kernel.KeyTable(1, tally),
+        Counter(),
+        kernel.Chained([applied]),
+        True,
+    )
+    while is_full:
+        is_full = table.fill(pairs)
+        counts.update({word: sum(values) for word, values in table.drain()})
+
+    assert (counts, applied.pairs_out) == (Counter(words), len(words))
+    assert [pair for line in lines for pair in kernel.Words(line)] == [(word, 1) for word in words]
+
+
+def test_ones_keep_their_places_among_other_values(kernel):
+    values = [1, 1, True, 1, 1.0, 2, 1]
+    table = kernel.KeyTable(ROOMY)
+    table.fill(kernel.Chained([[], [["key", 1]], (("key", value) for value in values)]))
+
+    assert exactly(drained(table)) == exactly([("key", [1, *values])])

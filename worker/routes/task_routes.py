@@ -1,6 +1,7 @@
 """A worker's routes for tasks: the shuffle, logs, and what its own runners need of the cluster."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -25,6 +26,7 @@ from asyncmr.wire.protocol import (
 from asyncmr.wire.tasks import File
 from asyncmr.worker import shuffle, task_logs
 from asyncmr.worker.control_link import Link
+from asyncmr.worker.link_compressor import LinkCompressor
 from asyncmr.worker.supervisor import Supervisor
 
 _PIECE_BYTES = 1 << 20
@@ -54,7 +56,7 @@ class TaskRoutes:
         """
         wanted = await web.read_json(request, ShuffleRequest)
         paths = [self._supervisor.map_outputs.get(attempt) for attempt in wanted.attempts]
-        return await _stream(request, _partitions(paths, wanted.partition))
+        return await _stream(request, _partitions(paths, wanted.partition), wanted.in_zstd)
 
     async def _log_paths(self, request: http.Request, attempt: str) -> list[Path]:
         directories = [disk.directory.path for disk in self._store.working_disks()]
@@ -120,18 +122,25 @@ class TaskRoutes:
             await asyncio.sleep(0.2)
 
 
-async def _stream(request: http.Request, pieces: Iterator[bytes]) -> http.StreamResponse:
+async def _stream(
+    request: http.Request, pieces: Iterator[bytes], in_zstd: bool = False
+) -> http.StreamResponse:
+    compressor = LinkCompressor() if in_zstd else None
+
     def take() -> bytes:
         taken, size = [], 0
         while size < _PIECE_BYTES // 2 and (piece := next(pieces, None)) is not None:
             taken.append(piece)
             size += len(piece)
-        return b"".join(taken)
+        return compressor.frame(b"".join(taken)) if compressor and taken else b"".join(taken)
 
     response = http.StreamResponse()
     await web.start_stream(request, response)
     while data := await asyncio.to_thread(take):
+        started = time.monotonic()
         await response.write(data)
+        if compressor:
+            compressor.note_wait(time.monotonic() - started)
     return response
 
 

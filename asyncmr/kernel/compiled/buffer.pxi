@@ -44,7 +44,12 @@ cdef class SortBuffer:
     def fill(self, pairs):
         cdef Record record
         cdef uint32_t partition
-        for key, value in pairs:
+        cdef Chained source = chained(pairs)
+        while True:
+            pair = source.take()
+            if pair is None:
+                return False
+            key, value = <object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1)
             self.key.encode(key, self.secondary)
             self.value.size = 0
             append_value(self.value, value, 0)
@@ -62,7 +67,6 @@ cdef class SortBuffer:
                 partition = stable_hash(group_of(&record)) % self.partitions
             if self.add(&record, partition):
                 return True
-        return False
 
     def fill_lines(
         self,

@@ -10,6 +10,9 @@ cdef extern from *:
     bint PyUnicode_IS_COMPACT_ASCII(object) noexcept
     const uint8_t* PyUnicode_DATA(object) noexcept
     Py_ssize_t PyUnicode_GET_LENGTH(object) noexcept
+    int PyUnicode_KIND(object) noexcept
+    Py_UCS4 PyUnicode_READ(int, const void*, Py_ssize_t) noexcept
+    bint Py_UNICODE_ISSPACE(Py_UCS4) noexcept
 
 cdef extern from *:
     """

@@ -8,7 +8,7 @@ cdef struct Slot:
     uint32_t place  # The entry's offset in the arena, plus one; 0 is an empty slot.
 
 cdef struct TableEntry:
-    int64_t total
+    int64_t total  # Without a tally, how many ones came before any other value.
     uint8_t* values  # Packed values, each after its size.
     uint32_t values_size, values_capacity
     uint32_t sort_size
@@ -28,6 +28,8 @@ cdef enum:
     MALLOC_OVERHEAD_BYTES = 16
 
 cdef int64_t TALLY_LIMIT = <int64_t>1 << 62
+cdef object ONE = 1
+cdef Span PACKED_ONE = Span(<const uint8_t*>b"\x01", 1)
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
@@ -80,7 +82,7 @@ cdef inline Py_ssize_t entry_size(TableEntry* entry) noexcept nogil:
 @cython.no_gc_clear  # `__dealloc__` walks the arena.
 cdef class KeyTable:
     cdef Py_ssize_t capacity_bytes, values_bytes, count
-    cdef bint sums, counts
+    cdef bint sums, counts, tallies
     cdef Bytes arena, slots, batch
     cdef uint32_t mask
     cdef KeyEncoder key
@@ -89,6 +91,7 @@ cdef class KeyTable:
         self.arena, self.batch, self.key = Bytes(), Bytes(), KeyEncoder()
         self.capacity_bytes = min(capacity_bytes, limits.SORT_BUFFER_BYTES // 2)
         self.sums, self.counts = tally == "sum", tally == "count"
+        self.tallies = self.sums or self.counts
         self.clear()
 
     def __dealloc__(self):
@@ -120,9 +123,15 @@ cdef class KeyTable:
     def fill(self, pairs):
         cdef Staged[BATCH_PAIRS] staged
         cdef int count = 0
+        cdef Chained source = chained(pairs)
         self.batch.size = 0
-        for key, value in pairs:
-            self.stage(&staged[count], key, value)
+        while True:
+            if not self.stage_word(&staged[count], source.applied):
+                pair = source.take()
+                if pair is None:
+                    break
+                key, value = <object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1)
+                self.stage(&staged[count], key, value)
             count += 1
             if count == BATCH_PAIRS or self.batch.size >= BATCH_BYTES:
                 self.enter(staged, count)
@@ -133,6 +142,22 @@ cdef class KeyTable:
         self.enter(staged, count)
         return False
 
+    cdef inline int stage_word(self, Staged* pair, Applied applied) except -1:
+        """If the job has returned `Words`, stage the next one without making a pair of it."""
+        if applied is None or type(applied.yielded) is not Words or applied.same_key:
+            return False
+        cdef Words words = <Words>applied.yielded
+        if not words.advance():
+            return False
+        applied.pairs_out += 1
+        cdef Py_ssize_t size = words.end - words.start
+        if PyUnicode_IS_COMPACT_ASCII(words.line) and size < STEP_BYTES:
+            self.stage_short_key(pair, Span(PyUnicode_DATA(words.line) + words.start, size))
+            pair.amount, pair.original_size, pair.value_size = 1, 0, 0
+        else:
+            self.stage(pair, words.line[words.start:words.end], 1)
+        return True
+
     cdef inline int stage(self, Staged* pair, key, value) except -1:
         cdef int overflow = 0
         pair.original_size = pair.value_size = 0
@@ -141,7 +166,7 @@ cdef class KeyTable:
         else:
             self.stage_key(pair, key)
         pair.amount = 1
-        if self.counts:
+        if self.counts or value is ONE:
             return 0
         if self.sums and type(value) is int:
             pair.amount = PyLong_AsLongLongAndOverflow(value, &overflow)
@@ -205,6 +230,8 @@ cdef class KeyTable:
             if pair.value_size:
                 batch = self.batch.data + pair.start + padded(pair.sort_size) + pair.original_size
                 self.keep(entry, Span(batch, pair.value_size))
+            elif entry.values_size and not self.tallies:
+                self.keep(entry, PACKED_ONE)
             elif -TALLY_LIMIT < entry.total < TALLY_LIMIT:
                 entry.total += pair.amount
                 entry.original_size_and_has_total |= 1
@@ -258,7 +285,8 @@ cdef class KeyTable:
             entry = <TableEntry*>(self.arena.data + offset)
             sort, original = sort_bytes_of(entry), original_of(entry)
             offset += entry_size(entry)
-            yield value_from(original) if original.size else key_from(sort), take_values(entry)
+            key = value_from(original) if original.size else key_from(sort)
+            yield key, take_values(entry, self.tallies)
         self.clear()
 
 
@@ -270,9 +298,12 @@ cdef void free_values(Span arena) noexcept:
         take(&arena, entry_size(entry))
 
 
-cdef TableValues take_values(TableEntry* entry):
+cdef TableValues take_values(TableEntry* entry, bint tallies):
     cdef TableValues values = TableValues.__new__(TableValues)
-    values.total = entry.total if entry.original_size_and_has_total & 1 else None
+    if not tallies:
+        values.ones = entry.total
+    elif entry.original_size_and_has_total & 1:
+        values.total = entry.total
     values.owned = entry.values
     values.rest = Span(entry.values, entry.values_size)
     entry.values = NULL
@@ -285,6 +316,7 @@ cdef class TableValues:
     """One key's values. It owns their memory, since user code may keep it."""
 
     cdef object total
+    cdef int64_t ones
     cdef uint8_t* owned
     cdef Span rest
 
@@ -295,6 +327,9 @@ cdef class TableValues:
         return self
 
     def __next__(self):
+        if self.ones:
+            self.ones -= 1
+            return ONE
         if self.total is not None:
             total, self.total = self.total, None
             return total

@@ -54,6 +54,45 @@ cdef class Lines:
         return record
 
 
+@cython.final
+@cython.freelist(4)
+cdef class Words:
+    cdef str line
+    cdef Py_ssize_t start, end  # Of the current word.
+
+    def __cinit__(self, str line not None):
+        self.line = line
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if not self.advance():
+            raise StopIteration
+        return self.line[self.start:self.end], 1
+
+    cdef inline bint advance(self) noexcept:
+        """Move to the next word. False if there is none."""
+        cdef const uint8_t* data = PyUnicode_DATA(self.line)
+        cdef Py_ssize_t at = self.end, size = PyUnicode_GET_LENGTH(self.line)
+        cdef int width = PyUnicode_KIND(self.line)
+        while at < size and Py_UNICODE_ISSPACE(PyUnicode_READ(width, data, at)):
+            at += 1
+        self.start = at
+        if width == 1:  # Eight at a time, up to one that may be a space.
+            while at + 8 <= size and not may_have_space(word_at(data + at)):
+                at += 8
+        while at < size and not Py_UNICODE_ISSPACE(PyUnicode_READ(width, data, at)):
+            at += 1
+        self.end = at
+        return at > self.start
+
+
+cdef inline bint may_have_space(uint64_t eight) noexcept:
+    """Whether a byte is below 0x21, which borrows in this subtraction, or above 0x7F."""
+    return (eight - 0x2121212121212121ULL | eight) & 0x8080808080808080ULL != 0
+
+
 def count_lines(bytes chunk):
     cdef Span rest = span_of(chunk)
     cdef Py_ssize_t count = 0

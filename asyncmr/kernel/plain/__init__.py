@@ -2,20 +2,22 @@
 
 from asyncmr.base.serialization import pack_value, unpack_value
 
-from .applied import Applied
+from .applied import Applied, Chained
 from .buffer import KeyTable, SortBuffer
 from .columns import fold_slots, hash_values, number_values, whole_csv_rows
 from .keys import decode_key, encode_key
 from .merge import Groups, Merger
-from .text import Lines, count_lines, format_text, rejoin_lines
+from .text import Lines, Words, count_lines, format_text, rejoin_lines
 
 __all__ = [
     "Applied",
+    "Chained",
     "Groups",
     "KeyTable",
     "Lines",
     "Merger",
     "SortBuffer",
+    "Words",
     "count_lines",
     "decode_key",
     "encode_key",

@@ -1,6 +1,7 @@
 """Calls the user's function on each record, and checks what it yields."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from .keys import encode_key
@@ -75,3 +76,7 @@ class Applied:
             except StopIteration as error:  # It would be mistaken for the end of the input.
                 raise stopped_early() from error
             self._yielded = returned(() if yielded is None else yielded)
+
+
+# The pairs of several sources in turn. The compiled buffers read it faster than other iterators.
+Chained = chain.from_iterable

@@ -35,6 +35,19 @@ class Lines:
         return record
 
 
+class Words:
+    """Iterates over (word, 1) for each word of `line.split()`."""
+
+    def __init__(self, line: str) -> None:
+        self._words = iter(line.split())
+
+    def __iter__(self) -> "Words":
+        return self
+
+    def __next__(self) -> tuple[str, int]:
+        return next(self._words), 1
+
+
 def count_lines(chunk: bytes) -> int:
     return chunk.count(b"\n")
 

@@ -2,12 +2,13 @@
 
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
+from urllib.parse import urlsplit
 
 import msgspec
-from urllib3 import BaseHTTPResponse
 
-from asyncmr.base.errors import Unavailable
+from asyncmr.base import compression
+from asyncmr.base.errors import BadInput, Unavailable
 from asyncmr.wire.protocol import MapOutputs, ShuffleRequest
 from asyncmr.worker import shuffle
 from asyncmr.worker.runner import worker_requests
@@ -68,22 +69,25 @@ def _download(
     task: Task, source: MapOutputs, attempts: list[str], spool: IO[bytes], path: Path
 ) -> list[Segment]:
     assignment, peer = task.assignment, source.peer
-    wanted, segments = msgspec.json.encode(ShuffleRequest(task.launch.index, attempts)), []
+    in_zstd = urlsplit(peer.url).hostname != urlsplit(assignment.worker_url).hostname
+    wanted, segments = msgspec.json.encode(ShuffleRequest(task.launch.index, attempts, in_zstd)), []
     url = f"{peer.url}/internal/shuffle"
     try:
         with worker_requests.request(assignment, "POST", url, assignment.stall_s, wanted) as reply:
+            body = cast(IO[bytes], reply)
+            body = compression.decompressing(body, "its answer", "zstd") if in_zstd else body
             for attempt in attempts:
-                _, left = shuffle.SIZE.unpack(_read_exactly(reply, shuffle.SIZE.size))
+                _, left = shuffle.SIZE.unpack(_read_exactly(body, shuffle.SIZE.size))
                 segments.append(Segment(path, spool.tell(), left, attempt))
                 while left:
-                    left -= spool.write(_read_exactly(reply, min(left, _PIECE_BYTES)))
+                    left -= spool.write(_read_exactly(body, min(left, _PIECE_BYTES)))
                     task.heartbeats += 1
-    except Unavailable as error:
+    except (Unavailable, BadInput) as error:
         raise FetchFailed(f"cannot fetch from {peer.name}: {error}", [], peer.name) from None
     return segments
 
 
-def _read_exactly(response: BaseHTTPResponse, size: int) -> bytes:
-    if len(data := response.read(size)) < size:
+def _read_exactly(body: IO[bytes], size: int) -> bytes:
+    if len(data := body.read(size)) < size:
         raise Unavailable(f"its answer ended {size - len(data):,} bytes early")
     return data

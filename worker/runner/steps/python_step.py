@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import Any
 
 from asyncmr import aggregate, kernel
@@ -158,7 +158,7 @@ def task_output(
         yield closing
         task.count(f"{phase}_output_records", closing.pairs_out)
 
-    return task.observe(phase, chain.from_iterable(runs()))
+    return task.observe(phase, kernel.Chained(runs()))
 
 
 def _mapper_of(job: Job, input_name: str) -> Function:
