@@ -4,6 +4,12 @@ import random
 
 import pytest
 
+from asyncmr.coordinator.objects import listings
+from asyncmr.storage.metadata import namespace
+from asyncmr.storage.metadata.database import Database
+from asyncmr.wire.objects import ListObjects
+from asyncmr.wire.users import ADMIN
+
 FORMS = {
     "list_objects": "Contents",
     "list_objects_v2": "Contents",
@@ -71,3 +77,23 @@ def test_each_object_has_the_one_version_null(bucket):
     assert "Status" not in bucket.get_bucket_versioning()
     bucket.delete_objects(Delete={"Objects": [{"Key": "f", "VersionId": "null"}]})
     assert bucket.list_keys() == []
+
+
+async def test_a_directory_before_the_prefix_is_not_read(tmp_path, monkeypatch):
+    def list_data(tx):
+        for path in "/bucket/data/f", "/bucket/data.old/f":
+            namespace.create_file(tx, path, [], 1, 1024)
+        return listings.list_objects(tx, ADMIN, "bucket", ListObjects("data/", "", "", 10))
+
+    def spy(tx, directory, start):
+        read.append(directory.name)
+        return children_from(tx, directory, start)
+
+    read, children_from = [], listings._children_from
+    monkeypatch.setattr(listings, "_children_from", spy)
+    database = Database(tmp_path / "metadata.sqlite", on_commit=lambda tx: None)
+    try:
+        assert [found.key for found in (await database.write(list_data)).objects] == ["data/f"]
+    finally:
+        database.close()
+    assert read == ["bucket", "data"]

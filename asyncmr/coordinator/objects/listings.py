@@ -70,6 +70,8 @@ def _walk(
     """Yield the keys in a directory from `start` on. `above` is the directory's own key."""
     for child in _children_from(tx, directory, start[len(above) :] * start.startswith(above)):
         key, path = above + _in_key(child), f"/{bucket}/{above}{child.name}"
+        if key < start[: len(key)]:
+            continue  # All of `a-b/` comes before `a/`, though its name comes after.
         is_object = not child.is_directory or keys.is_marker(tx, child)
         if key >= start and is_object and user.reaches(path):
             yield key, child
