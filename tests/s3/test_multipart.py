@@ -70,6 +70,15 @@ def test_a_refused_completion_leaves_the_upload_open(bucket):
     assert bucket.get("f") == b"2"
 
 
+def test_a_second_completion_with_other_parts_fails(bucket):
+    upload = Upload(bucket)
+    one, two = upload.add(1, b"1"), upload.add(2, b"2")
+    upload.complete(one)
+
+    with refused("NoSuchUpload"):
+        upload.complete(two)
+
+
 def test_a_part_is_copied_from_a_range(bucket):
     bucket.put("source", b"0123456789")
     upload = Upload(bucket)

@@ -126,7 +126,7 @@ async def complete_upload(call: Call) -> http.Response:
     try:
         content = await _join(call, named)
     except errors.Error as error:
-        if error.code != "NoSuchUpload" or not (earlier := await _completed_earlier(call)):
+        if error.code != "NoSuchUpload" or not (earlier := await _completed_earlier(call, named)):
             raise
         content = earlier
     fields = {
@@ -139,7 +139,7 @@ async def complete_upload(call: Call) -> http.Response:
     return documents.reply("CompleteMultipartUploadResult", fields | checksum)
 
 
-async def _completed_earlier(call: Call) -> Content | None:
+async def _completed_earlier(call: Call, named: list[Element]) -> Content | None:
     """A client that has missed the answer asks again, and must not be told that it failed."""
     try:
         content = (await call.find(call.request.key)).attributes.content
@@ -147,7 +147,9 @@ async def _completed_earlier(call: Call) -> Content | None:
         if error.code != "NoSuchKey":
             raise
         return None
-    return content if content.upload and content.upload == call.request.query["uploadId"] else None
+    stated = [each.findtext("ETag", "").strip('"') for each in named]
+    is_same_upload = content.upload and content.upload == call.request.query["uploadId"]
+    return content if is_same_upload and stated == [part.etag for part in content.parts] else None
 
 
 async def _join(call: Call, named: list[Element]) -> Content:
