@@ -47,6 +47,8 @@ def test_parts_come_in_any_order_and_may_be_replaced(bucket, client, home):
     assert upload.complete(first, last)["ETag"] == etag  # A client may miss the first answer.
     assert client.read(f"{home}/f") == LARGE + b"end"
     assert bucket.get("f", PartNumber=2) == b"end"
+    with refused("InvalidPart"):
+        bucket.get("f", PartNumber=3)
     assert bucket.head_object(Key="f")["Metadata"] == {"a": "1"}
     assert "Uploads" not in bucket.list_multipart_uploads()
 

@@ -28,7 +28,6 @@ _STATUSES = {  # Any other code has 400.
     "ConditionalRequestConflict": 409,
     "MissingContentLength": 411,
     "PreconditionFailed": 412,
-    "InvalidPartNumber": 416,
     "InvalidRange": 416,
     "InternalError": 500,
     "NotImplemented": 501,

@@ -96,7 +96,7 @@ def _wanted_bytes(
         raise S3Error("InvalidRequest", "give either Range or partNumber")
     number, parts = request.number("partNumber", 1, 1, limits.S3_PARTS), content.parts or [content]
     if number > len(parts):
-        raise S3Error("InvalidPartNumber", f"the object's last part is number {len(parts)}")
+        raise S3Error("InvalidPart", f"the object's last part is number {len(parts)}")
     if content.parts:
         response.headers["x-amz-mp-parts-count"] = str(len(parts))
     start, part = sum(part.size for part in parts[: number - 1]), parts[number - 1]
