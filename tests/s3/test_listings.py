@@ -9,6 +9,7 @@ from asyncmr.storage.metadata import namespace
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire.objects import ListObjects
 from asyncmr.wire.users import ADMIN
+from support.s3 import refused
 
 FORMS = {
     "list_objects": "Contents",
@@ -97,3 +98,10 @@ async def test_a_directory_before_the_prefix_is_not_read(tmp_path, monkeypatch):
     finally:
         database.close()
     assert read == ["bucket", "data"]
+
+
+def test_a_listing_is_well_formed_whatever_its_prefix(bucket):
+    assert bucket.list_objects(Prefix="\r")["Prefix"] == "\r"
+    assert "Contents" not in bucket.list_objects(Prefix="\x01")
+    with refused("InvalidArgument", "encoding-type=url"):
+        bucket.list_multipart_uploads(Prefix="\x01")

@@ -1,5 +1,6 @@
 """Reads and writes S3's XML documents, and the values in them and in its headers."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from asyncmr.wire.objects import Checksum, MultipartUpload, S3Error
 
 OWNER = {"ID": "asyncmr", "DisplayName": "asyncmr"}
 _NAMESPACE = "http://s3.amazonaws.com/doc/2006-03-01/"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def reply(root: str, fields: Mapping[str, Any], status: int = 200) -> http.Response:
@@ -20,6 +22,7 @@ def reply(root: str, fields: Mapping[str, Any], status: int = 200) -> http.Respo
     document = Element(root, {"xmlns": _NAMESPACE} if status == 200 else {})
     _fill(document, fields)
     body = ElementTree.tostring(document, "UTF-8", xml_declaration=True)
+    body = body.replace(b"\r", b"&#13;")  # A parser would turn it into a line feed.
     return http.Response(body=body, status=status, content_type="application/xml")
 
 
@@ -31,6 +34,10 @@ def _fill(parent: Element, fields: Mapping[str, Any]) -> None:
                 _fill(child, value)
             else:
                 child.text = str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def can_hold(text: str) -> bool:
+    return not _NOT_XML.search(text)
 
 
 def parse(body: bytes, root: str) -> Element:

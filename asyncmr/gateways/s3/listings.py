@@ -28,6 +28,8 @@ class _Page:
         return listing
 
     def encoded(self, key: str | None) -> str | None:
+        if key and not (self._encoding or documents.can_hold(key)):
+            raise S3Error("InvalidArgument", f"XML cannot hold {key!r:.80}: give encoding-type=url")
         return quote(key) if key and self._encoding else key
 
     def next_key(self, listing: Listing) -> str | None:
@@ -63,7 +65,8 @@ async def list_objects(call: Call) -> http.Response:
     page = _Page(call, "max-keys")
     listing = await page.objects(marker := page.query.get("marker", ""))
     fields = {
-        "Prefix": page.prefix,  # Here alone, boto3 would not decode it.
+        # Here alone, boto3 would not decode it.
+        "Prefix": page.prefix if documents.can_hold(page.prefix) else page.encoded(page.prefix),
         "Marker": page.encoded(marker),
         "NextMarker": page.next_key(listing),
         "Contents": list(map(page.entry, listing.objects)),
