@@ -7,11 +7,12 @@ import random
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from email.utils import formatdate
 
 import pytest
 from botocore.exceptions import ClientError
 
-from support.s3 import Bucket, refused
+from support.s3 import Bucket, connect, refused
 from support.waiting import until
 
 
@@ -221,3 +222,16 @@ def test_what_is_lacking_is_not_implemented(bucket, operation, arguments):
     with refused("NotImplemented"):
         getattr(bucket, operation)(**arguments)
     assert bucket.list_keys() == []
+
+
+@pytest.mark.parametrize(
+    "header", [{"Content-Range": "bytes 0-0/3"}, {"If-Unmodified-Since": formatdate(1, usegmt=True)}]
+)
+def test_a_header_that_would_limit_a_write_is_not_ignored(bucket, endpoint, header):
+    bucket.put("f", b"old")
+    s3 = connect(endpoint)
+    s3.meta.events.register("before-call.s3", lambda params, **_: params["headers"].update(header))
+
+    with refused("NotImplemented"):
+        Bucket(s3, bucket.name).put("f", b"x")
+    assert bucket.get("f") == b"old"

@@ -81,6 +81,8 @@ _HEADERS = {
     *("api-version", "user-agent", "te", "request-payer", "tagging-directive"),
     "bypass-governance-retention",
 }
+# To ignore one of these would replace or delete what the client means to keep.
+_NOT_ON_WRITES = {"content-range", "if-unmodified-since"}
 # Clients send these by default, with values that say what holds here anyway.
 _DEFAULTS = {
     "acl": ("private", "bucket-owner-full-control"),
@@ -111,6 +113,8 @@ def _check_parameters(request: Request, known: set[str]) -> None:
 
 
 def _check_headers(request: Request) -> None:
+    if request.method in ("PUT", "DELETE") and (lacking := _NOT_ON_WRITES & request.headers.keys()):
+        raise S3Error("NotImplemented", f"{request.method} with {min(lacking)} is not supported")
     for header, value in request.headers.items():
         name = header.removeprefix("x-amz-")
         if name == header or name in _HEADERS or header.startswith(USER_METADATA):
