@@ -173,7 +173,9 @@ def test_a_directory_that_was_put_stays_when_it_is_emptied(bucket):
     assert bucket.list_keys() == ["put/"]
 
 
-@pytest.mark.parametrize("key", ["a//b", "/a", "a/../b", "./a", "a\n", "file/x", "dir", "new/"])
+@pytest.mark.parametrize(
+    "key", ["a//b", "/a", "a/../b", "./a", "a\n", "file/x", "dir", "new/", "d/" * 127 + "f"]
+)
 def test_a_key_that_a_tree_cannot_hold_is_refused(bucket, key):
     bucket.put("file", b"1")
     bucket.put("dir/x", b"1")
@@ -225,7 +227,8 @@ def test_what_is_lacking_is_not_implemented(bucket, operation, arguments):
 
 
 @pytest.mark.parametrize(
-    "header", [{"Content-Range": "bytes 0-0/3"}, {"If-Unmodified-Since": formatdate(1, usegmt=True)}]
+    "header",
+    [{"Content-Range": "bytes 0-0/3"}, {"If-Unmodified-Since": formatdate(1, usegmt=True)}],
 )
 def test_a_header_that_would_limit_a_write_is_not_ignored(bucket, endpoint, header):
     bucket.put("f", b"old")
