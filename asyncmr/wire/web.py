@@ -93,6 +93,10 @@ async def start_stream(request: web.Request, response: web.StreamResponse) -> No
     await response.prepare(request)
 
 
+def is_streaming(request: web.Request) -> bool:
+    return bool(request.get(_STREAMING))
+
+
 async def send_file(request: web.Request, path: Path) -> web.StreamResponse:
     """Unlike aiohttp's `FileResponse`, this returns only once the file has been sent."""
     response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
@@ -137,7 +141,7 @@ def refusal(error: errors.Error, body: Any, status: int) -> web.Response:
 
 def break_off(request: web.Request, failure: errors.Error) -> None:
     """Abort the connection if the response has begun, the only way left to signal a failure."""
-    if request.get(_STREAMING) and request.transport:
+    if is_streaming(request) and request.transport:
         log.warning("%s broke off: %s", request.rel_url.raw_path, failure)
         request.transport.abort()
 

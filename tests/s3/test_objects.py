@@ -144,6 +144,19 @@ def test_a_copy_shares_blocks_and_outlives_its_original(bucket, client, home):
     assert digest == hashlib.sha256(b"data").digest()
 
 
+def test_a_source_that_is_being_replaced_can_be_copied(bucket):
+    source = {"Key": "g", "CopySource": f"{bucket.name}/f"}
+    upload = bucket.create_multipart_upload(Key="g")["UploadId"]
+    bucket.put("f", b"x")
+
+    with ThreadPoolExecutor(1) as pool:
+        puts = [pool.submit(bucket.put, "f", bytes([number])) for number in range(18)]
+        while not puts[-1].done():
+            copied = bucket.copy_object(**source)["CopyObjectResult"]
+            assert copied["ETag"] == md5(bucket.get("g"))
+            bucket.upload_part_copy(UploadId=upload, PartNumber=1, **source)
+
+
 def test_a_shared_block_keeps_the_copies_of_its_most_demanding_file(bucket, cluster, home):
     cluster.client.write(f"{home}/f", b"data", replication=2)
     bucket.copy_object(Key="g", CopySource=f"{bucket.name}/f")

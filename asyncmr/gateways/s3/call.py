@@ -3,13 +3,14 @@
 import logging
 import re
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
+from aiohttp import web as http
 
 from asyncmr.base import errors, limits, paths
 from asyncmr.client import transfers
@@ -110,3 +111,6 @@ class Call:
             with suppress(errors.Error):  # The coordinator deletes it after a day.
                 await self.connection.call("DELETE", route("files", path), api.Done)
             raise
+
+
+Function = Callable[[Call], Awaitable[http.StreamResponse]]

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from aiohttp import web as http
 
 from asyncmr.base import errors, limits
-from asyncmr.gateways.s3 import checksums, documents, writes
+from asyncmr.gateways.s3 import checksums, documents, reads, writes
 from asyncmr.gateways.s3.bodies import Body, Stream
 from asyncmr.gateways.s3.call import Call
 from asyncmr.gateways.s3.request import Request
@@ -60,6 +60,7 @@ async def upload_part(call: Call) -> http.Response:
     return http.Response(headers={"ETag": documents.quoted(content.etag)} | headers)
 
 
+@reads.restarted_if_replaced
 async def copy_part(call: Call) -> http.Response:
     number, upload = _part_number(call.request), (await _parts(call)).upload
     bucket, found = await writes.copy_source(call)

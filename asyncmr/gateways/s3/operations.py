@@ -1,16 +1,11 @@
 """Chooses a request's operation. A parameter or an Amazon header that it lacks is refused."""
 
-from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
-from aiohttp import web as http
-
 from asyncmr.gateways.s3 import buckets, checksums, listings, multipart, reads, writes
-from asyncmr.gateways.s3.call import Call
+from asyncmr.gateways.s3.call import Function
 from asyncmr.gateways.s3.request import STORED_HEADERS, USER_METADATA, Request
 from asyncmr.wire.objects import S3Error
-
-Function = Callable[[Call], Awaitable[http.StreamResponse]]
 
 
 class _Operation(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from asyncmr.base import errors, limits
 from asyncmr.gateways.s3 import documents
-from asyncmr.gateways.s3.call import Call
+from asyncmr.gateways.s3.call import Call, Function
 from asyncmr.gateways.s3.request import STORED_HEADERS, Request, etags, header_text
 from asyncmr.wire import web
 from asyncmr.wire.objects import Checksum, Content, Object, S3Error
@@ -39,18 +39,26 @@ def is_modified(request: Request, found: Object, prefix: str = "") -> bool:
     return is_newer_than("if-modified-since") is not False if none_match is None else not none_match
 
 
+def restarted_if_replaced(function: Function) -> Function:
+    """Start an operation again if its object goes between being found and being read."""
+
+    async def restarting(call: Call) -> http.StreamResponse:
+        for _ in range(_TRIES):
+            try:
+                return await function(call)
+            except errors.PreconditionFailed:
+                raise
+            except (errors.Conflict, errors.NotFound):
+                if web.is_streaming(call.request.incoming):
+                    raise
+        raise errors.Unavailable("the object is replaced faster than it can be opened")
+
+    return restarting
+
+
+@restarted_if_replaced
 async def get_object(call: Call) -> http.StreamResponse:
-    for _ in range(_TRIES):
-        found, response = await call.find(call.request.key), http.StreamResponse()
-        try:
-            return await _send(call, found, response)
-        except (errors.Conflict, errors.NotFound) as error:
-            if response.prepared or isinstance(error, errors.PreconditionFailed):
-                raise  # Otherwise it was replaced or deleted before its first byte was read.
-    raise errors.Unavailable(f"{call.request.key} is replaced faster than it can be opened")
-
-
-async def _send(call: Call, found: Object, response: http.StreamResponse) -> http.StreamResponse:
+    found, response = await call.find(call.request.key), http.StreamResponse()
     request, content, stored = call.request, found.attributes.content, found.attributes.headers
     response.headers["ETag"] = documents.quoted(content.etag)
     response.headers["Last-Modified"] = formatdate(found.modified, usegmt=True)

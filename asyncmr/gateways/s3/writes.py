@@ -60,6 +60,7 @@ async def copy_source(call: Call) -> tuple[str, Object]:
     return bucket, found
 
 
+@reads.restarted_if_replaced
 async def copy_object(call: Call) -> http.Response:
     """The copy shares the original's blocks, unless a new checksum must be computed."""
     request = call.request
