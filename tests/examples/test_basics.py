@@ -11,12 +11,11 @@ from support import commands
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.slow
-def test_the_demo_runs_on_three_workers():
-    shown = commands.run([sys.executable, EXAMPLES / "demo.py"]).stdout
+def test_the_demo_is_right_after_it_kills_a_worker():
+    done = commands.run([sys.executable, EXAMPLES / "demo.py"])
 
-    assert set(re.findall(r"worker-\d", shown)) <= {"worker-1", "worker-2", "worker-3"}
-    assert re.search(r"\d+ def\n", shown)
+    assert re.search(r"worker-\d, which serves the index, is killed", done.stdout)
+    assert re.findall(r"right: (\w+)", done.stdout) == ["views", "bytes", "hits"]
 
 
 @pytest.mark.slow
