@@ -49,6 +49,7 @@ class Cluster:
         self.url = f"http://127.0.0.1:{free_port()}"
         self.processes = {}
         self.client = None
+        self.program = commands.ASYNCMR
         self._commands = {}
 
     def start(self, *coordinator_flags, workers=3, slots=1):
@@ -63,7 +64,7 @@ class Cluster:
         self._commands[name] = arguments
         with (self.folder / f"{name}.log").open("w") as log:
             self.processes[name] = subprocess.Popen(
-                [*prefix, *commands.ASYNCMR, *map(str, arguments)],
+                [*prefix, *self.program, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
