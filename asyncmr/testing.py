@@ -21,8 +21,8 @@ from asyncmr.client.result import PAIRS_OPTIONS, Result
 from asyncmr.engines import in_process
 from asyncmr.engines.memory_inputs import Input
 from asyncmr.formats.rows import as_row
-from asyncmr.jobs.batch_job import BatchJob
-from asyncmr.jobs.job import Job, class_of
+from asyncmr.jobs.batch_job import is_batch_job
+from asyncmr.jobs.job import Job
 from asyncmr.wire.option_types import JobOptions
 from asyncmr.wire.options import check_names
 from asyncmr.worker.runner.steps.base import Step
@@ -63,7 +63,7 @@ def run(job: Any, values: Any, **options: Unpack[JobOptions]) -> Result:
     taken = [(name, _checked_values(name, its_values)) for name, its_values in named]
 
     def prepare(steps: list[Step]) -> list[Input]:
-        convert = _table_input if issubclass(class_of(steps[0].job), BatchJob) else _input_of
+        convert = _table_input if is_batch_job(steps[0].job) else _input_of
         return list(starmap(convert, taken))
 
     for name, its_values in taken if isinstance(job, type) and issubclass(job, Job) else ():

@@ -4,7 +4,6 @@ import asyncio
 import io
 import json
 import os
-import time
 import warnings
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterable, Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ import msgspec
 
 from asyncmr.base import durable, errors, limits, paths
 from asyncmr.base.units import parse_size
-from asyncmr.client import indexes, records, resources, tables, topics, transfers, trees
+from asyncmr.client import admin, indexes, records, resources, tables, topics, transfers, trees
 from asyncmr.client.connection import Connection, idempotent, route
 from asyncmr.client.indexes import AsyncIndex
 from asyncmr.client.job_handles import AsyncJobHandle
@@ -42,8 +41,6 @@ PathLike = str | os.PathLike[str]
 _CACHED_HANDLES = 256
 _CANCELLING_S = 8.0
 _RECORDS_AT_ONCE = 1000
-_AUDIT_PAGE = 10_000
-_FAILOVER_S = 60.0
 _REJECTED = "bad_records", "bad_files", "late_records"
 
 
@@ -374,7 +371,7 @@ class AsyncClient:
         return self._table(table_api.checked_name(name))
 
     async def tables(self) -> list[table_api.TableSummary]:
-        return await tables.summaries(self._connection)
+        return await resources.summaries(self._connection, "tables", table_api.TableList)
 
     async def drop_table(self, name: str) -> None:
         """Move a table to the trash."""
@@ -456,14 +453,7 @@ class AsyncClient:
 
     async def failover(self, to: str | None = None) -> str:
         """Hand over to the standby at `to`, or to any. Returns its URL once it is active."""
-        successor = (await self._call("POST", "/v1/failover", api.Failover, api.Failover(to=to))).to
-        deadline = time.monotonic() + _FAILOVER_S
-        while time.monotonic() < deadline:
-            found = (await self.cluster()).coordinators
-            if any(each.url == successor and each.role == "active" for each in found):
-                return str(successor)
-            await asyncio.sleep(0.1)
-        raise errors.Unavailable(f"{successor} has not taken over; its log has the reason")
+        return await admin.failover(self._connection, to)
 
     async def create_token(
         self,
@@ -488,18 +478,7 @@ class AsyncClient:
 
     async def audit(self, *, user: str | None = None, limit: int = 100) -> list[api.AuditEntry]:
         """Who changed or ran what, newest first."""
-        page = api.AuditPage([])
-        found: list[api.AuditEntry] = []
-        while not found or (page.next and len(found) < limit):
-            query = {
-                "user": user,
-                "after": page.next,
-                "limit": min(limit - len(found), _AUDIT_PAGE),
-            }
-            if not (page := await self._call("GET", "/v1/audit", api.AuditPage, **query)).entries:
-                break
-            found += page.entries
-        return found
+        return await admin.audit(self._connection, user, limit)
 
     async def backup(self, target: PathLike) -> None:
         """Save a copy of the coordinator's metadata."""

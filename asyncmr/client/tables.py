@@ -41,10 +41,6 @@ async def create(
     await connection.call("PUT", route(name), api.TableInfo, checked(plain, api.CreateTable))
 
 
-async def summaries(connection: Connection) -> list[api.TableSummary]:
-    return await resources.summaries(connection, "tables", api.TableList)
-
-
 def access(connection: Connection, name: str) -> TableAccess:
     return TableAccess(name, resources.shard_map(connection, api.KIND, name))
 

@@ -41,7 +41,7 @@ class Once:
 
 def key_of(user: User, given: str) -> str:
     """Each token has keys of its own, so that none is given another's answer."""
-    return f"{user.nonce}/{given}" if user.nonce else given
+    return f"{user.nonce}/{given}" if user.is_named else given
 
 
 def withdraw(tx: Transaction, key: str) -> str:

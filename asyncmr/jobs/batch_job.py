@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from asyncmr.jobs.job import PythonJob
+from asyncmr.jobs.job import PythonJob, class_of
 
 
 class BatchJob(PythonJob):
@@ -35,3 +35,8 @@ class BatchJob(PythonJob):
     def cleanup(self) -> Iterable[Any] | None:
         """Called once per task, after its last batch. It may yield as `map` does."""
         return None
+
+
+def is_batch_job(job: Any) -> bool:
+    """`job` is a class or an instance."""
+    return issubclass(class_of(job), BatchJob)

@@ -143,7 +143,7 @@ class Host:
 
     async def _serve_calls(self, request: http.Request) -> http.WebSocketResponse:
         user = self._keyring.user_of(web.bearer(request))
-        is_relayed = not user.nonce and messages.RELAYED in request.query
+        is_relayed = not user.is_named and messages.RELAYED in request.query
         return await channel.serve(request, ShardCall, partial(self._answer, user, is_relayed))
 
     async def _answer(self, user: User, is_relayed: bool, call: ShardCall) -> object:

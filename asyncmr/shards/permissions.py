@@ -23,7 +23,7 @@ def check(user: User, resource: str, message: Raw) -> bool:
     try:
         is_write = _TAGGED.decode(message).tag == WRITE
     except DecodeError:
-        if user.nonce:
+        if user.is_named:
             raise Forbidden("only servers may make this call") from None
         return False
     user.check_role("write" if is_write else "read")

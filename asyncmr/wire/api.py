@@ -17,6 +17,7 @@ Locality = Literal["local", "rack", "remote"]
 Replication = Annotated[int, Meta(ge=1, le=limits.REPLICATION)]
 ShellCommand = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 InputName = Annotated[str, Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
+TOKEN_NAME = r"\A[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}\Z"
 # Short tasks that take no slot, so that a job can start and end on a busy cluster.
 LIGHT_KINDS = "plan", "poll", "publish", "cleanup"
 
@@ -351,7 +352,7 @@ class Dropped(Struct):
 
 
 class CreateToken(Request):
-    name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}\Z")]
+    name: Annotated[str, Meta(pattern=TOKEN_NAME)]
     role: Role
     paths: Annotated[list[str], Meta(max_length=limits.TOKEN_PATHS)] | None = None
     expires: Annotated[float, Meta(gt=0, le=1e10)] | str | None = None  # Seconds, or such as "90d".

@@ -32,6 +32,11 @@ class User(Struct, frozen=True, omit_defaults=True):
     nonce: str = ""  # Tells apart tokens of one name. Only the cluster's own token has none.
 
     @property
+    def is_named(self) -> bool:
+        """Whether this is a named token, and not the cluster's own."""
+        return bool(self.nonce)
+
+    @property
     def has_expired(self) -> bool:
         return self.expires is not None and time.time() >= self.expires
 
@@ -98,7 +103,7 @@ class Keyring:
         self._by_cookie = {_digest(tokens.page_cookie(t)): user for t, user in secrets.items()}
 
     def token_of(self, user: User) -> str:
-        if not user.nonce:
+        if not user.is_named:
             return self._cluster_token
         return f"{user.name}.{hmac.digest(self._key, user.nonce.encode(), 'sha256')[:24].hex()}"
 

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 import aiohttp
 import msgspec
@@ -53,6 +54,11 @@ async def read_body(request: web.Request, limit_bytes: int = limits.JSON_BODY_BY
     if len(body) > limit_bytes:
         raise errors.TooLarge(f"the request's body is past the limit of {limit_bytes:,} bytes")
     return body
+
+
+async def read_form(request: web.Request) -> dict[str, str]:
+    """Read the fields of a small form, such as one that carries a token."""
+    return dict(parse_qsl((await read_body(request, 4096)).decode(errors="replace")))
 
 
 async def read_up_to(stream: aiohttp.StreamReader, size: int) -> bytes:

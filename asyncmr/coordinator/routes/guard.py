@@ -63,7 +63,7 @@ async def _check(call: Call, needs: Needs) -> None:
             raise errors.Forbidden(
                 "this shows the whole cluster, so it takes a token without paths"
             )
-        case "cluster" if user.nonce:
+        case "cluster" if user.is_named:
             raise errors.Forbidden("this route is for servers, and takes only the cluster's token")
 
 

@@ -3,7 +3,6 @@
 import html
 import re
 from pathlib import Path
-from urllib.parse import parse_qs
 
 import msgspec
 from aiohttp import web as http
@@ -61,8 +60,7 @@ async def offered_token(request: http.Request) -> str:
     """Return the token in the URL's query or in the submitted sign-in form."""
     if request.method != "POST":
         return request.query.get("token", "")
-    form = parse_qs((await web.read_body(request, 4096)).decode(errors="replace"))
-    return form.get("token", [""])[0].strip()
+    return (await web.read_form(request)).get("token", "").strip()
 
 
 def _file(name: str, status: int = 200, policy: str = _POLICY) -> http.Response:

@@ -98,7 +98,9 @@ def _copies(coordinator: Coordinator, health: Health) -> Iterator[Problem]:
             f"{coordinator.config.repair_delay_s:g} s. If the number does not fall, start or add "
             "a worker, or forget a dead one.",
         )
-    yield from map(Problem, coordinator.blocks.warnings())
+    for warning in coordinator.blocks.warnings():
+        what, _, advice = f"{warning}.".partition(". ")
+        yield Problem(f"Warning: {what.removesuffix('.')}.", advice)
 
 
 def _shards(coordinator: Coordinator, user: User) -> Check:

@@ -13,6 +13,7 @@ from typing import Any
 
 from asyncmr.base import limits, stored_values
 from asyncmr.base.errors import Conflict, InvalidRequest, NotFound
+from asyncmr.client import resources
 from asyncmr.client import tables as client
 from asyncmr.client.connection import Connection
 from asyncmr.gateways.hbase import mapping
@@ -124,7 +125,8 @@ class Tables:
         self._changed_at = 0.0
 
     async def names(self) -> list[bytes]:
-        return [table.name.encode() for table in await client.summaries(self._connection)]
+        tables = await resources.summaries(self._connection, "tables", api.TableList)
+        return [table.name.encode() for table in tables]
 
     async def fetch(self, given: bytes) -> Table:
         name, now = _name(given), time.monotonic()

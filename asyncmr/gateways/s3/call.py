@@ -51,7 +51,7 @@ class Users:
         return user
 
     async def look_up(self, name: str) -> User | None:
-        if not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
+        if not re.match(api.TOKEN_NAME, name):
             return None
         path = f"/internal/users/{quote(name)}"
         async with self._connection.open("GET", path, headers=_VERSION) as response:

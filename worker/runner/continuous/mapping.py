@@ -12,8 +12,8 @@ from asyncmr.base import paths
 from asyncmr.continuous.messages import Batch, Mapped
 from asyncmr.formats.base import Pair
 from asyncmr.formats.json_lines import to_json
-from asyncmr.jobs.batch_job import BatchJob
-from asyncmr.jobs.job import Job, class_of
+from asyncmr.jobs.batch_job import is_batch_job
+from asyncmr.jobs.job import Job
 from asyncmr.wire.tasks import MapWork
 from asyncmr.worker.runner.continuous import kafka, topic_ranges, watching
 from asyncmr.worker.runner.continuous.event_times import EventTimes
@@ -33,7 +33,7 @@ Item = TypeVar("Item")
 
 
 def is_batch_step(step: Step) -> "TypeGuard[BatchStep]":
-    return issubclass(class_of(step.job), BatchJob)
+    return is_batch_job(step.job)
 
 
 class Mapping:

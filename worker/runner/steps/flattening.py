@@ -11,7 +11,7 @@ import msgspec
 
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.formats.msgpack_files import Batches
-from asyncmr.jobs.batch_job import BatchJob
+from asyncmr.jobs.batch_job import BatchJob, is_batch_job
 from asyncmr.jobs.continuous import Continuous
 from asyncmr.jobs.job import Job, class_of
 from asyncmr.jobs.pipeline import Loop, Pipeline, declared
@@ -40,7 +40,7 @@ class _Member:
 
     @property
     def is_batch_job(self) -> bool:
-        return issubclass(class_of(self.job), BatchJob)
+        return is_batch_job(self.job)
 
 
 def steps_of(job: Any, overrides: dict[str, Any]) -> list[Step]:
@@ -106,7 +106,7 @@ def _flattened(job: Any, overrides: dict[str, Any]) -> Iterator[_Member]:
         reduces = isinstance(step, Pipeline) or any(
             getattr(step, name, None) for name in _SIGNS_OF_A_SHUFFLE
         )
-        groups = issubclass(class_of(step), BatchJob) and step.group_by is not None
+        groups = is_batch_job(step) and step.group_by is not None
         if not (reduces or groups or own.get("ordered")):
             own.pop("reducers", None)  # A map-only step stays one.
         for member in _flattened(step, own):

@@ -83,7 +83,7 @@ async def _send_joined(call: Call, files: list[File]) -> http.StreamResponse:
         response.set_status(206)
         response.headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     can_go_direct = request.headers.get(protocol.VERSION_HEADER) == str(protocol.VERSION)
-    if can_go_direct and not call.user.nonce and end - start >= protocol.DIRECT_BYTES:
+    if can_go_direct and not call.user.is_named and end - start >= protocol.DIRECT_BYTES:
         return http.Response(status=204, headers=headers)
     return await downloads.send(call, spans, start, end, response)
 

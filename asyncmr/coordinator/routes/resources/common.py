@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from asyncmr.base import errors, paths, stored_values
 from asyncmr.coordinator.routes.routing import Call
+from asyncmr.shards.catalogue import Resource
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire.api import Dropped, Request
 
@@ -107,6 +108,15 @@ async def _change_paused(call: Call, kind: str, change: Callable[[Transaction, s
         return name
 
     return await manager.change_paused(name, lambda tx: once.apply(tx, named_change))
+
+
+async def create(call: Call, kind: str, change: Callable[[Transaction, str], Resource[Any]]) -> str:
+    """Make the resource that the URL names, and return its name once it is served."""
+    refuse_conditions(call, kind)
+    name = name_in(call, kind)
+    await call.change(lambda tx: change(tx, name).id)
+    await call.coordinator.resources[kind].until_served(name)
+    return name
 
 
 async def drop(call: Call, kind: str) -> Dropped:

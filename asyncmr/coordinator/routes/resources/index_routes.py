@@ -73,11 +73,8 @@ async def list_indexes(call: Call, query: NamesQuery) -> api.IndexList:
 @routes.add("PUT", "/v1/indexes/{name}", Needs("write", "index"), 201)
 async def create_index(call: Call, body: api.IndexSettings) -> api.IndexSummary:
     """Create an index."""
-    name, indexes = _name(call), call.coordinator.indexes
-    common.refuse_conditions(call, api.KIND)
-    await call.change(lambda tx: catalogue.create(tx, name, body).id)
-    await indexes.until_served(name)
-    return await indexes.summary(name)
+    name = await common.create(call, api.KIND, lambda tx, name: catalogue.create(tx, name, body))
+    return await call.coordinator.indexes.summary(name)
 
 
 @routes.add("GET", "/v1/indexes/{name}", Needs("read", "index"))

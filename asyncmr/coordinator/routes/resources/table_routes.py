@@ -90,8 +90,6 @@ async def list_tables(call: Call, query: NamesQuery) -> api.TableList:
 @routes.add("PUT", "/v1/tables/{name}", Needs("write", "table"), 201)
 async def create_table(call: Call, body: api.CreateTable) -> api.TableInfo:
     """Create a table."""
-    name, tables = _name(call), call.coordinator.tables
-    common.refuse_conditions(call, api.KIND)
     given = stored_values.from_json(call.body)["splits"] if body.splits else []
     if None in given:
         raise errors.InvalidRequest("a table cannot be split at None, which is the lowest key")
@@ -99,9 +97,10 @@ async def create_table(call: Call, body: api.CreateTable) -> api.TableInfo:
     settings = api.TableSettings(
         **{f: getattr(body, f) for f in api.TableSettings.__struct_fields__}
     )
-    await call.change(lambda tx: catalogue.create(tx, name, settings, splits).id)
-    await tables.until_served(name)
-    return await tables.info(name)
+    name = await common.create(
+        call, api.KIND, lambda tx, name: catalogue.create(tx, name, settings, splits)
+    )
+    return await call.coordinator.tables.info(name)
 
 
 @routes.add("GET", "/v1/tables/{name}", Needs("read", "table"))

@@ -63,11 +63,8 @@ async def list_topics(call: Call, query: NamesQuery) -> api.TopicList:
 @routes.add("PUT", "/v1/topics/{name}", Needs("write", "topic"), 201)
 async def create_topic(call: Call, body: api.TopicSettings) -> api.TopicSummary:
     """Create a topic."""
-    name, topics = _name(call), call.coordinator.topics
-    common.refuse_conditions(call, api.KIND)
-    await call.change(lambda tx: catalogue.create(tx, name, body).id)
-    await topics.until_served(name)
-    return await topics.summary(name)
+    name = await common.create(call, api.KIND, lambda tx, name: catalogue.create(tx, name, body))
+    return await call.coordinator.topics.summary(name)
 
 
 @routes.add("GET", "/v1/topics/{name}", Needs("read", "topic"))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qs, unquote
+from urllib.parse import unquote
 
 import msgspec
 from aiohttp import web as http
@@ -41,8 +41,7 @@ def remote_exception(error: errors.Error) -> http.Response:
 
 async def offered_token(request: http.Request) -> str:
     if request.path == _TOKEN_ROUTE:
-        form = parse_qs((await web.read_body(request, 4096)).decode(errors="replace"))
-        return form.get("refresh_token", [web.bearer(request)])[0]
+        return (await web.read_form(request)).get("refresh_token", web.bearer(request))
     return request.query.get("delegation", web.bearer(request))
 
 
