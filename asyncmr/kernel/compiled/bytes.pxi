@@ -3,6 +3,7 @@
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void*) noexcept nogil
     int leading_zeros "__builtin_clzll"(uint64_t) noexcept nogil
+    int trailing_zeros "__builtin_ctzll"(uint64_t) noexcept nogil
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t) noexcept nogil
     bint PY_LITTLE_ENDIAN
     PyObject* PyIter_Next(object) except? NULL

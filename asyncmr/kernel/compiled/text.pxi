@@ -76,11 +76,16 @@ cdef class Words:
         cdef const uint8_t* data = PyUnicode_DATA(self.line)
         cdef Py_ssize_t at = self.end, size = PyUnicode_GET_LENGTH(self.line)
         cdef int width = PyUnicode_KIND(self.line)
+        cdef uint64_t marks
         while at < size and Py_UNICODE_ISSPACE(PyUnicode_READ(width, data, at)):
             at += 1
         self.start = at
-        if width == 1:  # Eight at a time, up to one that may be a space.
-            while at + 8 <= size and not may_have_space(word_at(data + at)):
+        if width == 1 and PY_LITTLE_ENDIAN:  # Eight at a time, up to one that may be a space.
+            while at + 8 <= size:
+                marks = possible_spaces(word_at(data + at))
+                if marks:
+                    at += trailing_zeros(marks) // 8
+                    break
                 at += 8
         while at < size and not Py_UNICODE_ISSPACE(PyUnicode_READ(width, data, at)):
             at += 1
@@ -88,9 +93,9 @@ cdef class Words:
         return at > self.start
 
 
-cdef inline bint may_have_space(uint64_t eight) noexcept:
-    """Whether a byte is below 0x21, which borrows in this subtraction, or above 0x7F."""
-    return (eight - 0x2121212121212121ULL | eight) & 0x8080808080808080ULL != 0
+cdef inline uint64_t possible_spaces(uint64_t eight) noexcept:
+    """Set the top bit of each byte below 0x21 or above 0x7F. Bytes after one may be wrong."""
+    return (eight - 0x2121212121212121ULL | eight) & 0x8080808080808080ULL
 
 
 def count_lines(bytes chunk):
