@@ -1,7 +1,9 @@
 """Coordinators join and leave, and standbys are turned on and off."""
 
-import tarfile
-from pathlib import Path
+import json
+
+import pytest
+from stored.make_fixture import FOR_EVER, unpack
 
 from support.waiting import until
 
@@ -36,8 +38,7 @@ def test_standbys_are_turned_on_and_off_and_on_again(group):
 
 
 def test_a_cluster_of_the_first_release_gets_standbys(group):
-    with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.gz") as stored:
-        stored.extractall(group.folder, filter="data")
+    unpack(group, "format-1.tar.gz")
     (group.folder / "coordinator").rename(group.folder / "c1")
 
     group.start_coordinator(names=["c1", "c2"])
@@ -46,6 +47,20 @@ def test_a_cluster_of_the_first_release_gets_standbys(group):
 
     assert before[0].files > 0
     assert (group.client.usage("/"), group.client.cluster().id) == before
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_stored_standby_catches_up_from_a_stored_journal(group, version):
+    unpack(group, f"standbys-{version}.tar.gz")
+    for key, value in json.loads((group.folder / "etcd.json").read_text()).items():
+        group.etcd.call("kv/put", key=key, value=value)
+
+    group.start_coordinator(*FOR_EVER, names=["c2"])
+    group.add_worker("w1")
+
+    files = {entry.name: group.client.read(f"/{entry.name}") for entry in group.client.ls("/")}
+    assert files == {"followed": b"1", "only-in-the-journal": b"2"}
+    assert group.client.fsck().healthy
 
 
 def test_the_journal_stays_small_and_a_late_standby_copies_a_snapshot(group, tmp_path):

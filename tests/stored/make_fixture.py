@@ -60,19 +60,27 @@ def anonymous(member):
     return member.replace(uname="", gname="", deep=False) if is_stored else None
 
 
+def pack(cluster, names, file_name):
+    with tarfile.open(Path(__file__).with_name(file_name), "x:gz") as tar:
+        for name in names:
+            tar.add(cluster.folder / name, name, filter=anonymous)
+
+
+def unpack(cluster, file_name):
+    with tarfile.open(Path(__file__).with_name(file_name)) as tar:
+        tar.extractall(cluster.folder, filter="data")
+
+
 def archive(fill, file_name):
     """Store what `fill` leaves in a new cluster."""
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         fill(cluster)
-        with tarfile.open(Path(__file__).with_name(file_name), "x:gz") as tar:
-            for name in "coordinator", "w1":
-                tar.add(cluster.folder / name, name, filter=anonymous)
+        pack(cluster, ["coordinator", "w1"], file_name)
 
 
 def start_from(cluster, file_name):
     """Start a cluster on what `archive` stored, and return its client."""
-    with tarfile.open(Path(__file__).with_name(file_name)) as tar:
-        tar.extractall(cluster.folder, filter="data")
+    unpack(cluster, file_name)
     return cluster.start(*FOR_EVER, workers=1).client
 
 

@@ -72,10 +72,13 @@ class Etcd:
 
         return until(found)[0]
 
-    def stored_bytes(self):
+    def items(self):
+        """Keys and values are in base64."""
         everything = b64encode(b"\0").decode()
-        found = self.call("kv/range", key=everything, range_end=everything)
-        return sum(len(item.get("value", "")) for item in found.get("kvs", [])) * 3 // 4
+        return self.call("kv/range", key=everything, range_end=everything).get("kvs", [])
+
+    def stored_bytes(self):
+        return sum(len(item.get("value", "")) for item in self.items()) * 3 // 4
 
     def __enter__(self):
         return self.start()

@@ -1,0 +1,21 @@
+"""Batch jobs go on from the Arrow data that an earlier version left between their tasks."""
+
+import pyarrow.parquet
+import pytest
+from stored.make_fixture import start_from
+
+
+@pytest.mark.parametrize("version", [1])
+def test_stored_batch_jobs_go_on(own, tmp_path, version):
+    client = start_from(own, f"batches-{version}.tar.gz")
+    jobs = {status.name: client.job(status.id) for status in client.jobs()}
+
+    assert set(jobs) == {"map", "reduce"}
+    for name, job in jobs.items():
+        job.wait()
+        client.download(f"/{name}", tmp_path / name, merge=False)
+        rows = pyarrow.parquet.read_table(tmp_path / name).to_pylist()
+        totals = sorted((row["day"], row["shop"], row["cents"]) for row in rows)
+        assert totals == [("mon", "a", 100), ("mon", "é", 200), ("tue", "a", 300)]
+        # The stored data was read, not made again.
+        assert {len(task.attempts) for task in job.tasks()[:-2]} == {1}
