@@ -13,7 +13,7 @@ SHORT := -m 'not slow' tests/formats tests/stored tests/client tests/test_testin
 
 .PHONY: install demo test slow twin faults heavy deployment standbys spark happybase simulate chaos floors \
 	short lint types asan bench bench-batches bench-tables bench-streams bench-search \
-	bench-standbys endurance overhead scale clean
+	bench-standbys bench-links endurance overhead scale all-faults all-seeds clean
 
 # The tests start hundreds of processes, which must not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -80,7 +80,14 @@ simulate: install
 
 # Uploads and jobs on real processes, under FAULTS random faults. STANDBYS=yes needs `etcd`.
 chaos: install
-	FAULTS=$(FAULTS) STANDBYS=$(STANDBYS) $(BIN)/pytest --quiet --timeout 3000 -rP tests/chaos
+	FAULTS=$(FAULTS) STANDBYS=$(STANDBYS) $(BIN)/pytest --quiet -rP tests/chaos
+
+# The long runs before a release.
+all-faults:
+	$(MAKE) chaos FAULTS=1000 STANDBYS=yes
+
+all-seeds:
+	$(MAKE) simulate SEEDS=0-99999
 
 # The short suite with the oldest release of each dependency that pyproject.toml allows.
 floors: install
@@ -131,6 +138,11 @@ bench: install
 # Needs `etcd` on the PATH, and 6 GB of disk.
 bench-standbys: install
 	$(BIN)/python benchmarks/standbys.py $(ARGS)
+
+# Needs root, `ip` and `tc`.
+bench-links: install
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/python benchmarks/links.py
 
 # Ray and Daft need an older pyarrow than the tests do, so they have an environment of their own.
 bench-batches: install

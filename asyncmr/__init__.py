@@ -1,4 +1,4 @@
-"""Replicated block storage, MapReduce and Hadoop Streaming, on asyncio and plain HTTP."""
+"""The Hadoop family on asyncio and plain HTTP: storage, MapReduce, tables, streams and search."""
 
 from importlib import import_module
 from pkgutil import extend_path
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from asyncmr.engines.embedded import run
     from asyncmr.engines.local_cluster import LocalCluster
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AlreadyExists",
     "AsyncClient",

@@ -235,6 +235,7 @@ def own(tmp_path):
         yield cluster
 
 
+@pytest.mark.timeout(600 + 10 * FAULTS)
 def test_nothing_is_lost(own):
     own.start("--worker-timeout", 2, "--repair-delay", 1, workers=len(WORKERS))
     own.client.write("/text", text := prose(60_000), block_size="200KiB")
