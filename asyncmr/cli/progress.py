@@ -116,12 +116,21 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
     if keys := [f"{k.key} ({k.records:,})" for k in status.heaviest_keys if k.records > 1]:
         note = "; counted after the combiner" * any(k.combined for k in status.heaviest_keys)
         write(f"  heaviest keys: {', '.join(keys)}{note}")
-    if len(status.heaviest_partitions) > 1:
-        sizes = (f"{p.partition} ({format_size(p.size)})" for p in status.heaviest_partitions)
-        write(f"  heaviest partitions: {', '.join(sizes)}")
+    _report_partitions(status, write)
     if status.watermark_held_by:
         write(f"  the watermark is held by {status.watermark_held_by}")
     if status.rejects:
         write(f"  bad and late records are kept in {status.rejects}")
     for warning in status.warnings:
         write(f"warning: {warning}")
+
+
+def _report_partitions(status: JobStatus, write: Callable[[str], None]) -> None:
+    """Each stage numbers its own partitions, and only those of one stage can show skew."""
+    sizes: dict[int, list[str]] = {}
+    for each in status.heaviest_partitions:
+        sizes.setdefault(each.stage, []).append(f"{each.partition} ({format_size(each.size)})")
+    for stage, its_sizes in sizes.items():
+        if len(its_sizes) > 1:
+            of_stage = f" of {status.stages[stage].name}" * (len(sizes) > 1)
+            write(f"  heaviest partitions{of_stage}: {', '.join(its_sizes)}")

@@ -145,3 +145,22 @@ def test_run_gives_typed_pairs_and_local_cluster_a_real_cluster(tmp_path):
     assert result.counters["words"]["seen"] == len(text.split())
     with asyncmr.LocalCluster(workers=2) as local, asyncmr.Client(local.url, local.token) as client:
         assert dict(client.run(WordCount, input=f"file:{tmp_path}")) == counts_of(text)
+
+
+def test_partitions_of_different_stages_are_not_compared(cluster, client, home, tmp_path):
+    client.write(f"{home}/in", prose(100))
+    (tmp_path / "twice.py").write_text(
+        "import asyncmr\n"
+        "class Count(asyncmr.Job):\n"
+        "    def map(self, key, value): yield key, 1\n"
+        "    reduce = asyncmr.aggregate.sum\n"
+        "job = asyncmr.Pipeline(Count, Count)\n"
+    )
+
+    def reported(reducers):
+        done = cluster.cli("run", tmp_path / "twice.py", "-i", f"{home}/in", "-r", reducers)
+        return re.findall(r"heaviest partitions(.*?): (.*)", done.stderr)
+
+    assert reported(1) == []
+    found = [(bool(stage), sizes.count("(")) for stage, sizes in reported(2)]
+    assert found == [(True, 2), (True, 2)]
