@@ -75,7 +75,8 @@ def info(
         print_json(found)
         return
     workers = ", ".join(worker or "(not served)" for worker in found.workers)
-    print(f"index {name}: {found.documents:,} documents, {format_size(found.size)}, on {workers}")
+    count = f"{found.documents:,} document{'s' * (found.documents != 1)}"
+    print(f"index {name}: {count}, {format_size(found.size)}, on {workers}")
     print_table([("FIELD", "TYPE"), *found.fields.items()])
 
 

@@ -223,7 +223,7 @@ def test_commands(cluster, name):
 
     done = cluster.cli("search", name, "cat", "--facet", "tags")
     assert json.loads(done.stdout)["id"] == "a" and done.stderr == "total: 1\ntags: pet (1)\n"
-    assert "1 documents" in cluster.cli("index", "info", name).stdout
+    assert ": 1 document, " in cluster.cli("index", "info", name).stdout
     assert name in cluster.cli("index", "ls").stdout
     cluster.cli("index", "drop", name)
     assert "no index" in cluster.cli("search", name, "cat", status=1).stderr
