@@ -89,6 +89,7 @@ def tell_story(client):
     [victim] = errors.info().workers
     print(f"4. Meanwhile {victim}, which serves the index, is killed with SIGKILL.")
     kill(victim)
+    print("   The cluster carries on, and starts that worker again.")
     summing.wait()
     catch_up(*following)
     errors.refresh()
