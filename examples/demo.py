@@ -81,7 +81,9 @@ def tell_story(client):
         logs.append(requests)
         if hour % 6 == 0 and hour < 24:
             catch_up(*following)
-            print(f"   by {hour:02}:00, /pay has had {views.get('/pay')['value']:,} views")
+            errors.refresh()
+            paid, declined = views.get("/pay")["value"], errors.search("declined").total
+            print(f'   by {hour:02}:00: {paid:,} views of /pay, and {declined} hits for "declined"')
 
     print("3. A batch job sums the day's traffic.")
     summing = client.submit(Traffic, "topic://logs", "table://traffic")

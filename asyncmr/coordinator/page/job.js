@@ -29,7 +29,7 @@ function tiles(job, { all, failed, lost, speculative }) {
     tile("Attempts", count(all), `${count(failed)} failed, ${count(lost)} lost, ${count(speculative)} speculative`, failed + lost ? "warn" : ""));
 }
 
-function skew({ heaviest_keys: keys, heaviest_partitions: partitions }) {
+function skew({ stages, heaviest_keys: keys, heaviest_partitions: partitions }) {
   return el(".columns",
     keys.length > 0 && card("Heaviest keys", table(keys, [
       ["Key", (key) => el("code", key.key), "long"],
@@ -37,7 +37,7 @@ function skew({ heaviest_keys: keys, heaviest_partitions: partitions }) {
       ["Values", (key) => [count(key.records), key.combined && el("small.faint", "after the combiner")], "number"],
     ])),
     partitions.length > 0 && card("Heaviest partitions", table(partitions, [
-      ["Reducer", (part) => part.partition],
+      ["Reducer", (part) => [`${part.partition}`, el("small.faint", stages[part.stage].name)]],
       ["", (part) => bar(part.size / partitions[0].size)],
       ["Records", (part) => count(part.records), "number"],
       ["Size", (part) => size(part.size), "number"],

@@ -56,6 +56,16 @@ def test_names_keys_logs_and_errors_stay_text(page, cluster, client, home):
         assert page.locator("img").count() == 0
 
 
+def test_a_heavy_partition_names_its_stage(page, cluster, client, home):
+    client.write(f"{home}/in", "a b")
+    status = client.run("wordcount", home, reducers=1).status
+
+    page.goto(f"{cluster.url}/#/jobs/{status.id}")
+
+    row = page.locator("table", has_text="Reducer").locator("tbody tr")
+    expect(row.locator("small")).to_have_text(status.stages[-1].name)
+
+
 def test_jobs_are_searched_and_the_address_keeps_the_search(page, cluster, client, home):
     user = home[1:]
     with asyncmr.Client(cluster.url, client.create_token(user, "run")) as theirs:
