@@ -101,7 +101,7 @@ short: install
 	rm -rf build/short && $(PYTHON) -m venv build/short
 	$(BIN)/python tests/support/floors.py --tools-only > build/short/requirements.txt
 	build/short/bin/python -m pip install --quiet --requirement build/short/requirements.txt \
-		'.[hbase,kafka,parquet]'
+		'.[all]'
 	build/short/bin/pytest --numprocesses 3 --quiet $(SHORT)
 
 lint: install types
