@@ -13,14 +13,15 @@ from contenders import ASYNCMR, TOKEN, cluster, fresh_folder, timed
 CURL = "curl", "-fsS", "--noproxy", "*"
 
 
-def trip(folder, put, get):
+def trip(put, get):
     """The seconds that curl takes to upload the file, and to download it."""
     os.sync()
     upload_s, _ = timed([*CURL, "-T", data.path_of("gigabyte"), *put])
     os.sync()
-    download_s, _ = timed([*CURL, "-o", folder / "back", *get])
-    subprocess.run(["cmp", folder / "back", data.path_of("gigabyte")], check=True)
-    (folder / "back").unlink()
+    # Not to a file, since the time that curl takes to write one would hide the servers' share.
+    download_s, _ = timed([*CURL, "-o", os.devnull, *get])
+    with subprocess.Popen([*CURL, *get], stdout=subprocess.PIPE) as again:
+        subprocess.run(["cmp", data.path_of("gigabyte")], stdin=again.stdout, check=True)
     return upload_s, download_s
 
 
@@ -43,7 +44,7 @@ def main(repeat):
                 ]
                 for _ in range(repeat):
                     for name, requests in {"REST": (rest, rest), "S3": links}.items():
-                        times[name].append(trip(folder, *requests))
+                        times[name].append(trip(*requests))
                         client.delete("/bucket/f", skip_trash=True)
             finally:
                 gateway.terminate()

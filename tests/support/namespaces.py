@@ -20,7 +20,7 @@ class Network:
         _ip(hub, "link add bridge0 up type bridge")
         for host, address in self.addresses.items():
             own = self._add(host)
-            _ip(hub, f"link add {host} up master bridge0 type veth peer name eth0 netns {own}")
+            _ip(hub, f"link add name {host} up master bridge0 type veth peer name eth0 netns {own}")
             for words in f"addr add {address}/24 dev eth0", "link set eth0 up", "link set lo up":
                 _ip(own, words)
         return self
