@@ -17,5 +17,6 @@ def test_stored_batch_jobs_go_on(own, tmp_path, version):
         rows = pyarrow.parquet.read_table(tmp_path / name).to_pylist()
         totals = sorted((row["day"], row["shop"], row["cents"]) for row in rows)
         assert totals == [("mon", "a", 100), ("mon", "é", 200), ("tue", "a", 300)]
-        # The stored data was read, not made again.
-        assert {len(task.attempts) for task in job.tasks()[:-2]} == {1}
+        # The tasks before the held one did not run again, so their stored data was read.
+        held = {"map": -2, "reduce": -1}[name]
+        assert {len(task.attempts) for task in job.tasks()[:held]} == {1}
