@@ -264,9 +264,16 @@ class BlockStore:
         self._clear_away(names, partial(_remove, doomed))
 
     def _clear_away(self, names: list[str], remove: Callable[[], None]) -> None:
-        """A new write of one of these blocks waits until the old file is out of its way."""
+        """A later write or removal of one of these blocks waits until this one has ended."""
         blocks = [name.partition(".")[0] for name in names]
-        removal = asyncio.ensure_future(asyncio.to_thread(remove))
+        earlier = {self._removals[block] for block in blocks if block in self._removals}
+
+        async def remove_in_turn() -> None:
+            if earlier:
+                await asyncio.wait(earlier)
+            await asyncio.to_thread(remove)
+
+        removal = asyncio.ensure_future(remove_in_turn())
         self._removals.update(dict.fromkeys(blocks, removal))
 
         def forget(_: object) -> None:

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from asyncmr.base import durable
-from asyncmr.base.errors import Unavailable
+from asyncmr.base.errors import DataLost, Unavailable
 from asyncmr.storage.blocks import block_file, block_store
-from asyncmr.storage.blocks.block_file import CHUNK_BYTES, PARTIAL
+from asyncmr.storage.blocks.block_file import CHUNK_BYTES, DAMAGED, PARTIAL
 from asyncmr.storage.data_directory import DataDirectory
 
 BLOCK = "a" * 32
@@ -107,4 +107,28 @@ async def test_a_straggler_of_an_abandoned_write_leaves_the_next_alone(store, ho
     await straggler()
     await send(store, 1)
 
+    await assert_whole(store, tmp_path)
+
+
+async def test_a_damaged_replica_is_set_aside_before_it_is_deleted_or_replaced(
+    store, hold, tmp_path
+):
+    async def find_damage():
+        with pytest.raises(DataLost):
+            await store.read(BLOCK, 0)
+
+    async def replace():
+        await send(store, 0)
+        await send(store, 1)
+
+    await replace()
+    store.disks[0].path(BLOCK).write_bytes(b"")
+    set_aside = await hold(find_damage(), block_store, "_set_aside")
+    store.delete([BLOCK + DAMAGED])
+    replacing = asyncio.create_task(replace())
+    overtook, _ = await asyncio.wait([replacing], timeout=0.2)
+    await set_aside()
+    await replacing
+
+    assert not overtook
     await assert_whole(store, tmp_path)
