@@ -11,18 +11,16 @@ from typing import TypeVar
 
 from asyncmr.base import clock, errors, paths
 from asyncmr.base.background import Background, Signal
-from asyncmr.base.units import format_size
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
 from asyncmr.coordinator.continuous import gauges
 from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.idempotency import Once
-from asyncmr.coordinator.jobs import job_store, launches, resources, submission
-from asyncmr.coordinator.jobs.job_store import Headline, JobFilter
+from asyncmr.coordinator.jobs import admission, ending, job_store, launches, submission
 from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.jobs import datasets
-from asyncmr.scheduler import planning, status
+from asyncmr.scheduler import status
 from asyncmr.scheduler.actions import (
     Enqueue,
     Finish,
@@ -38,7 +36,7 @@ from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job, Task, Worker
 from asyncmr.storage.metadata.database import Transaction
 from asyncmr.wire import protocol, web
-from asyncmr.wire.api import JobList, JobRequest, JobStatus, QueueStatus, TaskList, TaskStatus
+from asyncmr.wire.api import JobRequest, JobStatus, QueueStatus, TaskList, TaskStatus
 from asyncmr.wire.options import Settings
 from asyncmr.wire.protocol import AttemptEnded, Heartbeat, Hello
 from asyncmr.wire.tasks import Outcome, Plan, TaskFailure, TaskResult
@@ -46,7 +44,6 @@ from asyncmr.wire.users import Keyring, User
 
 log = logging.getLogger("asyncmr")
 Summary = TypeVar("Summary")
-_EVERY_JOB = JobFilter()
 _REJOIN_S = 3.0  # How long recovered jobs wait for workers that had been there.
 _PLANNING_S = 10.0
 _CANCELLING_S = 30.0
@@ -134,7 +131,7 @@ class JobManager:
             job_id = once.apply(tx, insert_and_describe)
             return job_id, job_store.unfinished(tx, job_id)
 
-        self._check_resources(Settings.of(request))
+        admission.check(Settings.of(request), self._config, self._members)
         for resource in filter(None, map(paths.resource_of, dict.fromkeys(request.inputs()))):
             user.check_reach(f"{resource.kind}://{resource.name}")
             await self._kinds[resource.kind].seal_logs(resource.name)
@@ -158,33 +155,6 @@ class JobManager:
                     "which is running"
                 )
         self._claims[job.id] = claim
-
-    def _check_resources(self, settings: Settings) -> None:
-        if settings.queue not in self._config.queues:
-            known = ", ".join(self._config.queues)
-            raise errors.InvalidRequest(f"there is no queue {settings.queue!r}; there are: {known}")
-        # A worker that has not reported since the start has no slots yet, and may have any number.
-        offers = {(m.slots, m.memory_bytes) for m in self._members.by_name.values() if m.slots}
-        cpus, memory = settings.task_cpus, settings.task_memory or 0
-        fits = any(cpus <= slots and memory <= offered for slots, offered in offers)
-        if offers and not fits and self._members.has_settled():
-            slots, offered = max(offers)
-            raise errors.InvalidRequest(
-                f"no worker could run a task that needs {cpus} CPUs (task_cpus) and "
-                f"{format_size(memory)} of memory (task_memory); "
-                f"the largest offers {slots} and {format_size(offered)}"
-            )
-        members = self._members.by_name.values()
-        able = (m.gpus for m in members if cpus <= m.slots and memory <= m.memory_bytes)
-        if (
-            offers
-            and (gpus := max(able, default=0)) < settings.task_gpus
-            and self._members.has_settled()
-        ):
-            raise errors.InvalidRequest(
-                f"no worker could run a task that needs {settings.task_gpus:g} GPUs (task_gpus); "
-                f"the most that one offers with --gpus is {gpus}"
-            )
 
     def queues(self) -> list[QueueStatus]:
         busy = self.scheduler.shares().by_queue
@@ -271,22 +241,6 @@ class JobManager:
         tasks = await self._database.read(job_store.each_final_task, job_id)
         return await asyncio.to_thread(summarize, tasks)
 
-    async def page(
-        self, user: User, after: str | None, limit: int, wanted: JobFilter = _EVERY_JOB
-    ) -> JobList:
-        unwanted = {job.id for job in self.active.values() if not wanted.matches(_headline(job))}
-        rows = await self._database.read(job_store.page, user, after, limit + 1, wanted, unwanted)
-        if not all(ended or job in self.active for job, ended in rows):
-            await self._database.flush()  # The read has seen a job whose submission is unanswered.
-        found = await asyncio.gather(
-            *(self.status(job) for job, ended in rows[:limit] if not ended)
-        )
-        running = {job.id: job for job in found}
-        jobs = [ended or running[job_id] for job_id, ended in rows[:limit]]
-        # A job may have been submitted, or have changed its state, during the read.
-        matching = [j for j in jobs if wanted.matches(Headline(j.id, j.name, j.state, j.user))]
-        return JobList(matching, jobs[-1].id if len(rows) > limit else None)
-
     def attempt(self, name: str) -> Attempt | None:
         job = self.active.get(name.partition(".")[0])
         return job.running.get(name) if job else None
@@ -330,7 +284,7 @@ class JobManager:
         outcome: Outcome = result
         try:
             for step in plan.steps:
-                self._check_resources(step.settings)
+                admission.check(step.settings, self._config, self._members)
             if job.id in self.active:
                 self._claim_output(job, plan)
             if plan.continuous:
@@ -427,39 +381,13 @@ class JobManager:
         if job.is_continuous:  # Its batches have committed all that there is.
             final = (await self.continuous.figures(job))(status.job_status(job, ()))
             await self._database.write(job_store.end, job.spec, final, status.task_list(job))
-        elif not job.error and (output := paths.resource_of(job.spec.output)):
-            kind, files = self._kinds[output.kind], planning.output_files(job)
-            if job.stages[-1].settings.overwrite:
-                await kind.prepare_overwrite(
-                    output.name, job.spec, resources.without_rejects(files)
-                )
-            await kind.change_paused(output.name, partial(self._store_end, job=job))
         else:
-            await self._database.write(self._store_end, job)
-
-    def _store_end(self, tx: Transaction, job: Job) -> None:
-        """The scheduler has let go of the job, so it is safe to read on the database's thread."""
-        if not job.error and not job.spec.has_external_output:
-            files, settings = planning.output_files(job), job.stages[-1].settings
-            submission.check_output(tx, job.spec, job.inputs, settings)
-            if paths.resource_of(job.spec.output):
-                resources.publish(tx, self._kinds, job, files, self.replication_of(job))
-            elif settings.output_mode != "new":
-                job_store.add_to_dataset(tx, job, files, self.replication_of(job))
-            else:
-                job_store.publish(tx, job.spec.output, files, self.replication_of(job))
-        elif output := paths.resource_of(job.spec.output):
-            self._kinds[output.kind].abandon(tx, job.spec)
-        job_store.end(tx, job.spec, status.job_status(job, ()), status.task_list(job))
+            await ending.store(self._database, self._kinds, job, self.replication_of(job))
 
     async def close(self) -> None:
         self.scheduler.is_paused = True
         await self._background.close()
         await self.continuous.close()
-
-
-def _headline(job: Job) -> Headline:
-    return Headline(job.id, status.name_of(job), status.state_of(job), job.spec.user.name)
 
 
 def _acknowledge(ended: dict[Member, list[str]]) -> None:

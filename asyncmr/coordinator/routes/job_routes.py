@@ -7,6 +7,7 @@ from aiohttp import web as http
 from msgspec import Meta
 
 from asyncmr.base import errors, limits
+from asyncmr.coordinator.jobs import job_list
 from asyncmr.coordinator.jobs.job_store import JobFilter
 from asyncmr.coordinator.jobs.logs import JobLogs
 from asyncmr.coordinator.routes.routing import (
@@ -78,7 +79,7 @@ async def _started(call: Call, job_id: str, query: SubmitQuery) -> http.Response
 async def list_jobs(call: Call, query: ListQuery) -> api.JobList:
     """List jobs, newest first. `search` is a part of the name, the id or the user."""
     wanted = JobFilter(query.search, query.user, query.state)
-    return await call.coordinator.jobs.page(call.user, query.after, query.limit, wanted)
+    return await job_list.page(call.coordinator, call.user, query.after, query.limit, wanted)
 
 
 @routes.add("GET", "/v1/jobs/{id}", Needs("read", "job"))

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from asyncmr.base import errors
 from asyncmr.coordinator.core import Coordinator
+from asyncmr.coordinator.jobs import job_list
 from asyncmr.coordinator.routes.routing import (
     ANY_TOKEN,
     Call,
@@ -134,7 +135,7 @@ async def overview(call: Call, query: SignIn) -> api.Overview | http.Response:
     """Serve the status page, or its summary if the request accepts `application/json`."""
     coordinator, user = call.coordinator, call.user
     if "application/json" in call.request.headers.get("Accept", ""):
-        jobs = await coordinator.jobs.page(user, None, _RECENT_JOBS)
+        jobs = await job_list.page(coordinator, user, None, _RECENT_JOBS)
         response = web.reply(
             api.Overview(coordinator.status(user), await coordinator.health(user), jobs.jobs)
         )

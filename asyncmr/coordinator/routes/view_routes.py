@@ -5,6 +5,7 @@ from functools import partial
 from msgspec import Struct
 
 from asyncmr.base import clock, errors
+from asyncmr.coordinator.jobs import job_list
 from asyncmr.coordinator.routes.files import downloads
 from asyncmr.coordinator.routes.routing import ANY_TOKEN, Call, Needs, Routes
 from asyncmr.coordinator.views import checks, files, preview, tasks
@@ -45,7 +46,7 @@ async def first_screen(call: Call, query: PageQuery) -> FirstScreen:
     coordinator, user = call.coordinator, call.user
     health = await coordinator.health(user, query.offset, _PAGE_DAMAGED)
     recent, cluster = (
-        await coordinator.jobs.page(user, None, _RECENT_JOBS),
+        await job_list.page(coordinator, user, None, _RECENT_JOBS),
         coordinator.status(user),
     )
     found = await checks.run(coordinator, user, cluster, health)
