@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from asyncmr.base.units import format_size
 from asyncmr.cli.common import format_time, say
-from asyncmr.wire.api import LIGHT_KINDS, JobStatus
+from asyncmr.wire.api import LIGHT_KINDS, HeavyKey, JobStatus
 
 _LINE_INTERVAL_S = 2.0
 _SHOWN_STAGES = 6  # A loop may have thousands.
@@ -113,9 +113,7 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
         write(f"  {group}")
         for name, amount in sorted(amounts.items()):
             write(f"    {name}={amount}")
-    if keys := [f"{k.key} ({k.records:,})" for k in status.heaviest_keys if k.records > 1]:
-        note = "; counted after the combiner" * any(k.combined for k in status.heaviest_keys)
-        write(f"  heaviest keys: {', '.join(keys)}{note}")
+    _report_keys(status, write)
     _report_partitions(status, write)
     if status.watermark_held_by:
         write(f"  the watermark is held by {status.watermark_held_by}")
@@ -123,6 +121,19 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
         write(f"  bad and late records are kept in {status.rejects}")
     for warning in status.warnings:
         write(f"warning: {warning}")
+
+
+def _report_keys(status: JobStatus, write: Callable[[str], None]) -> None:
+    by_stage: dict[int, list[HeavyKey]] = {}
+    for key in status.heaviest_keys:
+        if key.records > 1:
+            by_stage.setdefault(key.stage, []).append(key)
+    has_one_shuffle = len(status.stages) == 2
+    for stage, keys in by_stage.items():
+        of_stage = "" if has_one_shuffle else f" of {status.stages[stage].name}"
+        listed = ", ".join(f"{key.key} ({key.records:,})" for key in keys)
+        note = "; counted after the combiner" * keys[0].combined
+        write(f"  heaviest keys{of_stage}: {listed}{note}")
 
 
 def _report_partitions(status: JobStatus, write: Callable[[str], None]) -> None:

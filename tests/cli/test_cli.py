@@ -164,3 +164,19 @@ def test_partitions_of_different_stages_are_not_compared(cluster, client, home, 
     assert reported(1) == []
     found = [(bool(stage), sizes.count("(")) for stage, sizes in reported(2)]
     assert found == [(True, 2), (True, 2)]
+
+
+def test_the_heaviest_keys_of_a_pipeline_name_their_stage(cluster, client, home, tmp_path):
+    client.write(f"{home}/in", "a\nb\nc\n")
+    (tmp_path / "twice.py").write_text(
+        "import asyncmr\n"
+        "class Same(asyncmr.Job):\n"
+        "    def map(self, key, value): yield 'hot', value\n"
+        "    def reduce(self, key, values): yield from ((key, value) for value in values)\n"
+        "class Again(Same): pass\n"
+        "job = asyncmr.Pipeline(Same, Again)\n"
+    )
+    done = cluster.cli("run", tmp_path / "twice.py", "-i", f"{home}/in")
+
+    stages = re.findall(r"heaviest keys of (.*): 'hot' \(3\)", done.stderr)
+    assert stages == ["Same reduce", "Again reduce"]

@@ -32,7 +32,7 @@ function tiles(job, { all, failed, lost, speculative }) {
 function skew({ stages, heaviest_keys: keys, heaviest_partitions: partitions }) {
   return el(".columns",
     keys.length > 0 && card("Heaviest keys", table(keys, [
-      ["Key", (key) => el("code", key.key), "long"],
+      ["Key", (key) => [el("code", key.key), el("small.faint", stages[key.stage].name)], "long"],
       ["", (key) => bar(key.records / keys[0].records)],
       ["Values", (key) => [count(key.records), key.combined && el("small.faint", "after the combiner")], "number"],
     ])),
