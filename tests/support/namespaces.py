@@ -1,6 +1,7 @@
 """Hosts as network namespaces on a bridge, all of the test's own making."""
 
 import os
+from contextlib import ExitStack
 
 from support import commands
 
@@ -13,9 +14,15 @@ class Network:
     def __init__(self, *hosts):
         self._prefix = f"asyncmr-{os.urandom(3).hex()}"
         self.addresses = {host: f"10.99.0.{n}" for n, host in enumerate(hosts, 1)}
-        self._made = []
+        self._deletions = ExitStack()
 
     def __enter__(self):
+        with self._deletions:  # In case it fails halfway.
+            self._build()
+            self._deletions = self._deletions.pop_all()
+        return self
+
+    def _build(self):
         hub = self._add("hub")
         _ip(hub, "link add bridge0 up type bridge")
         for host, address in self.addresses.items():
@@ -23,11 +30,10 @@ class Network:
             _ip(hub, f"link add name {host} up master bridge0 type veth peer name eth0 netns {own}")
             for words in f"addr add {address}/24 dev eth0", "link set eth0 up", "link set lo up":
                 _ip(own, words)
-        return self
 
     def _add(self, host):
         commands.run(["ip", "netns", "add", name := f"{self._prefix}-{host}"])
-        self._made.append(name)
+        self._deletions.callback(commands.run, ["ip", "netns", "delete", name])
         return name
 
     def on(self, host):
@@ -49,5 +55,4 @@ class Network:
         return int(commands.run([*self.on(host), "cat", counter]).stdout)
 
     def __exit__(self, *_):
-        for name in self._made:
-            commands.run(["ip", "netns", "delete", name])
+        self._deletions.close()
