@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from asyncmr.base.errors import NotFound
 from asyncmr.base.units import format_size
 from asyncmr.cli import line_input
 from asyncmr.cli.common import (
@@ -20,7 +21,7 @@ from asyncmr.cli.common import (
     print_table,
     say,
 )
-from asyncmr.cli.values import Name
+from asyncmr.cli.values import Name, print_value
 from asyncmr.search import documents
 from asyncmr.search.api import IndexSettings
 from asyncmr.search.fields import Fields
@@ -106,6 +107,21 @@ def add(
         stored = line_input.store_lines(lines.fileno(), parse, store, "documents")
         index.refresh()
     say(f"documents stored: {stored:,}")
+
+
+@app.command()
+def get(
+    name: Name,
+    id: Annotated[str, Argument(metavar="ID")],
+    url: Url = None,
+    token_file: TokenFile = None,
+) -> None:
+    """Print a document's fields as JSON. Exits with 1 if there is no such document."""
+    with connect(url, token_file) as client:
+        fields = client.index(name).get(id)
+    if fields is None:
+        raise NotFound(f"the index {name} has no document {id!r:.80}")
+    print_value(fields)
 
 
 @app.command()

@@ -219,7 +219,9 @@ def test_commands(cluster, name):
     lines = '{"id": "a", "body": "cats", "tags": "pet"}\n{"id": "b", "body": "cat"}\n'
     refused = cluster.cli("index", "add", name, input=lines + '{"id": "c", "body": 1}', status=1)
     assert "line 3: document 'c': body takes text" in refused.stderr
+    assert json.loads(cluster.cli("index", "get", name, "b").stdout) == {"body": "cat"}
     cluster.cli("index", "delete", name, "b")
+    assert "no document 'b'" in cluster.cli("index", "get", name, "b", status=1).stderr
 
     done = cluster.cli("search", name, "cat", "--facet", "tags")
     assert json.loads(done.stdout)["id"] == "a" and done.stderr == "total: 1\ntags: pet (1)\n"
