@@ -6,8 +6,9 @@ This module imports none of those libraries.
 import operator
 import sys
 from collections import deque
+from collections.abc import Mapping
 from contextlib import nullcontext
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 _BUILT_IN = {type(None), bool, int, float, str, bytes}
@@ -34,6 +35,15 @@ def scalar(value: Any) -> Any:
     if kind == "f" and value.itemsize > 8:
         return float(value) if float(value) == value else value
     return value.item() if kind in "biufSU" else value
+
+
+def setting(value: Any) -> Any:
+    """Like `scalar`, but also converts a duration to seconds, and the contents of a mapping."""
+    if isinstance(value, Mapping):
+        return {setting(key): setting(item) for key, item in value.items()}
+    if numpy_kind(value) == "m":
+        value = value.astype("timedelta64[us]").item()
+    return value.total_seconds() if isinstance(value, timedelta) else scalar(value)
 
 
 def _from_datetime64(value: Any) -> Any:

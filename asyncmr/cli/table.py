@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from asyncmr.base import limits, stored_values
 from asyncmr.base.errors import InvalidRequest, NotFound
-from asyncmr.base.units import format_size
+from asyncmr.base.units import format_size, parse_duration
 from asyncmr.cli import line_input
 from asyncmr.cli.common import (
     AsJson,
@@ -79,7 +79,7 @@ def create(
     name: Name,
     versions: Annotated[int, Option(help="How many versions of each cell to keep.")] = 1,
     ttl: Annotated[
-        float | None, Option(metavar="S", help="Seconds after which a cell expires.")
+        str | None, Option(metavar="TIME", help="When a cell expires: seconds, or such as 12h.")
     ] = None,
     splits: Annotated[
         list[str] | None,
@@ -100,7 +100,7 @@ def create(
         client.create_table(
             name,
             versions=versions,
-            ttl=ttl,
+            ttl=None if ttl is None else parse_duration(ttl),
             splits=[parse_key(split, keys) for split in splits or []],
             region_size=region_size,
             families=_object(families, "--families"),

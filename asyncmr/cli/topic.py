@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec.structs import asdict
 from typer import Option
 
-from asyncmr.base.units import format_size
+from asyncmr.base.units import format_size, parse_duration
 from asyncmr.cli import line_input
 from asyncmr.cli.common import (
     AsJson,
@@ -34,8 +34,8 @@ def create(
     name: Name,
     partitions: Annotated[int, Option(help="How many logs the topic is made of.")] = 1,
     retention: Annotated[
-        float, Option(metavar="S", help="Seconds for which records are kept, or inf.")
-    ] = api.WEEK_S,
+        str, Option(metavar="TIME", help="How long records are kept: seconds, such as 12h, or inf.")
+    ] = f"{api.WEEK_S / 86_400:g}d",
     retention_size: Annotated[
         str | None, Option(metavar="SIZE", help="How much each partition keeps.")
     ] = None,
@@ -43,7 +43,7 @@ def create(
     token_file: TokenFile = None,
 ) -> None:
     """Create a topic."""
-    seconds = None if retention == float("inf") else retention
+    seconds = None if retention == "inf" else parse_duration(retention)
     with connect(url, token_file) as client:
         client.create_topic(
             name, partitions=partitions, retention=seconds, retention_size=retention_size

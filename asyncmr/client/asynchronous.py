@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterable, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -356,7 +357,7 @@ class AsyncClient:
         name: str,
         *,
         versions: int = 1,
-        ttl: float | None = None,
+        ttl: float | timedelta | None = None,
         splits: Iterable[Any] = (),
         region_size: int | str = limits.DEFAULT_REGION_BYTES,
         families: dict[str, dict[str, Any]] | None = None,
@@ -387,7 +388,7 @@ class AsyncClient:
         name: str,
         *,
         partitions: int = 1,
-        retention: float | None = topic_api.WEEK_S,
+        retention: float | timedelta | None = topic_api.WEEK_S,
         retention_size: int | str | None = None,
     ) -> AsyncTopic:
         """Create a topic whose partitions keep records for `retention` seconds, or up to a size."""
@@ -461,7 +462,7 @@ class AsyncClient:
         role: api.Role,
         *,
         paths: Iterable[str] | None = None,
-        expires: float | str | None = None,
+        expires: float | timedelta | str | None = None,
     ) -> str:
         """Make a named token, and return it. `expires` is in seconds, or such as "90d"."""
         reach = [paths] if isinstance(paths, str) else None if paths is None else list(paths)

@@ -7,6 +7,7 @@ from asyncmr.base import python_values
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client import resources
+from asyncmr.client.blocking_handle import BlockingHandle
 from asyncmr.client.connection import Connection
 from asyncmr.search import api, documents
 from asyncmr.search.access import IndexAccess
@@ -58,6 +59,9 @@ class AsyncIndex:
         self.name = name
         self._connection = connection
         self._access = IndexAccess(name, resources.shard_map(connection, api.KIND, name))
+
+    def __repr__(self) -> str:
+        return f"<AsyncIndex {self.name}>"
 
     async def info(self) -> api.IndexInfo:
         info: api.IndexInfo = await self._connection.call("GET", route(self.name), api.IndexInfo)
@@ -114,14 +118,12 @@ class AsyncIndex:
         return await self._access.search(checked(given | {"query": query}, api.Search))
 
 
-class Index:
+class Index(BlockingHandle[AsyncIndex]):
     """A search index."""
 
     def __init__(self, client: object, loop: LoopThread, inner: AsyncIndex) -> None:
+        super().__init__(client, loop, inner)
         self.name = inner.name
-        self._client = client  # Its loop must outlive this handle.
-        self._loop = loop
-        self._inner = inner
 
     info = blocking(AsyncIndex.info)
     get = blocking(AsyncIndex.get)

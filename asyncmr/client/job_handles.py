@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from asyncmr.base.event_loops import LoopThread, blocking
+from asyncmr.client.blocking_handle import BlockingHandle
 from asyncmr.client.connection import Connection
 from asyncmr.wire import api
 
@@ -23,6 +24,9 @@ class AsyncJobHandle:
         self.id = id
         self._connection = connection
         self._route = f"/v1/jobs/{quote(id, safe='')}"
+
+    def __repr__(self) -> str:
+        return f"<AsyncJobHandle {self.id}>"
 
     async def _ask(self, method: str, suffix: str = "", **query: Any) -> api.JobStatus:
         path = self._route + suffix
@@ -83,14 +87,12 @@ class AsyncJobHandle:
         return AsyncJobHandle(self._connection, (await self._ask("POST", "/retry")).id)
 
 
-class JobHandle:
+class JobHandle(BlockingHandle[AsyncJobHandle]):
     """A submitted job."""
 
     def __init__(self, client: object, loop: LoopThread, inner: AsyncJobHandle) -> None:
+        super().__init__(client, loop, inner)
         self.id = inner.id
-        self._client = client  # Its loop must outlive this handle.
-        self._loop = loop
-        self._inner = inner
 
     status = blocking(AsyncJobHandle.status)
     wait = blocking(AsyncJobHandle.wait)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from asyncmr.base import paths, stored_values
+from asyncmr.base import paths, python_values, stored_values
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.client.connection import Connection
 from asyncmr.shards.messages import Locations
@@ -13,11 +13,11 @@ _LOCATE_S = 5.0  # TCP alone would take 25 s to notice that the coordinator has 
 
 
 def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Turn values such as NumPy's into Python's own."""
+    """Turn values such as NumPy's into Python's own, and durations into seconds."""
     plain = {}
     for setting, value in settings.items():
         try:
-            plain[setting] = stored_values.unpack(stored_values.pack(value))
+            plain[setting] = stored_values.unpack(stored_values.pack(python_values.setting(value)))
         except InvalidRequest:
             raise InvalidRequest(f"{setting} cannot be {value!r:.80}") from None
     return plain

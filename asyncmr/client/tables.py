@@ -16,6 +16,7 @@ from asyncmr.base import limits, python_values, stored_values
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client import resources
+from asyncmr.client.blocking_handle import BlockingHandle
 from asyncmr.client.connection import Connection
 from asyncmr.tables import api, changes, keys, rows
 from asyncmr.tables.access import TableAccess
@@ -52,6 +53,9 @@ class AsyncTable:
         self.name = name
         self._connection = connection
         self._rows = access(connection, name)
+
+    def __repr__(self) -> str:
+        return f"<AsyncTable {self.name}>"
 
     async def info(self) -> api.TableInfo:
         """The table's settings and regions."""
@@ -159,14 +163,12 @@ def _encoded(row_keys: Iterable[Any]) -> list[bytes]:
     return list(map(keys.encode, _listed(row_keys)))
 
 
-class Table:
+class Table(BlockingHandle[AsyncTable]):
     """A table. Operations on one row take effect in one order, and are durable when they return."""
 
     def __init__(self, client: object, loop: LoopThread, inner: AsyncTable) -> None:
+        super().__init__(client, loop, inner)
         self.name = inner.name
-        self._client = client  # Its loop must outlive this handle.
-        self._loop = loop
-        self._inner = inner
 
     info = blocking(AsyncTable.info)
     put = blocking(AsyncTable.put)

@@ -8,6 +8,7 @@ from asyncmr.base import python_values
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.base.event_loops import LoopThread, blocking
 from asyncmr.client import resources
+from asyncmr.client.blocking_handle import BlockingHandle
 from asyncmr.client.connection import Connection
 from asyncmr.topics import api, batches
 from asyncmr.topics.access import Offset, Pages, TopicAccess, records_of
@@ -48,6 +49,9 @@ class AsyncTopic:
         self._connection = connection
         self._records = TopicAccess(name, resources.shard_map(connection, api.KIND, name))
 
+    def __repr__(self) -> str:
+        return f"<AsyncTopic {self.name}>"
+
     async def info(self) -> api.TopicInfo:
         """The topic's settings, and where each partition starts and ends."""
         info: api.TopicInfo = await self._connection.call("GET", route(self.name), api.TopicInfo)
@@ -76,14 +80,12 @@ class AsyncTopic:
                     yield record
 
 
-class Topic:
+class Topic(BlockingHandle[AsyncTopic]):
     """A topic. Within a partition, records keep their order and have consecutive offsets."""
 
     def __init__(self, client: object, loop: LoopThread, inner: AsyncTopic) -> None:
+        super().__init__(client, loop, inner)
         self.name = inner.name
-        self._client = client  # Its loop must outlive this handle.
-        self._loop = loop
-        self._inner = inner
 
     info = blocking(AsyncTopic.info)
 

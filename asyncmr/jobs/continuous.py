@@ -1,7 +1,6 @@
 """`Continuous`, which runs a job on input as it arrives."""
 
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from typing import Annotated, Any, Literal, Unpack
 
 from msgspec import Meta, Struct
@@ -89,17 +88,8 @@ class Continuous(Pipeline):
             "start": start,
         }
         self._time = time
-        self._rules = checked({key: _plain(value) for key, value in given.items()}, Rules)
+        self._rules = checked(python_values.setting(given), Rules)
         _check(self._rules)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    if python_values.numpy_kind(value) == "m":
-        value = value.astype("timedelta64[us]").item()
-    value = python_values.scalar(value)
-    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def _check(rules: Rules) -> None:

@@ -238,13 +238,20 @@ async def test_the_asynchronous_client_does_the_same(cluster, table):
     ("settings", "message"),
     [
         ({"families": {"a:": {"ttl": 1}}}, "has no colon"),
-        ({"ttl": timedelta(hours=1)}, "ttl cannot be"),
+        ({"ttl": object()}, "ttl cannot be"),
         ({"splits": [None]}, "cannot be split at None"),
     ],
 )
 def test_settings_that_would_mislead_are_refused(new_table, settings, message):
     with pytest.raises(asyncmr.InvalidRequest, match=message):
         new_table(**settings)
+
+
+def test_durations_count_as_their_seconds(new_table):
+    table = new_table(ttl=timedelta(hours=1), families={"f": {"ttl": np.timedelta64(2, "m")}})
+
+    assert (table.info().ttl, table.info().families["f"].ttl) == (3600, 120)
+    assert repr(table) == f"<Table {table.name}>"
 
 
 async def test_the_async_client_copies_a_table(cluster, new_table):

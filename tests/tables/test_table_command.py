@@ -57,7 +57,7 @@ def test_a_scan_ends_quietly_when_its_reader_leaves(cluster, table):
 @pytest.mark.slow
 def test_a_table_is_created_described_dropped_and_restored(cli, client):
     name, day = os.urandom(6).hex(), '{"$date": "2024-01-02"}'
-    settings = "--versions", 2, "--ttl", 600, "--region-size", "1MiB", "--families", '{"f": {}}'
+    settings = "--versions", 2, "--ttl", "10m", "--region-size", "1MiB", "--families", '{"f": {}}'
     cli("create", name, *settings, "--keys", "json", "--split", day, "--split", "[1]")
     assert "exists already" in cli("create", name, status=1).stderr
     sums = [cli("increment", name, "k", "n", *flags).stdout for flags in ((), ("--by", "-2.5"))]
