@@ -33,9 +33,8 @@ def _blocks(found: list[Piece]) -> list[Block]:
 
 
 def change(tx: Transaction, call: FromOwner, wanted: ChangeHistory) -> Shard:
-    shard = records.owned(tx, call)
-    if shard.changes > call.changes:
-        return shard  # The answer to an earlier try was lost.
+    if records.is_repeat(shard := records.owned(tx, call), call):
+        return shard
     holder, added = records.holder_of(shard.id, "history"), wanted.added
     query = "DELETE FROM pieces WHERE shard = ? AND first = ? RETURNING record"
     removed = [_PIECE.decode(tx.value(query, shard.id, first)) for first in wanted.removed]

@@ -81,6 +81,11 @@ def owned(tx: Transaction, call: FromOwner) -> Shard:
     return check_owner(find(tx, call.shard), call)
 
 
+def is_repeat(shard: Shard, call: FromOwner) -> bool:
+    """Whether this change has been made. An owner asks again if it gets no answer."""
+    return shard.changes > call.changes
+
+
 def allocate(tx: Transaction, call: FromOwner, purpose: str, replication: int) -> str:
     """Record a block that the owner is about to write, for its "files" or its "log"."""
     holder = holder_of(owned(tx, call).id, purpose)
@@ -90,12 +95,15 @@ def allocate(tx: Transaction, call: FromOwner, purpose: str, replication: int) -
 
 
 def open_segment(tx: Transaction, call: FromOwner, segment: Segment) -> Shard:
-    shard = owned(tx, call)
-    if all(segment.id != known.id for known in shard.log):
-        if shard.open_segment:
-            raise NotOwner(f"the log of shard {shard.id} has an open segment already")
-        save(tx, shard := replace(shard, log=[*shard.log, segment], changes=shard.changes + 1))
-        block_references.release(tx, holder_of(shard.id, "log"))
+    if is_repeat(shard := owned(tx, call), call):
+        return shard
+    if shard.open_segment:
+        raise NotOwner(f"the log of shard {shard.id} has an open segment already")
+    holder = holder_of(shard.id, "log")
+    if segment.id not in block_references.held_by(tx, holder):  # An earlier `allocate` came late.
+        raise NotOwner(f"the new segment of shard {shard.id} has been given up")
+    save(tx, shard := replace(shard, log=[*shard.log, segment], changes=shard.changes + 1))
+    block_references.release(tx, holder)
     return shard
 
 
@@ -115,9 +123,8 @@ def seal_segment(tx: Transaction, shard_id: str, segment: str, size: int) -> int
 
 
 def checkpoint(tx: Transaction, call: FromOwner, wanted: Checkpoint) -> Shard:
-    shard = owned(tx, call)
-    if shard.changes > call.changes and shard.files == wanted.files and not wanted.split_at:
-        return shard  # The answer to an earlier try was lost.
+    if is_repeat(shard := owned(tx, call), call):
+        return shard
     known = shard.block_ids()
     blocks = [block for file in wanted.files for block in file.blocks if block.id not in known]
     block_references.mark_written(tx, blocks)

@@ -56,8 +56,9 @@ class Tenure:
         passing: tuple[type[errors.Error], ...] = (Disconnected,),
     ) -> Answer:
         """Ask until there is an answer, or an error that is not one of `passing`."""
+        # Every try has the same count of changes, by which the coordinator knows a repeat.
+        call = FromOwner(self.shard, self.epoch, self.changes, request)
         while not self.has_ended:
-            call = FromOwner(self.shard, self.epoch, self.changes, request)
             try:
                 return await self._coordinator().call(call, decoder)
             except errors.NotOwner:
