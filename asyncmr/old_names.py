@@ -40,19 +40,18 @@ MOVED = {
 
 
 def _new_name(name: str) -> str | None:
-    moved = (new + name.removeprefix(old) for old, new in MOVED.items() if _is_within(name, old))
-    return next(moved, None)
-
-
-def _is_within(name: str, package: str) -> bool:
-    return f"{name}.".startswith(f"{package}.")
+    """Every import asks this, so it looks up the name's packages and does not search."""
+    old = name
+    while old and old not in MOVED:
+        old = old.rpartition(".")[0]
+    return MOVED[old] + name.removeprefix(old) if old else None
 
 
 class _OldNames(MetaPathFinder, Loader):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if _is_within(name, "asyncmr") and _new_name(name) else None
+        return ModuleSpec(name, self) if _new_name(name) else None
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system hands out whatever stands under the name once this returns.
