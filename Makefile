@@ -158,7 +158,7 @@ bench-streams: install
 	build/flink/bin/python -m pip install --quiet apache-flink==2.3.0
 	FLINK_PYTHON=$(CURDIR)/build/flink/bin/python $(BIN)/python benchmarks/streams.py $(ARGS)
 
-# Needs Solr 10's `solr` on the PATH.
+# Needs Solr 10's `solr` on the PATH, and Java 21 or later in JAVA_HOME.
 bench-search: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/search.py
