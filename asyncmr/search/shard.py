@@ -44,7 +44,7 @@ from asyncmr.shards.host import Facilities
 from asyncmr.shards.inbox import Inbox
 from asyncmr.shards.messages import Delivery, Shard
 from asyncmr.shards.receipts import Receipt, Receipts
-from asyncmr.shards.sealing import Sealing
+from asyncmr.shards.sealing import seal_if_due
 from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log import entries
 from asyncmr.storage.log.writer import LogWriter
@@ -90,7 +90,7 @@ class IndexShard:
         self._facilities = facilities
         self._threads = threads
         self._copy = ShardCopy(shard, tenure, folder, facilities.files)
-        self._log = LogWriter(facilities.channels, tenure)
+        self._log = LogWriter(facilities.channels, tenure, lambda: facilities.workers)
         self._writing = asyncio.Lock()  # Held by whoever uses the log.
         self._refreshing = asyncio.Lock()
         self._updates = Batcher(self._log_updates, _ENTRY_BYTES)
@@ -160,9 +160,9 @@ class IndexShard:
             self._being_indexed, self._findable_delivery = {}, taken
 
     async def _look_after(self) -> None:
-        sealing, copy = Sealing(self._log, self._writing, self._facilities), self._copy
+        copy = self._copy
         while not self._tenure.has_ended:
-            await sealing.seal_if_due()
+            await seal_if_due(self._log, self._writing)
             self._receipts.expire()
             if is_idle := time.monotonic() - self._written_at > _IDLE_S:
                 self._written_at = math.inf

@@ -56,11 +56,9 @@ class Region:
         self._memory = memory
         self._region_bytes = settings.region_bytes
         self._retention = Retention(settings)
-        log = LogWriter(facilities.channels, tenure)
+        log = LogWriter(facilities.channels, tenure, lambda: facilities.workers)
         self._copy = RegionCopy(shard, tenure, folder, facilities.files, log)
-        self._upkeep = Upkeep(
-            self._copy, tenure, self._retention, settings.region_bytes, facilities, memory
-        )
+        self._upkeep = Upkeep(self._copy, tenure, self._retention, settings.region_bytes, memory)
         self.inbox = Inbox(tenure, facilities.files, self._take)
         self._waiting: deque[tuple[Write, asyncio.Future[Outcomes]]] = deque()
         self._has_writes = asyncio.Event()

@@ -8,8 +8,7 @@ from collections.abc import AsyncIterator
 from asyncmr.base import limits
 from asyncmr.base.background import Signal
 from asyncmr.base.errors import Error, NoSpace, NotOwner, Unavailable
-from asyncmr.shards.host import Facilities
-from asyncmr.shards.sealing import Sealing
+from asyncmr.shards.sealing import seal_if_due
 from asyncmr.shards.tenure import Tenure
 from asyncmr.tables import requests
 from asyncmr.tables.region_copy import RegionCopy
@@ -41,7 +40,6 @@ class Upkeep:
         tenure: Tenure,
         retention: Retention,
         region_bytes: int,
-        facilities: Facilities,
         memory: Memory,
     ) -> None:
         self._copy = copy
@@ -49,7 +47,6 @@ class Upkeep:
         self._retention = retention
         self._region_bytes = region_bytes
         self._memory = memory
-        self._sealing = Sealing(copy.log, copy.writing, facilities)
         self._written_at = self._stored_at = time.monotonic()
         self._forgot_at = float("-inf")  # A region may never keep one owner for long.
         self._split_above = region_bytes
@@ -92,7 +89,7 @@ class Upkeep:
 
     async def _look_after(self) -> list[bytes]:
         copy, state = self._copy, self._copy.store.state
-        await self._sealing.seal_if_due()
+        await seal_if_due(self._copy.log, self._copy.writing)
         if copy.has_loads:
             await copy.checkpoint()
             self._changed.notify()

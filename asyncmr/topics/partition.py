@@ -29,7 +29,7 @@ from asyncmr.shards.host import Facilities
 from asyncmr.shards.inbox import Inbox
 from asyncmr.shards.messages import Delivery, Shard
 from asyncmr.shards.receipts import Receipt, Receipts
-from asyncmr.shards.sealing import Sealing
+from asyncmr.shards.sealing import seal_if_due
 from asyncmr.shards.tenure import Tenure
 from asyncmr.storage.log.writer import LogWriter
 from asyncmr.topics import pieces
@@ -81,10 +81,9 @@ class Partition:
         self._tail = Run(shard.history_end)
         self._tail_began_at = self._may_merge_at = 0.0
         self._receipts = Receipts()
-        self._log = LogWriter(facilities.channels, tenure)
+        self._log = LogWriter(facilities.channels, tenure, lambda: facilities.workers)
         self._writing = asyncio.Lock()  # Held by whoever uses the log.
         self._is_running = False
-        self._sealing = Sealing(self._log, self._writing, facilities)
         self._appends = Batcher(self._append_all, _ENTRY_BYTES)
         self.inbox = Inbox(tenure, facilities.files, self._take)
         self._changed = Signal()
@@ -129,7 +128,7 @@ class Partition:
         return min(self._archive.piece_bytes, self._memory.tail_share())
 
     async def _look_after(self) -> None:
-        await self._sealing.seal_if_due()
+        await seal_if_due(self._log, self._writing)
         age_s = time.monotonic() - self._tail_began_at
         if self._has_full_tail() or age_s > min(_TAIL_S, self._archive.piece_s):
             await self._archive_tail()

@@ -11,6 +11,7 @@ sealed size tells the writer whether its last entry is in the log or must be wri
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
@@ -129,20 +130,27 @@ class _OpenSegment:
 class LogWriter:
     """Writes one log. Its caller makes one call at a time."""
 
-    def __init__(self, channels: Channels, metadata: LogMetadata) -> None:
+    def __init__(
+        self, channels: Channels, metadata: LogMetadata, workers: Callable[[], list[str]]
+    ) -> None:
+        """`workers` returns those that can store data, as a new list whenever they change."""
         self._channels = channels
         self._metadata = metadata
+        self._workers = workers
+        self._workers_at_opening = workers()
         self._segment: _OpenSegment | None = None
         self.warning: str | None = None  # Why its entries get fewer copies than usual.
         self._suspects: dict[str, float] = {}  # Workers that could not be reached, and when.
 
     @property
-    def open_for_s(self) -> float | None:
-        """The age of the open segment, which counts as infinite once it has lost a member."""
-        if not self._segment:
-            return None
-        age_s = time.monotonic() - self._segment.opened_at
-        return float("inf") if self._segment.failures else age_s
+    def open_for_s(self) -> float:
+        return time.monotonic() - self._segment.opened_at if self._segment else 0.0
+
+    @property
+    def needs_new_members(self) -> bool:
+        """Whether the open segment has lost a member, or workers have come or gone since."""
+        have_changed = self._workers() is not self._workers_at_opening
+        return bool(self._segment and (self._segment.failures or have_changed))
 
     async def append(self, payload: bytes) -> None:
         """Return once the entry is durable. An entry that fails is not in the log.
@@ -152,7 +160,7 @@ class LogWriter:
         """
         failures: dict[str, Error] = {}
         for _ in range(_TRIES):
-            if self._segment and self._segment.failures:
+            if self.needs_new_members:
                 await self.seal()
             if not (segment := self._segment or await self._open(failures)):
                 continue
@@ -165,6 +173,7 @@ class LogWriter:
         raise kind(f"too few workers could store the write ({reasons})")
 
     async def _open(self, failures: dict[str, Error]) -> _OpenSegment | None:
+        self._workers_at_opening = self._workers()
         recently = time.monotonic() - _SUSPECT_S
         avoided = [name for name, at in self._suspects.items() if at > recently]
         allocation = await self._metadata.allocate_segment(avoided)
