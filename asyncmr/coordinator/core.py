@@ -173,6 +173,7 @@ class Coordinator:
             )
         )
         self.jobs.welcome(member, hello)
+        self.shards.worker_joined()
 
     def heard(self, member: Member, messages: list[FromWorker]) -> None:
         for message in messages:

@@ -68,7 +68,6 @@ class ShardManager:
         self._session = session
         self._lease_s = min(_MOST_LEASE_S, _LEASE_SHARE * config.worker_timeout_s)
         self._started_at = self._ticked_at = self._joined_at = time.monotonic()
-        self._connected: set[str] = set()  # Workers.
         self._connections: Counter[str] = Counter()  # By the identity of the host.
         # Workers whose host we could not reach, with why and when.
         self._unreachable: dict[str, tuple[str, float]] = {}
@@ -94,6 +93,9 @@ class ShardManager:
             host.version += 1
         self.changed.notify()
 
+    def worker_joined(self) -> None:
+        self._joined_at = time.monotonic()
+
     def tick(self) -> None:
         now = time.monotonic()
         stalled_s, self._ticked_at = now - self._ticked_at, now
@@ -105,9 +107,6 @@ class ShardManager:
     def act(self) -> None:
         assignment, now, members = self.assignment, time.monotonic(), self._members.by_name
         connected = {name for name, member in members.items() if member.connection}
-        if connected - self._connected:
-            self._joined_at = now
-        self._connected = connected
         assignment.accepting = {name for name in connected if not members[name].draining}
         assignment.leaving = {n for n, m in members.items() if m.is_dead or m.draining}
         assignment.may_assign = self._members.has_settled() or now > self._started_at + _REJOIN_S

@@ -60,6 +60,20 @@ def test_damaged_replicas_are_passed_over_until_none_is_good(own, stored):
     assert own.cli("fs", "fsck", status=1).stdout.endswith("damaged: table://t\n")
 
 
+def test_a_table_is_not_called_lost_once_the_worker_with_the_good_copy_is_back(own, stored):
+    until(lambda: own.client.fsck().healthy)
+    for name in WORKERS:
+        own.kill(name)
+    for path in large(own.folder.glob("w[12]/blocks/*/*")):
+        spoil(path)
+    own.restart("w1", "w2")
+    with pytest.raises(asyncmr.DataLost):
+        list(stored.scan())
+
+    own.restart("w3")
+    assert list(stored.scan()) == ROWS
+
+
 def test_a_log_that_has_lost_two_copies_is_an_error_until_that_is_accepted(own):
     table = own.start().client.create_table("t")
     table.put_many(rows := random_rows(10))
