@@ -145,9 +145,21 @@ class ShardManager:
         size, holders = await recovery.recover(
             self.channels, segment, peers, self._spares(), segment.id in self._may_lose
         )
-        with self._blocks.expecting(segment.id):
-            size = await self._database.write(records.seal_segment, shard.id, segment.id, size)
-            await self._make_block(segment.id, size, names | dict.fromkeys(holders))
+
+        async def seal() -> None:
+            with self._blocks.expecting(segment.id):
+                kept = await self._database.write(records.seal_segment, shard.id, segment.id, size)
+                await self._make_block(segment.id, kept, names | dict.fromkeys(holders))
+
+        await self._background.shielded(seal())
+
+    async def _seal_for_owner(self, call: FromOwner, shard: Shard, segment: str, size: int) -> int:
+        with self._blocks.expecting(segment):
+            size = await self._database.write(records.seal_own_segment, call, segment, size)
+            if (opened := shard.open_segment) and opened.id == segment:
+                self._make_block(segment, size, opened.members)
+                await asyncio.sleep(0)  # That work then expects it in our place.
+        return size
 
     def _spares(self) -> list[Peer]:
         """The workers that are or may soon be able to store data, most lately heard first."""
@@ -380,12 +392,9 @@ class ShardManager:
             case messages.OpenSegment(segment):
                 return Changed((await write(records.open_segment, call, segment)).changes)
             case messages.SealSegment(segment_id, size):
-                with self._blocks.expecting(segment_id):
-                    size = await write(records.seal_own_segment, call, segment_id, size)
-                    if (opened := shard.open_segment) and opened.id == segment_id:
-                        self._make_block(segment_id, size, opened.members)
-                        await asyncio.sleep(0)  # That work then expects it in our place.
-                return Changed(call.changes, size)
+                # It goes on if the owner dies, since the next owner needs the replicas at once.
+                sealing = self._seal_for_owner(call, shard, segment_id, size)
+                return Changed(call.changes, await self._background.shielded(sealing))
             case messages.Checkpoint() as checkpoint:
                 await self.until_no_backup()
                 return Changed((await write(records.checkpoint, call, checkpoint)).changes)
