@@ -128,7 +128,7 @@ def _report_keys(status: JobStatus, write: Callable[[str], None]) -> None:
     for key in status.heaviest_keys:
         if key.records > 1:
             by_stage.setdefault(key.stage, []).append(key)
-    has_one_shuffle = len(status.stages) == 2
+    has_one_shuffle = [stage.kind for stage in status.stages].count("reduce") == 1
     for stage, keys in by_stage.items():
         of_stage = "" if has_one_shuffle else f" of {status.stages[stage].name}"
         listed = ", ".join(f"{key.key} ({key.records:,})" for key in keys)

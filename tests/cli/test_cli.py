@@ -180,3 +180,5 @@ def test_the_heaviest_keys_of_a_pipeline_name_their_stage(cluster, client, home,
 
     stages = re.findall(r"heaviest keys of (.*): 'hot' \(3\)", done.stderr)
     assert stages == ["Same reduce", "Again reduce"]
+    alone = cluster.cli("run", f"{tmp_path}/twice.py:Same", "-i", f"{home}/in")
+    assert "heaviest keys: 'hot' (3)" in alone.stderr

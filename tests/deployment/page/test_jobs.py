@@ -172,7 +172,7 @@ def test_a_hot_key_is_whole_and_labelled_and_a_counter_exact(page, cluster, clie
     page.goto(f"{cluster.url}/#/jobs/{job.id}")
 
     expect(page.locator("td[data-heading=Key] code")).to_have_text(repr(key))
-    expect(page.locator("td[data-heading=Key] small")).to_have_text(job.stages[1].name)
+    expect(page.locator("td[data-heading=Key] small")).to_have_text("reduce")
     expect(page.locator("td[data-heading=Values]")).to_contain_text("after the combiner")
     expect(page.get_by_text("9,007,199,254,740,993")).to_be_visible()
     assert cut_off(page) == []
