@@ -106,8 +106,7 @@ class ShardManager:
 
     def act(self) -> None:
         assignment, now, members = self.assignment, time.monotonic(), self._members.by_name
-        connected = {name for name, member in members.items() if member.connection}
-        assignment.accepting = {name for name in connected if not members[name].draining}
+        assignment.accepting = {n for n, m in members.items() if m.connection and not m.draining}
         assignment.leaving = {n for n, m in members.items() if m.is_dead or m.draining}
         assignment.may_assign = self._members.has_settled() or now > self._started_at + _REJOIN_S
         for action in assignment.decide(now):

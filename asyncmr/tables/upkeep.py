@@ -89,7 +89,7 @@ class Upkeep:
 
     async def _look_after(self) -> list[bytes]:
         copy, state = self._copy, self._copy.store.state
-        await seal_if_due(self._copy.log, self._copy.writing)
+        await seal_if_due(copy.log, copy.writing)
         if copy.has_loads:
             await copy.checkpoint()
             self._changed.notify()
