@@ -41,7 +41,8 @@ def setting(value: Any) -> Any:
     """Like `scalar`, but also converts a duration to seconds, and the contents of a mapping."""
     if isinstance(value, Mapping):
         return {setting(key): setting(item) for key, item in value.items()}
-    if numpy_kind(value) == "m":
+    # One without a unit is left to be refused, since numpy would take it for microseconds.
+    if numpy_kind(value) == "m" and value.dtype.name != "timedelta64":
         value = value.astype("timedelta64[us]").item()
     return value.total_seconds() if isinstance(value, timedelta) else scalar(value)
 
