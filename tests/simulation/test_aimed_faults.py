@@ -3,8 +3,11 @@
 from simulation import faults, workloads
 from simulation.world import World
 
+from asyncmr.base.errors import DataLost
+from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.shards.messages import SealSegment
+from asyncmr.wire import web
 
 
 def test_an_owner_that_dies_while_its_seal_is_stored_leaves_a_readable_log(monkeypatch):
@@ -23,3 +26,22 @@ def test_an_owner_that_dies_while_its_seal_is_stored_leaves_a_readable_log(monke
         assert "cannot be served" not in world.story()
 
     assert killed
+
+
+def test_a_lost_shard_is_not_hopeless_in_the_very_moment_that_a_worker_joins(monkeypatch):
+    welcome, verdicts = Coordinator.welcome, []
+
+    def welcome_and_ask(coordinator, member, hello):
+        welcome(coordinator, member, hello)
+        for state in coordinator.shards.assignment.shards.values():
+            with monkeypatch.context() as patch:
+                patch.setattr(state, "problem", web.info(DataLost("no good replica")))
+                found = coordinator.shards.locate(state.record.resource)
+            verdicts.extend(location.is_hopeless for location in found.shards)
+
+    monkeypatch.setattr(Coordinator, "welcome", welcome_and_ask)
+    outline = {"workloads": [workloads.Topics], "faults": [faults.kill_a_worker], "strikes": 1}
+    for seed in range(5):
+        World(seed, **outline, storm_s=10, workers=3, standbys=0).run()
+
+    assert verdicts and not any(verdicts)
