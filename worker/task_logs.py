@@ -23,10 +23,14 @@ def path_in(data_directory: Path, launch: Launch) -> str:
     return f"{data_directory}/logs/{launch.job.id}/{name}.log"
 
 
-def is_over_limit(path: str) -> bool:
+def _size(path: str | Path) -> int:
     with suppress(OSError):
-        return os.path.getsize(path) > limits.TASK_LOG_BYTES
-    return False
+        return os.path.getsize(path)
+    return 0
+
+
+def is_over_limit(path: str) -> bool:
+    return _size(path) > limits.TASK_LOG_BYTES
 
 
 def trim(path: str) -> None:
@@ -81,8 +85,9 @@ def last_texts(paths: list[Path], worker: str, most_bytes: int) -> Iterator[byte
                 cut = f", without its first {skipped:,} bytes" * bool(skipped)
                 found.append(_headed(f"{path.stem} on {worker}{cut}", text))
                 most_bytes -= len(text)
-    if earlier:
-        yield f"==> earlier logs on {worker} that are left out: {len(earlier):,} <==\n".encode()
+    # An attempt that prints nothing has an empty log until shortly after its end.
+    if left_out := sum(_size(path) > 0 for path in earlier):
+        yield f"==> earlier logs on {worker} that are left out: {left_out:,} <==\n".encode()
     yield from reversed(found)
 
 
