@@ -2,12 +2,13 @@
 
 import re
 
+from asyncmr.base import limits
 from asyncmr.base.errors import InvalidRequest
 
 _SIZE = re.compile(
     r"\s*([0-9]{1,18})(?:\.([0-9]{1,18}))?\s*(?:([kmgt])(i?b?)|b)?\s*", re.I | re.ASCII
 )
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd]?)")
+_DURATION = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,18})?)([smhd]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 
 
@@ -30,7 +31,9 @@ def parse_duration(duration: float | str) -> float:
         return duration
     if not (match := _DURATION.fullmatch(duration)):
         raise InvalidRequest(f"{duration!r:.80} is not a duration; write one like 30m, 12h or 90d")
-    return float(match[1]) * _SECONDS[match[2]]
+    if (seconds := float(match[1]) * _SECONDS[match[2]]) > limits.DURATION_S:
+        raise InvalidRequest(f"{duration} is longer than {limits.DURATION_S:,.0f} seconds")
+    return seconds
 
 
 def format_size(size_bytes: float) -> str:

@@ -10,12 +10,11 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from asyncmr.base import limits, paths
 from asyncmr.base.errors import InvalidRequest, TooLarge
 from asyncmr.base.units import format_size, parse_size
-from asyncmr.wire.api import ErrorInfo, Request
+from asyncmr.wire.api import ErrorInfo, Request, Seconds
 from asyncmr.wire.options import Size
 
 KIND = "table"
 Versions = Annotated[int, Meta(ge=1, le=limits.CELL_VERSIONS)]
-Seconds = Annotated[float, Meta(gt=0, le=1e10)]
 PropertyName = Annotated[str, Meta(min_length=1, max_length=200)]
 _PROPERTIES_CHARACTERS = 65_536
 

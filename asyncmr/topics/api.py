@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from asyncmr.base import limits, paths
 from asyncmr.base.errors import InvalidRequest
 from asyncmr.base.units import format_size, parse_size
-from asyncmr.wire.api import Request
+from asyncmr.wire.api import Request, Seconds
 from asyncmr.wire.options import Size
 
 KIND = "topic"
@@ -22,7 +22,7 @@ class TopicSettings(Request):
     """A partition lets go of records after `retention` seconds, or beyond `retention_size`."""
 
     partitions: Annotated[int, Meta(ge=1, le=limits.PARTITIONS)] = 1
-    retention: Annotated[float, Meta(gt=0, le=1e10)] | None = WEEK_S
+    retention: Seconds | None = WEEK_S
     retention_size: Size | None = None
 
     def __post_init__(self) -> None:

@@ -15,6 +15,7 @@ WorkerState = Literal["live", "draining", "drained", "away", "dead"]
 Role = Literal["read", "write", "run", "admin"]  # Each includes those before it.
 Locality = Literal["local", "rack", "remote"]
 Replication = Annotated[int, Meta(ge=1, le=limits.REPLICATION)]
+Seconds = Annotated[float, Meta(gt=0, le=limits.DURATION_S)]
 ShellCommand = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 InputName = Annotated[str, Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
 TOKEN_NAME = r"\A[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}\Z"
@@ -355,7 +356,7 @@ class CreateToken(Request):
     name: Annotated[str, Meta(pattern=TOKEN_NAME)]
     role: Role
     paths: Annotated[list[str], Meta(max_length=limits.TOKEN_PATHS)] | None = None
-    expires: Annotated[float, Meta(gt=0, le=1e10)] | str | None = None  # Seconds, or such as "90d".
+    expires: Seconds | str | None = None  # Text is such as "90d".
 
 
 class TokenInfo(Struct):

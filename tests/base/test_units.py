@@ -1,9 +1,9 @@
-"""Sizes as people write and read them."""
+"""Sizes and durations as people write and read them."""
 
 import pytest
 
 from asyncmr.base.errors import InvalidRequest
-from asyncmr.base.units import format_size, parse_size
+from asyncmr.base.units import format_size, parse_duration, parse_size
 
 
 @pytest.mark.parametrize(
@@ -35,3 +35,10 @@ def test_anything_else_is_refused_with_examples(written):
 def test_a_size_is_shown_in_its_largest_unit():
     shown = map(format_size, [1023, 1536, 5 << 30, 1 << 50])
     assert list(shown) == ["1023 B", "1.5 KiB", "5.0 GiB", "1024.0 TiB"]
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"), [("90", 90), ("1.5m", 90), ("2d", 172_800), ("10000000000", 1e10)]
+)
+def test_a_duration_is_read_in_seconds(written, seconds):
+    assert parse_duration(written) == seconds

@@ -49,6 +49,7 @@ def test_the_command_line_makes_lists_and_revokes(cluster, home):
         ({"paths": ["file:/tmp"]}, "such as /sales"),
         ({"paths": ["/.asyncmr/results"]}, "cannot be in"),
         ({"expires": "soon"}, "not a duration"),
+        ({"expires": "9999999d"}, "longer than"),
         ({"expires": "0d"}, "at once"),
     ],
 )
