@@ -365,9 +365,6 @@ class Scheduler:
             self.finish(job, now)  # Cleaning up gets one try.
         elif failure.blame == "job":
             self.fail(job, ErrorInfo(failure.code, _step_of(stage) + failure.message), now)
-        elif job.is_continuous and task.machine_failures >= MACHINE_FAILURES:
-            self._stages.clear(job, now)
-            self._states.actions.append(Pause(job, ErrorInfo(failure.code, failure.message)))
         elif (
             task.user_failures >= stage.settings.max_attempts
             or task.machine_failures >= MACHINE_FAILURES
@@ -375,10 +372,16 @@ class Scheduler:
             self._give_up(task, worker, ErrorInfo(failure.code, failure.message), now)
 
     def _give_up(self, task: Task, worker: str, last: ErrorInfo, now: float) -> None:
+        """Fail the job. If machines are to blame, a continuous job only drops its batch."""
+        job = task.stage.job
+        if job.is_continuous and not job.error and task.machine_failures >= MACHINE_FAILURES:
+            self._stages.clear(job, now)
+            self._states.actions.append(Pause(job, last))
+            return
         tries = task.user_failures + task.machine_failures
         what = f"{task.stage.spec.kind} task {task.index} failed {tries} time{'s' * (tries > 1)}"
         message = f"{_step_of(task.stage)}{what}, last on {worker}:\n{last.message}"
-        self.fail(task.stage.job, ErrorInfo(last.code, message), now)
+        self.fail(job, ErrorInfo(last.code, message), now)
 
     def _revoke_outputs(self, attempts: list[str]) -> list[Task]:
         """Mark these attempts' map outputs as lost, and return the tasks that must run again."""
