@@ -141,8 +141,7 @@ class BlockStore:
         if seal == len(data) <= SMALL_BYTES:
             await self.write_small([SmallBlock(block, data, checksum)])
             return
-        if removal := self._removals.get(block):
-            await shield(removal)
+        await self.until_removed([block])
         if block in self.replicas:
             self._report(Replicas(stored=[block]))
             return
@@ -175,9 +174,7 @@ class BlockStore:
         await self._small_writes.add(blocks, sum(block.wire_bytes for block in blocks))
 
     async def _write_batch(self, blocks: list[SmallBlock]) -> None:
-        for block in blocks:
-            if removal := self._removals.get(block.id):
-                await shield(removal)
+        await self.until_removed([block.id for block in blocks])
         if new := {block.id: block for block in blocks if block.id not in self.replicas}:
             disk = self.next_disk(2 * sum(block.wire_bytes for block in new.values()))
             try:
@@ -264,7 +261,7 @@ class BlockStore:
         self._clear_away(names, partial(_remove, doomed))
 
     def _clear_away(self, names: list[str], remove: Callable[[], None]) -> None:
-        """A later write or removal of one of these blocks waits until this one has ended."""
+        """Run `remove` in a thread, after any earlier removal of one of these blocks."""
         blocks = [name.partition(".")[0] for name in names]
         earlier = {self._removals[block] for block in blocks if block in self._removals}
 
@@ -284,6 +281,11 @@ class BlockStore:
         removal.add_done_callback(forget)
         if gone := list(filter(block_file.is_block_id, names)):
             self._report(Replicas(gone=gone))
+
+    async def until_removed(self, blocks: list[str]) -> None:
+        """Call this just before making their files, or a removal could take the new ones."""
+        while removals := {self._removals[block] for block in blocks if block in self._removals}:
+            await asyncio.wait(removals)
 
     async def close(self) -> None:
         await self._small_writes.close()

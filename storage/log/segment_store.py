@@ -146,6 +146,7 @@ class SegmentStore:
         with suppress(Error):  # If the copy is still here, the coordinator will ask again.
             async with self._locked(segment) as copy:
                 copy.is_fenced, target = True, copy.disk.path(segment)
+                await self._blocks.until_removed([segment])
                 is_wanted = size is not None and segment not in self._blocks.replicas
                 if is_wanted and await asyncio.to_thread(_seal, copy.path, size or 0, target):
                     self._blocks.adopt(segment, copy.disk)

@@ -11,10 +11,15 @@ from asyncmr.base.errors import DataLost, Unavailable
 from asyncmr.storage.blocks import block_file, block_store
 from asyncmr.storage.blocks.block_file import CHUNK_BYTES, DAMAGED, PARTIAL
 from asyncmr.storage.data_directory import DataDirectory
+from asyncmr.storage.log import entries
+from asyncmr.storage.log.messages import Append, Create
+from asyncmr.storage.log.segment_store import SegmentStore
+from asyncmr.wire.protocol import SmallBlock
 
-BLOCK = "a" * 32
+BLOCK, OTHER = "a" * 32, "b" * 32
 CHUNKS = b"x" * CHUNK_BYTES, b"y" * 10
 SIZE = CHUNK_BYTES + 10
+ENTRY = entries.entry(BLOCK, 0, b"entry")
 
 
 @pytest.fixture
@@ -63,6 +68,11 @@ async def send(store, index):
 async def abandon(store):
     store.delete([BLOCK + PARTIAL])
     await asyncio.gather(*store._removals.values())
+
+
+async def write_large(store):
+    await send(store, 0)
+    await send(store, 1)
 
 
 async def assert_whole(store, folder):
@@ -117,18 +127,59 @@ async def test_a_damaged_replica_is_set_aside_before_it_is_deleted_or_replaced(
         with pytest.raises(DataLost):
             await store.read(BLOCK, 0)
 
-    async def replace():
-        await send(store, 0)
-        await send(store, 1)
-
-    await replace()
+    await write_large(store)
     store.disks[0].path(BLOCK).write_bytes(b"")
     set_aside = await hold(find_damage(), block_store, "_set_aside")
     store.delete([BLOCK + DAMAGED])
-    replacing = asyncio.create_task(replace())
+    replacing = asyncio.create_task(write_large(store))
     overtook, _ = await asyncio.wait([replacing], timeout=0.2)
     await set_aside()
     await replacing
 
     assert not overtook
     await assert_whole(store, tmp_path)
+
+
+def small(block):
+    return SmallBlock(block, b"x", block_file.checksum(block, 0, b"x"))
+
+
+async def write_small(store):
+    await store.write_small([small(BLOCK), small(OTHER)])
+
+
+async def write_one_chunk(store):
+    checksum = block_file.checksum(BLOCK, 0, CHUNKS[0])
+    await store.write(BLOCK, 0, CHUNKS[0], checksum, CHUNK_BYTES, CHUNK_BYTES)
+
+
+async def seal_a_segment(store):
+    (segments := SegmentStore(store)).load()
+    await segments._settle(BLOCK, len(ENTRY))
+
+
+@pytest.mark.parametrize("write", [write_small, write_one_chunk, seal_a_segment])
+async def test_a_write_waits_for_a_removal_that_began_while_it_waited_for_another(
+    store, hold, write
+):
+    async def delete_others():
+        store.delete([BLOCK + PARTIAL, OTHER])
+
+    async def delete_the_replica():
+        store.delete([BLOCK])
+        await end_first()
+
+    (segments := SegmentStore(store)).load()
+    await segments.answer(Create(BLOCK))
+    await segments.answer(Append(BLOCK, 0, ENTRY))
+    await write_small(store)
+    end_first = await hold(delete_others(), block_store, "_remove")
+    writing = asyncio.create_task(write(store))
+    await asyncio.wait([writing], timeout=0.1)
+    end_second = await hold(delete_the_replica(), block_store, "_remove")
+    await asyncio.wait([writing], timeout=0.3)
+    await end_second()
+    await writing
+    await store.until_removed([BLOCK])
+
+    assert BLOCK in store.replicas and store.disks[0].path(BLOCK).exists()
