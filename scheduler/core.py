@@ -185,7 +185,8 @@ class Scheduler:
                 self._states.actions.append(Stop(worker.name, name))
         for name, basis in attempts.items():
             task = self._task_of(name)
-            if task and task.has_committed(name):
+            # A worker reports an attempt until it hears that the outcome has been stored.
+            if task and (task.has_committed(name) or task.has_failed(name)):
                 continue
             if task and self._is_wanted(task) and basis == task.stage.basis:
                 task.history = [earlier for earlier in task.history if earlier.id != name]
@@ -373,15 +374,15 @@ class Scheduler:
 
     def _give_up(self, task: Task, worker: str, last: ErrorInfo, now: float) -> None:
         """Fail the job. If machines are to blame, a continuous job only drops its batch."""
-        job = task.stage.job
-        if job.is_continuous and not job.error and task.machine_failures >= MACHINE_FAILURES:
-            self._stages.clear(job, now)
-            self._states.actions.append(Pause(job, last))
-            return
-        tries = task.user_failures + task.machine_failures
+        job, tries = task.stage.job, task.user_failures + task.machine_failures
         what = f"{task.stage.spec.kind} task {task.index} failed {tries} time{'s' * (tries > 1)}"
         message = f"{_step_of(task.stage)}{what}, last on {worker}:\n{last.message}"
-        self.fail(job, ErrorInfo(last.code, message), now)
+        error = ErrorInfo(last.code, message)
+        if job.is_continuous and not job.error and task.machine_failures >= MACHINE_FAILURES:
+            self._stages.clear(job, now)
+            self._states.actions.append(Pause(job, error))
+        else:
+            self.fail(job, error, now)
 
     def _revoke_outputs(self, attempts: list[str]) -> list[Task]:
         """Mark these attempts' map outputs as lost, and return the tasks that must run again."""

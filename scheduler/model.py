@@ -152,6 +152,9 @@ class Task:
     def is_done(self) -> bool:
         return self.commit is not None and not self.is_lost
 
+    def has_failed(self, attempt: str) -> bool:
+        return any(each.id == attempt and each.state == "failed" for each in self.history)
+
     def has_committed(self, attempt: str) -> bool:
         return self.commit is not None and self.commit.attempt.id == attempt
 
