@@ -118,7 +118,7 @@ class Coordinator:
             self.jobs.continuous.touched(tx.touched)
         if tx.users is not None:
             self.users.keyring.replace(tx.users)
-            self.shards.users_changed()
+            self.shards.notify_hosts()
 
     async def _tick(self) -> None:
         self.members.tick(self)

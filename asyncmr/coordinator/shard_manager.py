@@ -88,13 +88,15 @@ class ShardManager:
             self.assignment.stored(shard, decoded, time.monotonic())
         self.act()
 
-    def users_changed(self) -> None:
+    def notify_hosts(self) -> None:
+        """Answer their renewals at once, with the users and workers as they are now."""
         for host in self.assignment.hosts.values():
             host.version += 1
         self.changed.notify()
 
     def worker_joined(self) -> None:
         self._joined_at = time.monotonic()
+        self.act()
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -106,7 +108,10 @@ class ShardManager:
 
     def act(self) -> None:
         assignment, now, members = self.assignment, time.monotonic(), self._members.by_name
-        assignment.accepting = {n for n, m in members.items() if m.connection and not m.draining}
+        accepting = {n for n, m in members.items() if m.connection and not m.draining}
+        if accepting != assignment.accepting:  # Logs choose their members among these.
+            assignment.accepting = accepting
+            self.notify_hosts()
         assignment.leaving = {n for n, m in members.items() if m.is_dead or m.draining}
         assignment.may_assign = self._members.has_settled() or now > self._started_at + _REJOIN_S
         for action in assignment.decide(now):
@@ -150,6 +155,7 @@ class ShardManager:
                 kept = await self._database.write(records.seal_segment, shard.id, segment.id, size)
                 await self._make_block(segment.id, kept, names | dict.fromkeys(holders))
 
+        # It goes on if a job or backup that asked is cancelled, since the owner needs the replicas.
         await self._background.shielded(seal())
 
     async def _seal_for_owner(self, call: FromOwner, shard: Shard, segment: str, size: int) -> int:
@@ -157,7 +163,8 @@ class ShardManager:
             size = await self._database.write(records.seal_own_segment, call, segment, size)
             if (opened := shard.open_segment) and opened.id == segment:
                 self._make_block(segment, size, opened.members)
-                await asyncio.sleep(0)  # That work then expects it in our place.
+                # Let the task that this started enter `expecting`, before we leave it.
+                await asyncio.sleep(0)
         return size
 
     def _spares(self) -> list[Peer]:

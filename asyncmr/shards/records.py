@@ -100,7 +100,8 @@ def open_segment(tx: Transaction, call: FromOwner, segment: Segment) -> Shard:
     if shard.open_segment:
         raise NotOwner(f"the log of shard {shard.id} has an open segment already")
     holder = holder_of(shard.id, "log")
-    if segment.id not in block_references.held_by(tx, holder):  # An earlier `allocate` came late.
+    # A late copy of an earlier `allocate` may have released this segment.
+    if segment.id not in block_references.held_by(tx, holder):
         raise NotOwner(f"the new segment of shard {shard.id} has been given up")
     save(tx, shard := replace(shard, log=[*shard.log, segment], changes=shard.changes + 1))
     block_references.release(tx, holder)

@@ -8,7 +8,10 @@ _SEGMENT_S = 30.0
 
 
 async def seal_if_due(log: LogWriter, writing: asyncio.Lock) -> None:
-    """Repair and draining cover only sealed segments. `writing` is held by whoever uses the log."""
+    """Seal a segment that is old or needs other members, since only sealed ones are repaired.
+
+    `writing` is held by whoever uses the log.
+    """
     if log.open_for_s > _SEGMENT_S or log.needs_new_members:
         async with writing:
             await log.seal()

@@ -148,7 +148,7 @@ class LogWriter:
 
     @property
     def needs_new_members(self) -> bool:
-        """Whether the open segment has lost a member, or workers have come or gone since."""
+        """Whether the open segment has lost a member, or was opened among other workers."""
         have_changed = self._workers() is not self._workers_at_opening
         return bool(self._segment and (self._segment.failures or have_changed))
 

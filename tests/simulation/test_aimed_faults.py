@@ -45,3 +45,21 @@ def test_a_lost_shard_is_not_hopeless_in_the_very_moment_that_a_worker_joins(mon
         World(seed, **outline, storm_s=10, workers=3, standbys=0).run()
 
     assert verdicts and not any(verdicts)
+
+
+def test_shard_hosts_hear_at_once_of_a_worker_that_joins(monkeypatch):
+    welcome, were_told = Coordinator.welcome, []
+
+    def welcome_and_look(coordinator, member, hello):
+        assignment = coordinator.shards.assignment
+        is_new = member.name not in assignment.accepting
+        versions = [(host, host.version) for host in assignment.hosts.values() if is_new]
+        welcome(coordinator, member, hello)
+        were_told.extend(host.version > version for host, version in versions)
+
+    monkeypatch.setattr(Coordinator, "welcome", welcome_and_look)
+    outline = {"workloads": [workloads.Topics], "faults": [faults.kill_a_worker], "strikes": 1}
+    for seed in range(3):
+        World(seed, **outline, storm_s=10, workers=3, standbys=0).run()
+
+    assert were_told and all(were_told)
