@@ -123,17 +123,24 @@ def report(status: JobStatus, write: Callable[[str], None] = say) -> None:
         write(f"warning: {warning}")
 
 
+def _of_stage(status: JobStatus, stage: int) -> str:
+    """The words that tell a reduce stage from the job's others, if it has any."""
+    if [each.kind for each in status.stages].count("reduce") == 1:
+        return ""
+    name = status.stages[stage].name
+    is_ambiguous = [each.name for each in status.stages].count(name) > 1
+    return f" of {name}" + f" (stage {stage})" * is_ambiguous
+
+
 def _report_keys(status: JobStatus, write: Callable[[str], None]) -> None:
     by_stage: dict[int, list[HeavyKey]] = {}
     for key in status.heaviest_keys:
         if key.records > 1:
             by_stage.setdefault(key.stage, []).append(key)
-    has_one_shuffle = [stage.kind for stage in status.stages].count("reduce") == 1
-    for stage, keys in by_stage.items():
-        of_stage = "" if has_one_shuffle else f" of {status.stages[stage].name}"
+    for stage, keys in sorted(by_stage.items()):
         listed = ", ".join(f"{key.key} ({key.records:,})" for key in keys)
         note = "; counted after the combiner" * keys[0].combined
-        write(f"  heaviest keys{of_stage}: {listed}{note}")
+        write(f"  heaviest keys{_of_stage(status, stage)}: {listed}{note}")
 
 
 def _report_partitions(status: JobStatus, write: Callable[[str], None]) -> None:
@@ -141,7 +148,6 @@ def _report_partitions(status: JobStatus, write: Callable[[str], None]) -> None:
     sizes: dict[int, list[str]] = {}
     for each in status.heaviest_partitions:
         sizes.setdefault(each.stage, []).append(f"{each.partition} ({format_size(each.size)})")
-    for stage, its_sizes in sizes.items():
+    for stage, its_sizes in sorted(sizes.items()):
         if len(its_sizes) > 1:
-            of_stage = f" of {status.stages[stage].name}" * (len(sizes) > 1)
-            write(f"  heaviest partitions{of_stage}: {', '.join(its_sizes)}")
+            write(f"  heaviest partitions{_of_stage(status, stage)}: {', '.join(its_sizes)}")

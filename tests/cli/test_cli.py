@@ -174,11 +174,11 @@ def test_the_heaviest_keys_of_a_pipeline_name_their_stage(cluster, client, home,
         "    def map(self, key, value): yield 'hot', value\n"
         "    def reduce(self, key, values): yield from ((key, value) for value in values)\n"
         "class Again(Same): pass\n"
-        "job = asyncmr.Pipeline(Same, Again)\n"
+        "job = asyncmr.Pipeline(Same, Again, Again)\n"
     )
     done = cluster.cli("run", tmp_path / "twice.py", "-i", f"{home}/in")
 
     stages = re.findall(r"heaviest keys of (.*): 'hot' \(3\)", done.stderr)
-    assert stages == ["Same reduce", "Again reduce"]
+    assert stages == ["Same reduce", "Again reduce (stage 4)", "Again reduce (stage 6)"]
     alone = cluster.cli("run", f"{tmp_path}/twice.py:Same", "-i", f"{home}/in")
     assert "heaviest keys: 'hot' (3)" in alone.stderr
