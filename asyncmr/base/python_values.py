@@ -11,6 +11,8 @@ from contextlib import nullcontext
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from asyncmr.base.errors import InvalidRequest
+
 _BUILT_IN = {type(None), bool, int, float, str, bytes}
 _ARRAY_LIBRARIES = {"jaxlib", "numpy", "pandas", "polars", "pyarrow", "torch"}
 _DAYS_OR_LONGER = "Y", "M", "W", "D"
@@ -41,6 +43,8 @@ def setting(value: Any) -> Any:
     """Like `scalar`, but also converts a duration to seconds, and the contents of a mapping."""
     if isinstance(value, Mapping):
         return {setting(key): setting(item) for key, item in value.items()}
+    if is_missing(value):  # It would be stored as None, which for a duration means "for ever".
+        raise InvalidRequest(f"a setting cannot be {value!r}")
     # One without a unit is left to be refused, since numpy would take it for microseconds.
     if numpy_kind(value) == "m" and value.dtype.name != "timedelta64":
         value = value.astype("timedelta64[us]").item()

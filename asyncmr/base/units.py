@@ -1,4 +1,4 @@
-"""Parses and formats sizes such as `64MB` and `256MiB`, parses durations, and shortens text."""
+"""Parses and formats sizes such as `64MB` and durations such as `12h`, and shortens text."""
 
 import re
 
@@ -34,6 +34,10 @@ def parse_duration(duration: float | str) -> float:
     if (seconds := float(match[1]) * _SECONDS[match[2]]) > limits.DURATION_S:
         raise InvalidRequest(f"{duration} is longer than {limits.DURATION_S:,.0f} seconds")
     return seconds
+
+
+def format_days(seconds: float) -> str:
+    return f"{seconds / _SECONDS['d']:g}d"
 
 
 def format_size(size_bytes: float) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from asyncmr.base import limits
-from asyncmr.base.units import parse_duration
+from asyncmr.base.units import format_days, parse_duration
 from asyncmr.cli.common import TokenFile, load_aiohttp
 from asyncmr.cli.serving import (
     DEFAULT_SHARD_MEMORY,
@@ -70,15 +70,13 @@ ClientTimeout = Annotated[
     ),
 ]
 TrashTime = Annotated[
-    float,
-    server_option(
-        "trash-time", "Seconds for which deleted files stay in the trash.", min=0, metavar="S"
-    ),
+    str,
+    server_option("trash-time", "How long deleted files stay in the trash.", metavar="DURATION"),
 ]
 HistoryTime = Annotated[
-    float,
+    str,
     server_option(
-        "history-time", "Seconds for which ended jobs and their logs are kept.", min=1, metavar="S"
+        "history-time", "How long ended jobs and their logs are kept.", metavar="DURATION"
     ),
 ]
 AuditTime = Annotated[
@@ -90,8 +88,21 @@ Queues = Annotated[
 ]
 
 _DEFAULT_LISTEN = f"127.0.0.1:{tokens.DEFAULT_PORT}"
-_DEFAULT_AUDIT_TIME = "90d"
+_DEFAULT_TRASH_TIME = format_days(CoordinatorConfig.trash_s)
+_DEFAULT_HISTORY_TIME = format_days(CoordinatorConfig.history_s)
+_DEFAULT_AUDIT_TIME = format_days(CoordinatorConfig.audit_s)
 _ETCD_PORT = 2379
+
+
+def _keep_time(given: str, flag: str, least_s: float = 0) -> float:
+    """Any number of seconds is allowed, and one past the limit, such as `inf`, means for ever."""
+    try:
+        seconds = min(float(given), limits.DURATION_S)
+    except ValueError:
+        seconds = parse_duration(given)
+    if not seconds >= least_s:  # Also true of NaN.
+        raise typer.BadParameter(f"{flag} must be at least {least_s} s, not {given!r}")
+    return seconds
 
 
 def _queue_weights(queues: list[str] | None) -> dict[str, float]:
@@ -138,9 +149,9 @@ def _config(context: typer.Context, directory: Path) -> tuple[CoordinatorConfig,
         client_timeout_s=given["client_timeout"],
         replication=given["replication"],
         min_copies=given["min_copies"],
-        trash_s=given["trash_time"],
-        history_s=given["history_time"],
-        audit_s=parse_duration(given["audit_time"]),
+        trash_s=_keep_time(given["trash_time"], "--trash-time"),
+        history_s=_keep_time(given["history_time"], "--history-time", least_s=1),
+        audit_s=_keep_time(given["audit_time"], "--audit-time"),
         queues=_queue_weights(given["queues"]),
         tls=tls_of(context),
     )
@@ -183,8 +194,8 @@ def coordinator(
     replication: Replication = CoordinatorConfig.replication,
     min_copies: MinCopies = CoordinatorConfig.min_copies,
     client_timeout: ClientTimeout = CoordinatorConfig.client_timeout_s,
-    trash_time: TrashTime = CoordinatorConfig.trash_s,
-    history_time: HistoryTime = CoordinatorConfig.history_s,
+    trash_time: TrashTime = _DEFAULT_TRASH_TIME,
+    history_time: HistoryTime = _DEFAULT_HISTORY_TIME,
     audit_time: AuditTime = _DEFAULT_AUDIT_TIME,
     queues: Queues = None,
     tls_cert: TlsCert = None,
@@ -251,8 +262,8 @@ def cluster(
     replication: Replication = CoordinatorConfig.replication,
     min_copies: MinCopies = CoordinatorConfig.min_copies,
     client_timeout: ClientTimeout = CoordinatorConfig.client_timeout_s,
-    trash_time: TrashTime = CoordinatorConfig.trash_s,
-    history_time: HistoryTime = CoordinatorConfig.history_s,
+    trash_time: TrashTime = _DEFAULT_TRASH_TIME,
+    history_time: HistoryTime = _DEFAULT_HISTORY_TIME,
     audit_time: AuditTime = _DEFAULT_AUDIT_TIME,
     queues: Queues = None,
     tls_cert: TlsCert = None,

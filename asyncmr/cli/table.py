@@ -79,7 +79,7 @@ def create(
     name: Name,
     versions: Annotated[int, Option(help="How many versions of each cell to keep.")] = 1,
     ttl: Annotated[
-        str | None, Option(metavar="TIME", help="When a cell expires: seconds, or such as 12h.")
+        str | None, Option(metavar="DURATION", help="How long a cell lasts, such as 12h.")
     ] = None,
     splits: Annotated[
         list[str] | None,

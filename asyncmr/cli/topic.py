@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec.structs import asdict
 from typer import Option
 
-from asyncmr.base.units import format_size, parse_duration
+from asyncmr.base.units import format_days, format_size, parse_duration
 from asyncmr.cli import line_input
 from asyncmr.cli.common import (
     AsJson,
@@ -34,8 +34,8 @@ def create(
     name: Name,
     partitions: Annotated[int, Option(help="How many logs the topic is made of.")] = 1,
     retention: Annotated[
-        str, Option(metavar="TIME", help="How long records are kept: seconds, such as 12h, or inf.")
-    ] = f"{api.WEEK_S / 86_400:g}d",
+        str, Option(metavar="DURATION", help="How long records are kept, such as 12h or inf.")
+    ] = format_days(api.WEEK_S),
     retention_size: Annotated[
         str | None, Option(metavar="SIZE", help="How much each partition keeps.")
     ] = None,

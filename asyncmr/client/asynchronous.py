@@ -464,7 +464,7 @@ class AsyncClient:
         paths: Iterable[str] | None = None,
         expires: float | timedelta | str | None = None,
     ) -> str:
-        """Make a named token, and return it. `expires` is in seconds, or such as "90d"."""
+        """Make a named token, and return it. `expires` is seconds, a `timedelta` or "90d"."""
         reach = [paths] if isinstance(paths, str) else None if paths is None else list(paths)
         given = {"name": name, "role": role, "paths": reach, "expires": expires}
         wanted = checked(resources.plain_settings(given), api.CreateToken)

@@ -20,7 +20,7 @@ def checked_id(given: Any) -> str:
     given = given if type(given) is str else python_values.scalar(given)
     text = str(given) if type(given) in (int, UUID) else given
     if not (isinstance(text, str) and text and text.encode(errors="ignore").decode() == text):
-        raise InvalidRequest(f"a document's id is text or an integer, not {given!r:.80}")
+        raise InvalidRequest(f"a document's id is non-empty text or an integer, not {given!r:.80}")
     if len(text.encode()) > limits.KEYWORD_BYTES:
         raise TooLarge(f"the id {text!r:.80} is past the limit of {limits.KEYWORD_BYTES:,} bytes")
     return str(text)

@@ -48,6 +48,16 @@ def test_skipping_the_trash_cannot_be_undone(cluster, client, home):
     until(lambda: not cluster.replicas(block))
 
 
+@pytest.mark.parametrize(("given", "seconds"), [("12h", 43_200), ("1e3", 1000), ("inf", 1e10)])
+def test_the_trash_keeps_a_file_for_the_time_given(own, given, seconds):
+    own.start("--trash-time", given, workers=1).client.write("/f", "x")
+    own.client.delete("/f")
+
+    [entry] = own.client.trash()
+    assert entry.expires - entry.deleted == pytest.approx(seconds)
+    assert "/f" in own.cli("fs", "trash").stdout
+
+
 def test_disk_use_returns_to_its_baseline(own, gate):
     class Chatty(WordCount):
         def setup(self):

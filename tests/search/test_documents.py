@@ -69,7 +69,7 @@ def test_values_from_numpy_and_pandas_are_indexed(index):
         (("b", {"added": "yesterday"}), "added takes a date"),
         (("b", {"body": "x" * (17 << 20)}), "past the limit"),
         (("b", "text"), "dict of named fields"),
-        (("", {}), "id is text or an integer"),
+        (("", {}), "id is non-empty text or an integer"),
         ("b", "takes .id, fields. pairs"),
     ],
 )

@@ -240,6 +240,7 @@ async def test_the_asynchronous_client_does_the_same(cluster, table):
         ({"families": {"a:": {"ttl": 1}}}, "has no colon"),
         ({"ttl": object()}, "ttl cannot be"),
         ({"ttl": np.timedelta64(5)}, "ttl cannot be"),
+        ({"ttl": np.timedelta64("NaT", "s")}, "ttl cannot be"),
         ({"splits": [None]}, "cannot be split at None"),
     ],
 )
