@@ -1,9 +1,11 @@
-"""Faults at moments that are too short for a few seeds to hit by chance."""
+"""Faults and requests at moments that are too short for a few seeds to hit by chance."""
 
 from simulation import faults, workloads
 from simulation.world import World
 
 from asyncmr.base.errors import DataLost
+from asyncmr.coordinator.continuous import claims
+from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.shards.messages import SealSegment
@@ -63,3 +65,23 @@ def test_shard_hosts_hear_at_once_of_a_worker_that_joins(monkeypatch):
         World(seed, **outline, storm_s=10, workers=3, standbys=0).run()
 
     assert were_told and all(were_told)
+
+
+def test_a_continuous_job_that_is_cancelled_while_it_is_planned_claims_nothing(monkeypatch):
+    complete, claim, cancelled, claimants = ContinuousJobs.complete_plan, claims.claim, [], []
+
+    async def cancel_and_complete(continuous, job, plan):
+        if not cancelled:
+            cancelled.append(job.id)
+            await world.cluster.coordinator.service.jobs.cancel(job.id)
+        return await complete(continuous, job, plan)
+
+    def note_and_claim(tx, spec, *more):
+        claimants.append(spec.id)
+        claim(tx, spec, *more)
+
+    monkeypatch.setattr(ContinuousJobs, "complete_plan", cancel_and_complete)
+    monkeypatch.setattr(claims, "claim", note_and_claim)
+    (world := World(0, workloads=[workloads.Continuous], faults=[], standbys=0)).run()
+
+    assert claimants and cancelled[0] not in claimants

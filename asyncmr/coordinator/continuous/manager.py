@@ -16,7 +16,7 @@ from asyncmr.coordinator.continuous import claims
 from asyncmr.coordinator.continuous.commits import Stores
 from asyncmr.coordinator.continuous.driver import Driver
 from asyncmr.coordinator.continuous.run import Run
-from asyncmr.coordinator.jobs import submission
+from asyncmr.coordinator.jobs import job_store, submission
 from asyncmr.coordinator.users import reach
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Attempt, Job
@@ -47,6 +47,7 @@ class ContinuousJobs:
             own.bounds = {partition: (each.start, each.end) for partition, each in found.items()}
 
         def complete(tx: Transaction) -> Plan:
+            job_store.check_needs_plan(tx, job.id)
             claims.claim(tx, job.spec, own, settings, stores.kinds, slots)
             # Its inputs were held as an ordinary job's, before anyone knew what it was.
             block_references.hold_only(tx, job.id, job.spec.shipped_blocks())

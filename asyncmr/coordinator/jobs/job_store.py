@@ -84,6 +84,13 @@ def unfinished(tx: Transaction, only: str | None = None) -> list[StoredJob]:
     return found
 
 
+def check_needs_plan(tx: Transaction, job_id: str) -> None:
+    """While a plan is being completed, its job may be cancelled, or go on with another copy."""
+    has_ended = not tx.rows("SELECT 1 FROM jobs WHERE id = ? AND ended IS NULL", job_id)
+    if has_ended or tx.rows("SELECT 1 FROM commits WHERE job = ? AND stage = 0", job_id):
+        raise Conflict(f"job {job_id} no longer needs a plan")
+
+
 def apply(tx: Transaction, changes: list[Store]) -> None:
     for change in changes:
         if isinstance(change, Release):

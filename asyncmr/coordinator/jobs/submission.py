@@ -113,6 +113,7 @@ def complete_plan(
     tx: Transaction, spec: JobSpec, inputs: dict[str, list[File]], plan: Plan
 ) -> Plan:
     """Act on the options that only the job's class knew."""
+    job_store.check_needs_plan(tx, spec.id)
     if spec.unmatched:
         raise NotFound(spec.unmatched)
     check_output(tx, spec, inputs, settings := plan.steps[-1].settings)
