@@ -263,7 +263,7 @@ class BlockStore:
     def _clear_away(self, names: list[str], remove: Callable[[], None]) -> None:
         """Run `remove` in a thread, after any earlier removal of one of these blocks."""
         blocks = [name.partition(".")[0] for name in names]
-        earlier = {self._removals[block] for block in blocks if block in self._removals}
+        earlier = self._removals_of(blocks)
 
         async def remove_in_turn() -> None:
             if earlier:
@@ -282,9 +282,12 @@ class BlockStore:
         if gone := list(filter(block_file.is_block_id, names)):
             self._report(Replicas(gone=gone))
 
+    def _removals_of(self, blocks: list[str]) -> set[asyncio.Future[None]]:
+        return {self._removals[block] for block in blocks if block in self._removals}
+
     async def until_removed(self, blocks: list[str]) -> None:
         """Call this just before making their files, or a removal could take the new ones."""
-        while removals := {self._removals[block] for block in blocks if block in self._removals}:
+        while removals := self._removals_of(blocks):
             await asyncio.wait(removals)
 
     async def close(self) -> None:
