@@ -45,10 +45,17 @@ def setting(value: Any) -> Any:
         return {setting(key): setting(item) for key, item in value.items()}
     if is_missing(value):  # It would be stored as None, which for a duration means "for ever".
         raise InvalidRequest(f"a setting cannot be {value!r}")
-    # One without a unit is left to be refused, since numpy would take it for microseconds.
-    if numpy_kind(value) == "m" and value.dtype.name != "timedelta64":
-        value = value.astype("timedelta64[us]").item()
+    if numpy_kind(value) == "m":
+        value = _from_timedelta64(value)
     return value.total_seconds() if isinstance(value, timedelta) else scalar(value)
+
+
+def _from_timedelta64(value: Any) -> timedelta:
+    """Only nanoseconds are cast, since a cast from a larger unit can overflow in silence."""
+    cut = value.astype("timedelta64[us]") if value.dtype == "timedelta64[ns]" else value
+    if not isinstance(duration := cut.item(), timedelta):
+        raise InvalidRequest(f"{value!r} is too long, or not in a unit from weeks to nanoseconds")
+    return duration
 
 
 def _from_datetime64(value: Any) -> Any:

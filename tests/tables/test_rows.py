@@ -241,6 +241,8 @@ async def test_the_asynchronous_client_does_the_same(cluster, table):
         ({"ttl": object()}, "ttl cannot be"),
         ({"ttl": np.timedelta64(5)}, "ttl cannot be"),
         ({"ttl": np.timedelta64("NaT", "s")}, "ttl cannot be"),
+        ({"ttl": np.timedelta64(1, "M")}, "ttl cannot be"),
+        ({"ttl": np.timedelta64(2**62 + 1, "s")}, "ttl cannot be"),
         ({"splits": [None]}, "cannot be split at None"),
     ],
 )
@@ -249,8 +251,9 @@ def test_settings_that_would_mislead_are_refused(new_table, settings, message):
         new_table(**settings)
 
 
-def test_durations_count_as_their_seconds(new_table):
-    table = new_table(ttl=timedelta(hours=1), families={"f": {"ttl": np.timedelta64(2, "m")}})
+@pytest.mark.parametrize("two_minutes", [np.timedelta64(2, "m"), np.timedelta64(120 * 10**9, "ns")])
+def test_durations_count_as_their_seconds(new_table, two_minutes):
+    table = new_table(ttl=timedelta(hours=1), families={"f": {"ttl": two_minutes}})
 
     assert (table.info().ttl, table.info().families["f"].ttl) == (3600, 120)
     assert repr(table) == f"<Table {table.name}>"
