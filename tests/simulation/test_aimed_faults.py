@@ -1,5 +1,9 @@
 """Faults and requests at moments that are too short for a few seeds to hit by chance."""
 
+import asyncio
+from contextlib import suppress
+
+import pytest
 from simulation import faults, workloads
 from simulation.world import World
 
@@ -7,9 +11,14 @@ from asyncmr.base.errors import DataLost
 from asyncmr.coordinator.continuous import claims
 from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.core import Coordinator
+from asyncmr.coordinator.jobs import submission
+from asyncmr.coordinator.jobs.manager import JobManager
 from asyncmr.coordinator.shard_manager import ShardManager
+from asyncmr.shards import records
 from asyncmr.shards.messages import SealSegment
+from asyncmr.storage.metadata.database import Database
 from asyncmr.wire import web
+from asyncmr.wire.api import JobFailed
 
 
 def test_an_owner_that_dies_while_its_seal_is_stored_leaves_a_readable_log(monkeypatch):
@@ -28,6 +37,36 @@ def test_an_owner_that_dies_while_its_seal_is_stored_leaves_a_readable_log(monke
         assert "cannot be served" not in world.story()
 
     assert killed
+
+
+def test_a_seal_is_completed_even_if_whoever_asked_for_it_is_cancelled(monkeypatch):
+    load, write, make_block = ShardManager.load, Database.write, ShardManager._make_block
+    askers, cancelled, made = [], [], []
+
+    async def keep_sealing(manager):
+        while True:
+            await asyncio.sleep(1)
+            await manager.seal_logs()
+
+    async def load_and_keep_sealing(manager):
+        await load(manager)
+        askers.append(asyncio.create_task(keep_sealing(manager)))
+
+    def write_and_cancel(database, change, *arguments):
+        if change is records.seal_segment and askers[0].cancel():
+            cancelled.append(arguments[1])
+        return write(database, change, *arguments)
+
+    def note_and_make(manager, segment, *more):
+        made.append(segment)
+        return make_block(manager, segment, *more)
+
+    monkeypatch.setattr(ShardManager, "load", load_and_keep_sealing)
+    monkeypatch.setattr(Database, "write", write_and_cancel)
+    monkeypatch.setattr(ShardManager, "_make_block", note_and_make)
+    World(0, workloads=[workloads.Topics], faults=[], standbys=0).run()
+
+    assert cancelled and cancelled[0] in made
 
 
 def test_a_lost_shard_is_not_hopeless_in_the_very_moment_that_a_worker_joins(monkeypatch):
@@ -85,3 +124,37 @@ def test_a_continuous_job_that_is_cancelled_while_it_is_planned_claims_nothing(m
     (world := World(0, workloads=[workloads.Continuous], faults=[], standbys=0)).run()
 
     assert claimants and cancelled[0] not in claimants
+
+
+@pytest.mark.parametrize("moment", ["after a cancel", "a second time"])
+def test_a_plan_that_is_reported_too_late_is_not_acted_on(monkeypatch, moment):
+    complete, add_files = JobManager._complete_plan, submission.with_side_files
+    late, completed = [], []
+
+    async def complete_late(jobs, member, attempt, result):
+        if not late:
+            late.append((job := attempt.task.stage.job).id)
+            if moment == "after a cancel":
+                await jobs.cancel(job.id)
+            else:
+                await complete(jobs, member, attempt, result)
+                await jobs._database.flush()
+            completed.clear()
+        await complete(jobs, member, attempt, result)
+
+    def note_and_add_files(tx, spec, plan):
+        completed.append(spec.id)
+        return add_files(tx, spec, plan)
+
+    async def run_two_jobs(_workload, client):
+        await client.write("/in", bytes(2000))
+        for output in "/first", "/second":
+            with suppress(JobFailed):
+                await (await client.submit("wordcount", "/in", output, reducers=1)).wait()
+
+    monkeypatch.setattr(JobManager, "_complete_plan", complete_late)
+    monkeypatch.setattr(submission, "with_side_files", note_and_add_files)
+    monkeypatch.setattr(workloads.Jobs, "run", run_two_jobs)
+    World(0, workloads=[workloads.Jobs], faults=[], standbys=0).run()
+
+    assert completed and late[0] not in completed
