@@ -34,6 +34,7 @@ logging.getLogger("aiohttp.server").addFilter(
 Message = TypeVar("Message")
 
 NETWORK_ERRORS = (aiohttp.ClientError, ConnectionError, TimeoutError)
+_BROKEN_REQUEST_ERRORS = (ConnectionError, HttpProcessingError, web.RequestPayloadError)
 _URL_BYTES = 16 * limits.ROW_KEY_BYTES  # A scan's URL may hold four keys, each percent-encoded.
 _STREAMING = web.RequestKey("streaming", bool)
 # With these, the system ends a quiet connection within 25 s of losing its other end.
@@ -129,11 +130,13 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
         raise
     except errors.Error as error:
         failure = error
-    except (ConnectionError, HttpProcessingError, web.RequestPayloadError) as error:
-        failure = errors.InvalidRequest(f"the request broke off: {errors.describe(error)}")
-    except Exception:
-        log.exception("%s %s failed", request.method, request.rel_url.raw_path)
-        failure = errors.Error("an internal error; the server's log has the traceback")
+    except Exception as error:
+        # When the client's host vanishes, reading the body raises a timeout or another OSError.
+        if isinstance(error, _BROKEN_REQUEST_ERRORS) or error is request.content.exception():
+            failure = errors.InvalidRequest(f"the request broke off: {errors.describe(error)}")
+        else:
+            log.exception("%s %s failed", request.method, request.rel_url.raw_path)
+            failure = errors.Error("an internal error; the server's log has the traceback")
     break_off(request, failure)
     return refusal(failure, ErrorBody(info(failure)), failure.http_status)
 

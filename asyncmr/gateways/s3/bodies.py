@@ -132,7 +132,7 @@ class Body(Stream):
             is_chunked = self._payload in _CHUNKED
             async for data in self._unchunk(content) if is_chunked else content.iter_any():
                 yield data
-        except (ConnectionError, HttpProcessingError, http.RequestPayloadError):
+        except (OSError, HttpProcessingError, http.RequestPayloadError):
             raise S3Error("IncompleteBody", "the request broke off") from None
 
     async def _unchunk(self, content: StreamReader) -> AsyncIterator[bytes]:
