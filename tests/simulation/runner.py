@@ -3,7 +3,8 @@
 It takes the real assignments, uses the worker's real routes, and runs only one job. A map adds up
 its input's bytes by their remainder, and draws a number. Reducer N writes the sum for remainder N,
 and every map's draw. In a job whose name has "random", a map draws anew each time that it runs.
-The tasks of continuous jobs go to `continuous_runner`.
+If the name has "short", tasks take milliseconds. The tasks of continuous jobs go to
+`continuous_runner`.
 """
 
 import asyncio
@@ -136,7 +137,8 @@ class Attempt:
 
     async def _compute(self):
         is_slow = self.machine.is_slow or self._random.random() < 0.03
-        await asyncio.sleep(self._random.uniform(0, 5 if is_slow else 0.8))
+        usual_s, slow_s = (0.004, 0.5) if "short" in self.launch.settings.name else (0.8, 5)
+        await asyncio.sleep(self._random.uniform(0, slow_s if is_slow else usual_s))
 
     async def _call(self, method, url, timeout_s=None, **options):
         headers = {"Authorization": f"Bearer {self._assignment.credential}"}

@@ -3,27 +3,44 @@ from pathlib import Path
 
 import pytest
 from simulation.seeds import IS_SWEEP, SEEDS
+from simulation.workloads.jobs import ShortJobs
 from simulation.world import World
 
+from asyncmr.scheduler.task_states import TaskStates
 from support import commands
 
 BATCH = 25
 
 
+def run_seed(seed, **fixed):
+    """Returns how much the workloads achieved."""
+    world = World(seed, **fixed)
+    try:
+        world.run()
+    except Exception as error:
+        print(world.story())
+        error.add_note(f"replay it with: make simulate SEEDS={seed}")
+        raise
+    return world.done.total()
+
+
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
 def test_nothing_is_lost_and_every_answer_is_right(first):
-    achieved = 0
-    for seed in range(first, min(first + BATCH, SEEDS.stop)):
-        world = World(seed)
-        try:
-            world.run()
-        except Exception as error:
-            print(world.story())
-            error.add_note(f"replay it with: make simulate SEEDS={seed}")
-            raise
-        achieved += world.done.total()
+    seeds = range(first, min(first + BATCH, SEEDS.stop))
 
-    assert achieved or seed == first
+    achieved = sum(map(run_seed, seeds))
+    run_seed(first, workloads=[ShortJobs])  # Slower to simulate than other work, so only once.
+
+    assert achieved or len(seeds) == 1
+
+
+def test_short_tasks_are_sent_in_advance_in_the_simulator_too(monkeypatch):
+    enqueue, queued = TaskStates.enqueue, []
+    monkeypatch.setattr(TaskStates, "enqueue", lambda *given: queued.append(enqueue(*given)))
+    for seed in range(4):
+        run_seed(seed, workloads=[ShortJobs], faults=[], storm_s=1, standbys=0)
+
+    assert queued
 
 
 REPLAY = """

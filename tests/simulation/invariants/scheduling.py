@@ -15,9 +15,11 @@ class Scheduling:
             for stage in job.stages:
                 unfinished = sum(not task.is_done for task in stage.tasks)
                 assert stage.unfinished == unfinished, f"stage {stage.index} is miscounted"
+            queued = {each.task for attempt in job.running.values() for each in attempt.queue}
             for stage in job.open_stages():
                 for task in stage.tasks:
-                    is_in_hand = task.is_done or task.running or task in stage.pending
+                    is_waiting = task in stage.pending or task in queued
+                    is_in_hand = task.is_done or task.running or is_waiting
                     assert is_in_hand, f"task {task.index} of stage {stage.index} is forgotten"
             if not job.is_continuous:
                 self._check_reducers(job.stages[-1])

@@ -11,6 +11,9 @@ from asyncmr.wire.api import JobFailed
 
 
 class Jobs(Workload):
+    NAMES = ("random", "random", "steady")
+    MOST_BYTES = 4000  # Of input. Each 1,024 make one map.
+
     def __init__(self, world, folder):
         super().__init__(world, folder)
         self._submitted = []  # Each job's id, input, number of reducers and time of submission.
@@ -31,14 +34,15 @@ class Jobs(Workload):
 
     async def _run_job(self, client, home):
         random = self.random
-        data, reducers = random.randbytes(random.randint(1100, 4000)), random.randint(1, 4)
+        data = random.randbytes(random.randint(1100, self.MOST_BYTES))
+        reducers = random.randint(1, 4)
         await client.write(f"{home}/in", data, block_size=1024, replication=random.randint(2, 3))
         submitted = self.clock.now
         job = await client.submit(
             "wordcount",
             f"{home}/in",
             f"{home}/out",
-            name=random.choice(["random", "random", "steady"]),
+            name=random.choice(self.NAMES),
             reducers=reducers,
             split_size=1024,
             speculative=random.random() < 0.5,
@@ -75,3 +79,10 @@ class Jobs(Workload):
         is_counted = status.counters["own"] == {"draws": sum(draws), "parts": reducers}
         assert is_counted, f"the counters are not those of the output of job {job_id}"
         self.world.done["jobs"] += 1
+
+
+class ShortJobs(Jobs):
+    """Jobs with maps so many and so short that workers are sent them in advance."""
+
+    NAMES = ("short random", "short steady")
+    MOST_BYTES = 80_000
