@@ -181,7 +181,7 @@ class Worker:
         )
 
     def hello(self) -> Hello:
-        self._supervisor.drop_queued()
+        self._supervisor.drop_queued()  # The coordinator takes them back when a worker joins.
         return Hello(
             name=self.name,
             url=self.url,

@@ -12,7 +12,6 @@ from asyncmr.coordinator import server
 from asyncmr.coordinator.config import CoordinatorConfig, EtcdConfig
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.wire import web
-from asyncmr.wire.replica_report import unpack
 from asyncmr.worker import daemon
 from asyncmr.worker.config import WorkerConfig
 
@@ -136,7 +135,7 @@ class WorkerMachine(Server):
         return {path.stem for path in self.data.glob("segments/*")}
 
     def replicas(self):
-        return set(unpack(*self.service.hello().replicas.values())) if self.service else set()
+        return set(self.service._store.replicas) if self.service else set()
 
     async def _serve(self):
         async with daemon.running(self.config, None) as self.service:
