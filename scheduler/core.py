@@ -52,7 +52,9 @@ class Scheduler:
         self._random = random
         self._states = TaskStates(self.workers)
         self._stages = Stages(self._states, self.workers, locate)
-        self._opened: list[Attempt] = []  # Since the last `actions`.
+        # Attempts to queue tasks behind, at the next `actions`. Those that a worker joins with are
+        # left out: many may have ended while it was away, and their queues would all start at once.
+        self._opened: list[Attempt] = []
 
     def actions(self, now: float) -> list[Action]:
         """Start tasks on workers that have room, and return all actions since the last call."""
@@ -63,8 +65,8 @@ class Scheduler:
             jobs = self.shares().by_need() if self.workers.get(worker.name) is worker else []
             if task := matching.choose(worker, jobs, self.workers, now):
                 self._start(task, worker, now)
-        for attempt in self._opened:
-            if attempt.status.state == "running" and not self.is_paused:
+        for attempt in () if self.is_paused else self._opened:
+            if attempt.worker.can_queue and attempt.status.state == "running":
                 self._fill_queue(attempt, now)
         self._opened.clear()
         actions, self._states.actions = self._states.actions, []
@@ -83,6 +85,7 @@ class Scheduler:
 
     def _start(self, task: Task, worker: Worker, now: float) -> None:
         attempt = self._open(task, worker, self._new_attempt_id(task), now)
+        self._opened.append(attempt)
         self._states.actions.append(Start(attempt))
         self._states.freed[worker] = None
 
@@ -99,7 +102,9 @@ class Scheduler:
             self._states.take_back_queue(attempt)
         elif attempt.queue:
             task, name = attempt.queue.popleft()
-            self._open(task, attempt.worker, name, now).queue = attempt.queue
+            following = self._open(task, attempt.worker, name, now)
+            following.queue = attempt.queue
+            self._opened.append(following)
 
     def take_up(
         self,
@@ -306,10 +311,7 @@ class Scheduler:
             locality=matching.locality(task, worker),
             speculative=bool(task.running) and task in task.stage.pending,
         )
-        attempt = self._states.open_attempt(task, worker, status)
-        if worker.can_queue:
-            self._opened.append(attempt)
-        return attempt
+        return self._states.open_attempt(task, worker, status)
 
     def _succeeded(self, attempt: Attempt, result: TaskResult, now: float) -> None:
         task, status = attempt.task, attempt.status

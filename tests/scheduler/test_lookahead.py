@@ -102,6 +102,19 @@ def test_a_worker_that_joins_again_keeps_what_it_has_started_from_its_queue():
     assert not any(isinstance(action, Stop) for action in slot.actions())
 
 
+def test_a_slot_gets_one_queue_however_many_attempts_ended_while_its_worker_was_away():
+    slot = OneSlot()
+    job = slot.submit()
+    start, *queued = slot.finish(job)
+    ended = [start.attempt.status.id, *names(queued)[:2]]
+
+    slot.join(dict.fromkeys(ended, 0))
+    assert slot.actions() + slot.finish(job) + slot.finish(job) == []
+    start, *queued = slot.finish(job)
+
+    assert [each.after for each in queued] == [start.attempt.status.id, *names(queued[:-1])]
+
+
 def test_on_a_cluster_a_stuck_or_failing_task_holds_up_no_other(client, home, gate):
     port = gate.port
 
