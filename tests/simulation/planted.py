@@ -6,13 +6,14 @@ Several are bugs that asyncmr once had.
 import os
 import re
 import stat
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 from simulation import faults
 from simulation.machinery.seams import path_of
 from simulation.workloads import Continuous, Files, Indexes, Jobs, Tables, Topics, Upkeep
+from simulation.workloads.resource_jobs import IndexJobs, TableJobs, TopicJobs
 
 from asyncmr.base import clock, durable
 from asyncmr.base.errors import NotOwner
@@ -20,7 +21,9 @@ from asyncmr.client.sources import UploadSource
 from asyncmr.coordinator import block_manager
 from asyncmr.coordinator.idempotency import Once
 from asyncmr.coordinator.jobs import submission
+from asyncmr.coordinator.resources.manager import ResourceManager
 from asyncmr.coordinator.routes.files import downloads
+from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.coordinator.standbys import journal, term
 from asyncmr.scheduler import task_states
 from asyncmr.scheduler.core import Scheduler
@@ -35,7 +38,7 @@ from asyncmr.storage.log import recovery, segment_store, writer
 from asyncmr.storage.metadata.database import Database
 from asyncmr.storage.replication.repair import Repair
 from asyncmr.storage.replication.replica_map import ReplicaMap
-from asyncmr.tables import requests
+from asyncmr.tables import requests, upkeep
 from asyncmr.tables.region import Region
 from asyncmr.wire.protocol import Stored
 from asyncmr.wire.tasks import TaskResult, add_counters
@@ -335,6 +338,33 @@ def a_shard_answers_before_it_has_taken_a_delivery(patch):
 def an_indexs_new_owner_does_not_replay_its_log(patch):
     note = IndexShard._note
     patch.setattr(IndexShard, "_note", lambda self, entry: self._is_running and note(self, entry))
+
+
+@bug(
+    _NOT_LINEARIZABLE,
+    [TableJobs],
+    [faults.slow_down, faults.kill_a_shard_host],
+    is_slow=True,
+    strikes=12,
+)
+def a_write_follows_a_load_that_no_checkpoint_has(patch):
+    async def at_once(self):
+        pass
+
+    patch.setattr(upkeep.Upkeep, "admit_write", at_once)
+
+
+@bug("misread", [TopicJobs], [], is_slow=True)
+def a_job_does_not_read_the_open_segment(patch):
+    async def leave_open(self, name):
+        pass
+
+    patch.setattr(ResourceManager, "seal_logs", leave_open)
+
+
+@bug("stale or lost", [IndexJobs], [], is_slow=True)
+def a_job_commits_while_the_shards_are_served(patch):
+    patch.setattr(ShardManager, "paused", lambda *_: nullcontext())
 
 
 @bug("still has", [Tables], [], is_slow=True, storm_s=2)

@@ -3,8 +3,8 @@
 It takes the real assignments, uses the worker's real routes, and runs only one job. A map adds up
 its input's bytes by their remainder, and draws a number. Reducer N writes the sum for remainder N,
 and every map's draw. In a job whose name has "random", a map draws anew each time that it runs.
-If the name has "short", tasks take milliseconds. The tasks of continuous jobs go to
-`continuous_runner`.
+If the name has "short", tasks take milliseconds. The tasks of any other job go to
+`real_runner`.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import aiohttp
 import msgspec
-from simulation import continuous_runner
+from simulation import real_runner
 
 from asyncmr.base import errors
 from asyncmr.storage.blocks import block_file
@@ -24,6 +24,7 @@ from asyncmr.wire.options import Settings
 from asyncmr.wire.protocol import Assignment, FromRunner, Located, ShuffleRequest
 from asyncmr.wire.tasks import TaskFailure, TaskResult
 from asyncmr.worker import shuffle
+from asyncmr.worker.runner.attempts import Attempts
 
 MOST_USER_FAILURES = 2  # Of one task, so that its job can still succeed.
 
@@ -70,12 +71,12 @@ class Runner:
         self._machine, self._session = machine, session
         self._messages = asyncio.Queue()
         self._task = None
-        self._attempts = continuous_runner.new_attempts(machine.world)
+        self._attempts = Attempts()
 
     def assign(self, assignment):
         given = _sent(assignment, Assignment), self._machine, self._session
-        if assignment.launch.job.request.job in self._machine.world.continuous_jobs:
-            work = partial(continuous_runner.run_attempt, self._attempts, *given)
+        if assignment.launch.job.request.job in self._machine.world.job_files:
+            work = partial(real_runner.run_attempt, self._attempts, *given)
         else:
             work = partial(Attempt(*given).run, self._messages.put_nowait)
         self._task = self._machine.process.start(self._run(work))

@@ -1,13 +1,23 @@
 """The stand-in for RocksDB must give a region's store the same rows as the real one."""
 
 from random import Random
+from types import SimpleNamespace
 
 from simulation.machinery import rocks
 
+from asyncmr.shards.messages import Load
 from asyncmr.tables import store
-from asyncmr.tables.store import Entry, Memory, Store
+from asyncmr.tables.store import Entry, LoadFile, Memory, Store
 
 KEYS = [b"k%d" % number for number in range(10)]
+
+
+def take_in(rows, changes, path, memory):
+    file = LoadFile(path, memory)
+    file.add(sorted(changes.items()))
+    file.finish()
+    joining = SimpleNamespace(merged=lambda old, new, now: old + new)
+    list(rows.take_in(Load(None, min(changes), max(changes), 0), path, joining, now=0))
 
 
 def rows_seen(folder):
@@ -18,7 +28,11 @@ def rows_seen(folder):
         start, stop = sorted(random.sample(KEYS, 2))
         scan = rows.scan(start, stop, is_reverse=random.random() < 0.5)
         seen.append(next(scan, None))  # The rest of the scan must not see the changes below.
-        rows.apply(Entry({k: random.choice([None, b"%d" % step]) for k in random.sample(KEYS, 4)}))
+        changes = {key: random.choice([None, b"%d" % step]) for key in random.sample(KEYS, 4)}
+        if step % 5 == 0:
+            take_in(rows, changes, folder / f"load-{step}", memory)
+        else:
+            rows.apply(Entry(changes))
         if step % 7 == 0:
             rows.delete_range(start, stop)
         seen += [list(scan), list(map(rows.get, KEYS))]

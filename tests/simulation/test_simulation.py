@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from simulation.seeds import IS_SWEEP, SEEDS
+from simulation.workloads import RESOURCE_JOBS
 from simulation.workloads.jobs import ShortJobs
 from simulation.world import World
 
@@ -29,7 +30,8 @@ def test_nothing_is_lost_and_every_answer_is_right(first):
     seeds = range(first, min(first + BATCH, SEEDS.stop))
 
     achieved = sum(map(run_seed, seeds))
-    run_seed(first, workloads=[ShortJobs])  # Slower to simulate than other work, so only once.
+    for slow_work in ShortJobs, RESOURCE_JOBS[first % len(RESOURCE_JOBS)]:
+        run_seed(first, workloads=[slow_work])
 
     assert achieved or len(seeds) == 1
 
@@ -43,6 +45,14 @@ def test_short_tasks_are_sent_in_advance_in_the_simulator_too(monkeypatch):
     assert queued
 
 
+@pytest.mark.parametrize("workload", RESOURCE_JOBS)
+def test_jobs_on_resources_succeed_in_the_simulator(workload):
+    world = World(0, workloads=[workload], faults=[], storm_s=1, standbys=0)
+    world.run()
+
+    assert world.done["jobs on resources"]
+
+
 REPLAY = """
 import sys
 from simulation import faults, workloads
@@ -50,7 +60,8 @@ from simulation.world import World
 
 stories = {}
 for seed in map(int, sys.argv[1:]):
-    world = World(seed, workloads=workloads.ALL, faults=faults.ALL, storm_s=2, workers=3)
+    work = workloads.RESOURCE_JOBS if seed % 5 == 4 else workloads.ALL
+    world = World(seed, workloads=work, faults=faults.ALL, storm_s=2, workers=3)
     world.run()
     stories[seed] = world.story()
 print(*sorted(stories.values()), sep="\\n")

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from simulation import continuous_runner, invariants, runner, shard_hosts
+from simulation import invariants, real_runner, runner, shard_hosts
 from simulation.cluster import WORKER_TIMEOUT_S, Cluster
 from simulation.machinery import seams
 from simulation.machinery.clock import Clock
@@ -60,7 +60,7 @@ class World:
         self.network = Network(self.clock, self.random)
         self.done = Counter()  # What the workloads achieved.
         self.user_failures = Counter()  # By task.
-        self.continuous_jobs = {}  # By the path of the file that stands for each.
+        self.job_files = {}  # Jobs that run real task code, by the file that stands for each.
         self.is_stormy = self.has_erased_a_coordinator = False
         self._story = Story(self.clock)
         self.note = self._story.note
@@ -159,7 +159,7 @@ class World:
             self.home = Path(home).resolve()
             patches.replace(runner_pool, "RunnerPool", runner.RunnerPool)
             shard_hosts.install(self, patches)
-            continuous_runner.install(self, patches)
+            real_runner.install(self, patches)
             for name, value in SHRUNK.items():
                 patches.set_constant(name, value)
             # So that entries come in pieces, and standbys that are away need snapshots.

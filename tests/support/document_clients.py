@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from itertools import count
 from math import inf
 
+from asyncmr.wire.api import JobFailed
+
 IDS = "abcdefgh"
 FIELDS = {"number": "int", "text": "text"}
 
@@ -25,9 +27,14 @@ class DocumentHistories:
         return self._random.choice([self.add, self.add, self.delete, self.get, self.search])
 
     async def add(self, index):
-        text = self._random.randbytes(self._text_size // 2).hex()
-        added = {name: {"number": next(self._ticks), "text": text} for name in self._some_ids()}
+        added = self._new_documents()
         await self._write(added, index.add(added))
+
+    async def load(self, run_job, overwrite):
+        """`run_job(pairs, overwrite=...)` has a job write them."""
+        changes = dict.fromkeys(self._some_ids()) | self._new_documents()
+        job = run_job(changes.items(), overwrite=overwrite)
+        await self._write(dict.fromkeys(IDS) | changes if overwrite else changes, job)
 
     async def delete(self, index):
         ids = self._some_ids()
@@ -46,6 +53,10 @@ class DocumentHistories:
         for name in IDS:
             self._check(name, documents.get(name), began)
 
+    def _new_documents(self):
+        text = self._random.randbytes(self._text_size // 2).hex()
+        return {name: {"number": next(self._ticks), "text": text} for name in self._some_ids()}
+
     def _some_ids(self):
         return self._random.sample(IDS, self._random.randint(1, 3))
 
@@ -53,7 +64,12 @@ class DocumentHistories:
         writes = {name: _Write(fields, next(self._ticks)) for name, fields in changes.items()}
         for name, write in writes.items():
             self._writes[name].append(write)
-        await call
+        try:
+            await call
+        except JobFailed:  # It has changed nothing.
+            for name, write in writes.items():
+                self._writes[name].remove(write)
+            raise
         for write in writes.values():
             write.ended = next(self._ticks)
 

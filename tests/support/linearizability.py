@@ -15,7 +15,7 @@ _SHOWN = 12
 
 @dataclass(eq=False)
 class Operation:
-    """`kind` is get, put, delete or increment. A change that failed never ends."""
+    """`kind` is get, put, replace, delete or increment. A change that failed never ends."""
 
     kind: str
     cells: dict | None = None  # To put, or the one to add to.
@@ -34,6 +34,8 @@ class Operation:
                 return row, cells or None
             case "put":
                 return frozenset((cells | self.cells).items()), None
+            case "replace":
+                return frozenset(self.cells.items()), None
             case "delete":
                 return frozenset(), None
             case "increment":

@@ -1,8 +1,10 @@
 """Clients that append to a topic and follow it, and a check of what they were told."""
 
+from collections import defaultdict
 from itertools import count
 
 import asyncmr
+from asyncmr.wire.api import JobFailed
 
 
 class RecordHistories:
@@ -11,6 +13,7 @@ class RecordHistories:
         self._numbers = count()
         self._sent = {}  # Each append's key and values, by its number.
         self._places = {}  # The record at each partition and offset, as some client was told.
+        self._loaded = set()  # The numbers of the appends that jobs have committed.
         self._ends = {}  # By partition. No later answer may be lower.
 
     def _learn(self, partition, offset, key, value):
@@ -18,15 +21,38 @@ class RecordHistories:
         assert told == (key, value), f"offset {offset} has two records: {told} and {(key, value)}"
         self._ends[partition] = max(self._ends.get(partition, 0), offset + 1)
 
-    async def append(self, topic):
+    def _new_append(self):
         number, key = next(self._numbers), self._random.choice([None, "a", "b", "c"])
         text = self._random.randbytes(self._text_size // 2).hex()
         values = [[number, index, text] for index in range(self._random.randint(1, 4))]
-        self._sent[number], ends = (key, values), dict(self._ends)
+        self._sent[number] = key, values
+        return number, key, values
+
+    async def append(self, topic):
+        (_, key, values), ends = self._new_append(), dict(self._ends)
         done = await topic.append(values, key=key)
         assert done.offset >= ends.get(done.partition, 0), f"offset {done.offset} is given again"
         for offset, value in enumerate(values, done.offset):
             self._learn(done.partition, offset, key, value)
+
+    async def load(self, run_job):
+        """`run_job(pairs)` has a job append them."""
+        number, key, values = self._new_append()
+        try:
+            await run_job([(key, value) for value in values])
+        except JobFailed:
+            self._sent[number] = key, []  # So that none of them may be found.
+            raise
+        self._loaded.add(number)
+
+    async def export(self, run_job):
+        """`run_job()` returns the records that a job has read."""
+        acknowledged = self._loaded | {value[0] for _, value in self._places.values()}
+        found = defaultdict(list)
+        for _, value in await run_job():
+            found[value[0]].append(value)
+        for number in sorted(acknowledged | set(found)):
+            assert found[number] == self._sent[number][1], f"a job misread append {number}"
 
     async def describe(self, topic):
         known, ends = dict(self._ends), (await topic.info()).end_offsets
@@ -60,8 +86,9 @@ class RecordHistories:
             place = places.setdefault(number, (partition, offset - index))
             assert place == (partition, offset - index), f"append {number} was made twice"
             assert key is None or homes.setdefault(key, partition) == partition
+        assert self._loaded <= places.keys(), "a job's records are lost"
         for record in records:
             key, values = self._sent[number := record.value[0]]
             last = record.partition, places[number][1] + len(values) - 1
-            assert (record.key, record.value) == (key, values[record.value[1]])
+            assert record.key == key and record.value in values, f"{record} was never appended"
             assert self._places.get(last) == (key, values[-1]), f"append {number} is not whole"

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from asyncmr.base.errors import Conflict
+from asyncmr.wire.api import JobFailed
 from support import linearizability
 from support.linearizability import CONFLICT, Operation
 
@@ -86,10 +87,40 @@ class RowHistories:
     async def read_range(self, table, start=None, stop=None, reverse=False):
         """A scan is no snapshot, so it counts as a read of each row in its range."""
         keys = [key for key in self._keys if (start or key) <= key and (not stop or key < stop)]
-        reads = {key: Operation("get") for key in sorted(keys, reverse=reverse)}
-        with self._recorded(reads):
-            rows = [row async for row in table.scan(start, stop, reverse=reverse)]
+
+        async def scanned():
+            return [row async for row in table.scan(start, stop, reverse=reverse)]
+
+        await self._read(sorted(keys, reverse=reverse), scanned)
+
+    async def export(self, run_job):
+        """`run_job()` returns the rows that a job has read."""
+        await self._read(self._keys, run_job)
+
+    async def load(self, run_job, overwrite):
+        """`run_job(pairs, overwrite=...)` has a job write them. One that fails changes nothing."""
+        keys = self._random.sample(self._keys, self._random.randint(1, len(self._keys)))
+        rows = {
+            key: {"text": next(self._texts)} if self._random.random() < 0.8 else None
+            for key in keys
+        }
+        kind = "replace" if overwrite else "put"
+        changes = {
+            key: Operation(kind, rows[key]) if rows.get(key) else Operation("delete")
+            for key in (self._keys if overwrite else keys)
+        }
+        try:
+            with self._recorded(changes):
+                await run_job(rows.items(), overwrite=overwrite)
+        except JobFailed:
+            for key, operation in changes.items():
+                self.operations[key].remove(operation)
+            raise
+
+    async def _read(self, keys, read):
+        with self._recorded(reads := {key: Operation("get") for key in keys}):
+            rows = await read()
             found = [key for key, _ in rows]
-            assert found == [key for key in reads if key in found], f"a scan of {keys} gave {found}"
+            assert found == [key for key in keys if key in found], f"a scan of {keys} gave {found}"
             for key, cells in rows:
                 reads[key].result = cells

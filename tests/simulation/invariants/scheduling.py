@@ -3,7 +3,7 @@
 
 class Scheduling:
     def __init__(self, world):
-        pass
+        self._world = world
 
     def after_step(self, coordinator):
         scheduler = coordinator.jobs.scheduler
@@ -21,11 +21,11 @@ class Scheduling:
                     is_waiting = task in stage.pending or task in queued
                     is_in_hand = task.is_done or task.running or is_waiting
                     assert is_in_hand, f"task {task.index} of stage {stage.index} is forgotten"
-            if not job.is_continuous:
+            if job.spec.request.job not in self._world.job_files:
                 self._check_reducers(job.stages[-1])
 
     def _check_reducers(self, stage):
-        """Each has read the map outputs that are committed now. The runner tells what it read."""
+        """Each has read the map outputs that are committed now. The scripted job tells which."""
         if stage.sources and (results := stage.results()):
             draws = sum(maps.counters["own"]["draws"] for maps in stage.sources[0].results())
             for result in results:

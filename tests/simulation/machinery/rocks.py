@@ -30,6 +30,7 @@ class _Settings:
 
 Options = BlockBasedOptions = WriteOptions = CompactOptions = _Settings()
 Cache = WriteBufferManager = DBCompressionType = BottommostLevelCompaction = _Settings()
+IngestExternalFileOptions = _Settings()
 
 
 class WriteBatch:
@@ -41,6 +42,28 @@ class WriteBatch:
 
     def delete(self, key):
         self.put(key, None)
+
+
+class SstFileWriter:
+    def __init__(self, options):
+        self._changes = {}
+
+    def open(self, path):
+        self._path = Path(path)
+
+    def __setitem__(self, key, value):
+        self._changes[key] = value
+
+    def __delitem__(self, key):
+        self._changes[key] = None
+
+    def finish(self):
+        self._path.write_bytes(encode(self._changes))
+
+
+class _Snapshot(dict):
+    def __missing__(self, key):
+        raise Exception("key not found")
 
 
 class _Cursor:
@@ -100,6 +123,9 @@ class Rdict:
     def iter(self):
         return _Cursor(self._rows)
 
+    def snapshot(self):
+        return _Snapshot(self._rows)
+
     def write(self, batch, options):
         self._apply(batch.changes)
         self._unflushed.update(batch.changes)
@@ -109,12 +135,22 @@ class Rdict:
         batch.changes = [(key, None) for key in self._rows if start <= key < stop]
         self.write(batch, options)
 
-    def _add_file(self, changes):
+    def _next_file(self):
         number = int(self.files[-1].removesuffix(".sst")) + 1 if self.files else 1
         self.files.append(f"{number:06}.sst")
-        with (self.folder / self.files[-1]).open("xb") as file:
+        return self.folder / self.files[-1]
+
+    def _add_file(self, changes):
+        with self._next_file().open("xb") as file:
             file.write(encode(changes))
         self._unflushed = {}
+
+    def ingest_external_file(self, paths, options):
+        self.flush()
+        for path in map(Path, paths):
+            self._apply(decode(path.read_bytes()).items())
+            os.link(path, self._next_file())
+            path.unlink()
 
     def flush(self):
         if len(self.files) >= _MOST_FILES:

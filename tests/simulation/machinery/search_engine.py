@@ -37,6 +37,10 @@ class Engine(engine.Engine):
         (self.folder / engine.files_of([new])[0]).write_bytes(encode(changes))
         self._list([*kept, new])
 
+    def join(self, parts):
+        self._list(self.meta()["segments"] + [each for part in parts for each in part.segments])
+        self._open()
+
     def get(self, document_id):
         return self._sources.get(document_id)
 

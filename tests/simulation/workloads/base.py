@@ -37,6 +37,14 @@ class Workload:
             is_explained = self.world.was_troubled(started) or "--min-copies" in str(error)
             assert is_explained, f"{what} failed with no fault to explain it: {error}"
 
+    def check_failure(self, failed, submitted):
+        """Faults can outlast a task's retries, if they keep it from its input or its output."""
+        is_cut_off = failed.status.error.code in (errors.DataLost.code, errors.Unavailable.code)
+        is_explained = self.world.was_troubled(submitted) or "--min-copies" in str(failed)
+        assert is_cut_off and is_explained, str(failed)
+        self.note(failed)
+        self.world.done["failed jobs"] += 1
+
     async def check_copies(self, client, path, started):
         """Call it as soon as an upload that began at `started` has been acknowledged."""
         self.world.done["uploads"] += 1

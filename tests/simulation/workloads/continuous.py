@@ -61,7 +61,7 @@ class Continuous(Workload):
             [f"table://{self._name}", f"topic://{self._name}", f"{folder}/out"]
         )
         self._file = f"{folder}/code/job.py"
-        world.continuous_jobs[self._file] = asyncmr.Continuous(
+        world.job_files[self._file] = asyncmr.Continuous(
             job, name=self._name, reducers=random.randint(1, 3), **self._keywords
         )
         self._times = count()

@@ -14,6 +14,7 @@ class Indexes(Workload):
     def __init__(self, world, folder):
         super().__init__(world, folder)
         self._name = folder.lstrip("/")
+        self.url = f"index://{self._name}"
         self._documents = DocumentHistories(self.random, text_size=30)
 
     async def run(self, client):

@@ -63,12 +63,7 @@ class Jobs(Workload):
         try:
             status = await client.job(job_id).wait()
         except JobFailed as failed:
-            # Faults can outlast a task's retries, if they keep it from its input or its output.
-            is_cut_off = failed.status.error.code in (errors.DataLost.code, errors.Unavailable.code)
-            is_explained = self.world.was_troubled(submitted) or "--min-copies" in str(failed)
-            assert is_cut_off and is_explained, str(failed)
-            self.note(failed)
-            self.world.done["failed jobs"] += 1
+            self.check_failure(failed, submitted)
             self._submitted = [job for job in self._submitted if job[0] != job_id]
             return
         parts = list(map(json.loads, (await client.read(status.output)).splitlines()))

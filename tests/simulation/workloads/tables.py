@@ -15,9 +15,12 @@ _SLOWEST_S = 10  # Slow disks and killed hosts excuse no more.
 
 
 class Tables(Workload):
+    DROP_CHANCE = 0.3
+
     def __init__(self, world, folder):
         super().__init__(world, folder)
         self._name = folder.lstrip("/")
+        self.url = f"table://{self._name}"
         self._rows = RowHistories(_KEYS, self.random, lambda: self.clock.now, text_size=30)
         self._restored_at = -1.0  # Infinite while the table may be in the trash.
         self._dropped_at = inf  # Finite while it certainly is.
@@ -25,7 +28,7 @@ class Tables(Workload):
     async def run(self, client):
         await self._create(client)
         work = [self._use_rows() for _ in range(self.random.randint(2, 4))]
-        if self.random.random() < 0.3:
+        if self.random.random() < self.DROP_CHANCE:
             work.append(self._drop_and_restore(client))
         if self.random.random() < 0.3:
             work.append(Upkeep(self.world, self.folder).run(client))

@@ -11,9 +11,12 @@ from support.record_clients import RecordHistories
 
 
 class Topics(Workload):
+    RETENTION_SIZES = (None, None, 1000)
+
     def __init__(self, world, folder):
         super().__init__(world, folder)
         self._name = folder.lstrip("/")
+        self.url = f"topic://{self._name}"
         self._records = RecordHistories(self.random, text_size=30)
         self._partitions = self.random.choice([1, 1, 2, 3])
 
@@ -30,7 +33,7 @@ class Topics(Workload):
         await self._records.check(client.topic(self._name))
 
     async def _create(self, client):
-        size = self.random.choice([None, None, 1000])
+        size = self.random.choice(self.RETENTION_SIZES)
         while True:
             with self.may_fail(f"creating {self._name}"):
                 with suppress(errors.AlreadyExists):  # An earlier try failed, but took effect.

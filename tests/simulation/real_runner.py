@@ -1,4 +1,4 @@
-"""Runs the real task code of continuous jobs, which blocks.
+"""Runs the real task code, which blocks, for the jobs in `world.job_files`.
 
 It runs in a thread that takes turns with the simulation: at each request to a worker it stops, and
 the simulation makes that request. So only one of them ever runs, and a seed still decides all.
@@ -12,15 +12,15 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 
 import aiohttp
+from simulation.machinery import search_engine
 
 from asyncmr.base import errors, limits, merging
 from asyncmr.coordinator.continuous import file_sources, offset_sources, run
 from asyncmr.wire import web
 from asyncmr.worker.runner import worker_requests
-from asyncmr.worker.runner.attempts import Attempts
 from asyncmr.worker.runner.code import loading
 from asyncmr.worker.runner.continuous import state
-from asyncmr.worker.runner.continuous.step import ContinuousStep
+from asyncmr.worker.runner.search import index_output
 from asyncmr.worker.runner.sorting import fetch
 from asyncmr.worker.runner.task import Task
 
@@ -69,18 +69,6 @@ def _fetch_in_turn(task):
     return [segment for _, segment in sorted(placed)]
 
 
-def new_attempts(world):
-    """What a runner process keeps. `world.continuous_jobs` stands in for the jobs' files."""
-
-    def load(task):
-        request = task.launch.job.request
-        job = world.continuous_jobs[request.job]
-        name, steps = loading.name_and_steps(job, request.given())
-        return name, [ContinuousStep(job, steps, request)]
-
-    return Attempts(load)
-
-
 async def run_attempt(attempts, assignment, machine, session):
     requests, responses = SimpleQueue(), SimpleQueue()
 
@@ -119,6 +107,8 @@ async def _send(session, credential, method, url, timeout_s, body):
 def install(world, patches):
     """The constants shrink, so that a history has backlogs, snapshots and merged parts."""
     random = world.random
+    patches.set(loading, "_find", lambda task: (world.job_files[task.launch.job.request.job], {}))
+    patches.set(index_output, "Engine", search_engine.Engine)
     patches.set(worker_requests, "request", _request)
     patches.set(worker_requests, "Upload", _Upload)
     for (owner, name), value in {
