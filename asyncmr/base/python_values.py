@@ -16,6 +16,16 @@ from asyncmr.base.errors import InvalidRequest
 _BUILT_IN = {type(None), bool, int, float, str, bytes}
 _ARRAY_LIBRARIES = {"jaxlib", "numpy", "pandas", "polars", "pyarrow", "torch"}
 _DAYS_OR_LONGER = "Y", "M", "W", "D"
+_NANOSECONDS = {
+    "ns": 1,
+    "us": 10**3,
+    "ms": 10**6,
+    "s": 10**9,
+    "m": 60 * 10**9,
+    "h": 3600 * 10**9,
+    "D": 86_400 * 10**9,
+    "W": 7 * 86_400 * 10**9,
+}
 
 
 def numpy_kind(value: Any) -> str:
@@ -39,23 +49,23 @@ def scalar(value: Any) -> Any:
     return value.item() if kind in "biufSU" else value
 
 
-def setting(value: Any) -> Any:
+def setting(value: Any, name: str = "a setting") -> Any:
     """Like `scalar`, but also converts a duration to seconds, and the contents of a mapping."""
     if isinstance(value, Mapping):
-        return {setting(key): setting(item) for key, item in value.items()}
+        return {setting(key): setting(item, key) for key, item in value.items()}
     if is_missing(value):  # It would be stored as None, which for a duration means "for ever".
-        raise InvalidRequest(f"a setting cannot be {value!r}")
+        raise InvalidRequest(f"{name} cannot be {value!r}")
     if numpy_kind(value) == "m":
-        value = _from_timedelta64(value)
+        return _seconds_in(value, name)
     return value.total_seconds() if isinstance(value, timedelta) else scalar(value)
 
 
-def _from_timedelta64(value: Any) -> timedelta:
-    """Only nanoseconds are cast, since a cast from a larger unit can overflow in silence."""
-    cut = value.astype("timedelta64[us]") if value.dtype == "timedelta64[ns]" else value
-    if not isinstance(duration := cut.item(), timedelta):
-        raise InvalidRequest(f"{value!r} is too long, or not in a unit from weeks to nanoseconds")
-    return duration
+def _seconds_in(duration: Any, name: str) -> float:
+    """It counts in Python's integers, since numpy's own conversions can overflow in silence."""
+    unit, multiple = sys.modules["numpy"].datetime_data(duration.dtype)
+    if unit not in _NANOSECONDS:
+        raise InvalidRequest(f"{name} cannot be {duration!r}; use a unit from weeks to nanoseconds")
+    return float(int(duration.astype("int64")) * multiple * _NANOSECONDS[unit] / 10**9)
 
 
 def _from_datetime64(value: Any) -> Any:

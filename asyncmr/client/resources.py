@@ -16,8 +16,9 @@ def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Turn values such as NumPy's into Python's own, and durations into seconds."""
     plain = {}
     for setting, value in settings.items():
+        converted = python_values.setting(value, setting)
         try:
-            plain[setting] = stored_values.unpack(stored_values.pack(python_values.setting(value)))
+            plain[setting] = stored_values.unpack(stored_values.pack(converted))
         except InvalidRequest:
             raise InvalidRequest(f"{setting} cannot be {value!r:.80}") from None
     return plain

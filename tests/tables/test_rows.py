@@ -241,8 +241,10 @@ async def test_the_asynchronous_client_does_the_same(cluster, table):
         ({"ttl": object()}, "ttl cannot be"),
         ({"ttl": np.timedelta64(5)}, "ttl cannot be"),
         ({"ttl": np.timedelta64("NaT", "s")}, "ttl cannot be"),
-        ({"ttl": np.timedelta64(1, "M")}, "ttl cannot be"),
-        ({"ttl": np.timedelta64(2**62 + 1, "s")}, "ttl cannot be"),
+        ({"ttl": np.timedelta64(1, "M")}, "ttl cannot be .* from weeks to nanoseconds"),
+        ({"families": {"f": {"ttl": np.timedelta64("NaT", "s")}}}, "ttl cannot be"),
+        ({"ttl": np.timedelta64(2**62 + 1, "s")}, "<=.*ttl"),
+        ({"ttl": np.timedelta64(2**61 + 1, "8s")}, "<=.*ttl"),
         ({"splits": [None]}, "cannot be split at None"),
     ],
 )
@@ -251,8 +253,9 @@ def test_settings_that_would_mislead_are_refused(new_table, settings, message):
         new_table(**settings)
 
 
-@pytest.mark.parametrize("two_minutes", [np.timedelta64(2, "m"), np.timedelta64(120 * 10**9, "ns")])
-def test_durations_count_as_their_seconds(new_table, two_minutes):
+@pytest.mark.parametrize(("count", "unit"), [(2, "m"), (120 * 10**9, "ns"), (12 * 10**9, "10ns")])
+def test_durations_count_as_their_seconds(new_table, count, unit):
+    two_minutes = np.timedelta64(count, unit)
     table = new_table(ttl=timedelta(hours=1), families={"f": {"ttl": two_minutes}})
 
     assert (table.info().ttl, table.info().families["f"].ttl) == (3600, 120)
