@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from asyncmr.base import limits
+from asyncmr.base.errors import InvalidRequest
 from asyncmr.base.units import format_days, parse_duration
 from asyncmr.cli.common import TokenFile, load_aiohttp
 from asyncmr.cli.serving import (
@@ -95,11 +96,14 @@ _ETCD_PORT = 2379
 
 
 def _keep_time(given: str, flag: str, least_s: float = 0) -> float:
-    """Any number of seconds is allowed, and one past the limit, such as `inf`, means for ever."""
+    """Any number of seconds is allowed, and one past the limit, such as `inf`, counts as that."""
     try:
         seconds = min(float(given), limits.DURATION_S)
     except ValueError:
-        seconds = parse_duration(given)
+        try:
+            seconds = parse_duration(given)
+        except InvalidRequest as error:
+            raise typer.BadParameter(f"{flag}: {error}") from None
     if not seconds >= least_s:  # Also true of NaN.
         raise typer.BadParameter(f"{flag} must be at least {least_s} s, not {given!r}")
     return seconds

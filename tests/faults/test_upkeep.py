@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 import asyncmr
+from support import commands
 from support.gates import wait_at
 from support.jobs import WordCount, assert_counted, gated, prose
 from support.waiting import until
@@ -56,6 +57,14 @@ def test_the_trash_keeps_a_file_for_the_time_given(own, given, seconds):
     [entry] = own.client.trash()
     assert entry.expires - entry.deleted == pytest.approx(seconds)
     assert "/f" in own.cli("fs", "trash").stdout
+
+
+@pytest.mark.parametrize("given", ["1w", "999999d", "nan"])
+def test_a_bad_time_to_keep_is_refused_with_its_flag(tmp_path, given):
+    flags = "--data-dir", tmp_path, "--listen", "127.0.0.1:0", "--audit-time", given
+    refused = commands.asyncmr("coordinator", *flags, status=2)
+
+    assert "--audit-time" in refused.stderr
 
 
 def test_disk_use_returns_to_its_baseline(own, gate):
