@@ -15,17 +15,17 @@ from simulation.machinery.seams import path_of
 from simulation.workloads import Continuous, Files, Indexes, Jobs, Tables, Topics, Upkeep
 from simulation.workloads.resource_jobs import IndexJobs, TableJobs, TopicJobs
 
-from asyncmr.base import clock, durable
+from asyncmr.base import clock, durable, paths
 from asyncmr.base.errors import NotOwner
 from asyncmr.client.sources import UploadSource
 from asyncmr.coordinator import block_manager
 from asyncmr.coordinator.idempotency import Once
-from asyncmr.coordinator.jobs import submission
+from asyncmr.coordinator.jobs import ending, resources, submission
 from asyncmr.coordinator.resources.manager import ResourceManager
 from asyncmr.coordinator.routes.files import downloads
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.coordinator.standbys import journal, term
-from asyncmr.scheduler import task_states
+from asyncmr.scheduler import planning, task_states
 from asyncmr.scheduler.core import Scheduler
 from asyncmr.scheduler.model import Stage, Worker
 from asyncmr.search.shard import IndexShard
@@ -365,6 +365,26 @@ def a_job_does_not_read_the_open_segment(patch):
 @bug("stale or lost", [IndexJobs], [], is_slow=True)
 def a_job_commits_while_the_shards_are_served(patch):
     patch.setattr(ShardManager, "paused", lambda *_: nullcontext())
+
+
+@bug("never appended|misread", [TopicJobs], [], is_slow=True)
+def a_failed_job_commits_what_it_has_written(patch):
+    store = ending.store
+
+    async def commit_first(database, kinds, job, replication):
+        output, files = paths.resource_of(job.spec.output), planning.output_files(job)
+        if job.error and output and files:
+            await kinds[output.kind].change_paused(
+                output.name, lambda tx: resources.publish(tx, kinds, job, files, replication)
+            )
+        await store(database, kinds, job, replication)
+
+    patch.setattr(ending, "store", commit_first)
+
+
+@bug("records are lost|misread", [TopicJobs], [], is_slow=True)
+def a_job_commits_only_its_first_file(patch):
+    patch.setattr(resources, "without_rejects", lambda files: files[:1])
 
 
 @bug("still has", [Tables], [], is_slow=True, storm_s=2)

@@ -47,7 +47,7 @@ def test_short_tasks_are_sent_in_advance_in_the_simulator_too(monkeypatch):
 
 @pytest.mark.parametrize("workload", RESOURCE_JOBS)
 def test_jobs_on_resources_succeed_in_the_simulator(workload):
-    world = World(0, workloads=[workload], faults=[], storm_s=1, standbys=0)
+    world = World(0, workloads=[workload], faults=[], storm_s=3, standbys=0)
     world.run()
 
     assert world.done["jobs on resources"]

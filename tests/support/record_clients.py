@@ -37,13 +37,14 @@ class RecordHistories:
 
     async def load(self, run_job):
         """`run_job(pairs)` has a job append them."""
-        number, key, values = self._new_append()
+        appends = [self._new_append() for _ in range(self._random.randint(1, 4))]
         try:
-            await run_job([(key, value) for value in values])
+            await run_job([(key, value) for _, key, values in appends for value in values])
         except JobFailed:
-            self._sent[number] = key, []  # So that none of them may be found.
+            for number, key, _ in appends:
+                self._sent[number] = key, []  # So that none of its records may be found.
             raise
-        self._loaded.add(number)
+        self._loaded.update(number for number, _, _ in appends)
 
     async def export(self, run_job):
         """`run_job()` returns the records that a job has read."""

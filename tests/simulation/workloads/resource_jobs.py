@@ -14,6 +14,8 @@ import asyncmr
 from asyncmr.base import errors
 from asyncmr.wire.api import JobFailed, JobRequest, JobStatus
 
+POISON = "poison"  # A key that fails one reducer, while the other writes its output.
+
 
 class Load(asyncmr.Job):
     input_format = "jsonl"
@@ -28,6 +30,8 @@ class ShuffledLoad(Load):
     reducers = 2
 
     def reduce(self, key, values):
+        if key == POISON:
+            raise ValueError(POISON)
         for value in values:
             yield key, value
 
@@ -40,7 +44,9 @@ class Export(asyncmr.Job):
 
 
 class JobsOnResource(Workload):
-    """Adds jobs to the workload that follows it among a class's bases."""
+    """A mixin: list it before `Tables`, `Topics` or `Indexes`."""
+
+    _cancelled = None  # The id of the last job that it has tried to cancel.
 
     async def use_jobs(self, load, export):
         """Run one job. `load(pairs)` writes the resource, and `export()` returns its pairs."""
@@ -67,11 +73,16 @@ class JobsOnResource(Workload):
                         )
                         self.world.done["jobs on resources"] += 1
                 except JobFailed as failed:
-                    self.check_failure(failed, started)
+                    status = failed.status
+                    was_cancelled = (status.id, status.state) == (self._cancelled, "cancelled")
+                    if not was_cancelled and POISON not in str(failed):
+                        self.check_failure(failed, started)
                 await self.pause(1)
 
     async def _load(self, client, pairs, **options):
         home, job = self._new_home(), self.random.choice([Load, ShuffledLoad])
+        if job is ShuffledLoad and self.random.random() < 0.3:
+            pairs = [*pairs, (POISON, None)]
         await client.write(f"{home}/in", "\n".join(map(json.dumps, pairs)))
         await self._run_job(client, job, home, input=f"{home}/in", output=self.url, **options)
 
@@ -88,23 +99,31 @@ class JobsOnResource(Workload):
         await client.write(file, "# The simulation has the job.")
         status = await client._call("POST", "/v1/jobs", JobStatus, JobRequest(job=file, **request))
         self.note("submitted", status.id, job.__name__, request)
+        if self.random.random() < 0.3:
+            await self.pause(0.5)  # About as long as the job takes, so that some meet its commit.
+            self._cancelled = status.id
+            with suppress(errors.Conflict):
+                await client.job(status.id).cancel()
         await client.job(status.id).wait()
 
 
 class TableJobs(JobsOnResource, Tables):
     DROP_CHANCE = 0  # A job would make the table again, and it could then not be restored.
+    _may_be_replaced = False
 
     async def use_jobs(self, load, export):
         if self.random.random() < 0.3:
             await self._rows.export(export)
         else:
-            await self._rows.load(load, overwrite=self.random.random() < 0.2)
+            overwrite = self.random.random() < 0.2
+            self._may_be_replaced |= overwrite
+            await self._rows.load(load, overwrite)
 
     async def _operate(self, operation, table):
         try:
             await super()._operate(operation, table)
         except errors.Conflict as error:
-            assert "replaced during the scan" in str(error)
+            assert self._may_be_replaced and "replaced during the scan" in str(error)
 
 
 class TopicJobs(JobsOnResource, Topics):
