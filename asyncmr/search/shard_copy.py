@@ -58,12 +58,14 @@ class ShardCopy:
 
     async def change(self, function: Callable[..., Value], *arguments: Any) -> Value:
         """Run a call of the engine. `close` waits for it, even if its caller is cancelled."""
+        if self._tenure.has_ended:  # `close` may no longer wait, and the files go after it.
+            raise errors.NotOwner("its owner has closed it")
 
         async def in_turn() -> Value:
             async with self._changing:
                 value = await asyncio.to_thread(guarded, function, *arguments)
                 if hasattr(self, "engine"):
-                    self.size = await asyncio.to_thread(self.engine.size)
+                    self.size = await asyncio.to_thread(guarded, self.engine.size)
                 return value
 
         self._threads.add(work := asyncio.ensure_future(in_turn()))
