@@ -28,10 +28,28 @@ def warn_caller(warning: str) -> None:
 
 
 class RetryWindow:
-    """Keeps a write from being sent again when its owner may have forgotten the first try."""
+    """Keeps a write from being sent again to an owner that may not know of the first try."""
 
     def __init__(self) -> None:
         self._opened: tuple[float, float] | None = None
+        self._unanswered_by: str | None = None  # The id of a resource that may have made it.
+
+    async def send(
+        self, shards: "ShardMap", location: Location, message: object, decoder: Decoder[Answer]
+    ) -> Answer:
+        """Make one try of a write that would do harm if it were made twice."""
+        self.check()
+        if self._unanswered_by not in (None, resource := shards.resource):
+            raise errors.Unavailable(
+                f"{shards.url} was replaced while a write was not answered; "
+                "the write may have been stored in the earlier one"
+            )
+        try:
+            return await shards.router.call(location, message, decoder)
+        except Disconnected as error:
+            if not isinstance(error, Unreachable):
+                self._unanswered_by = resource
+            raise
 
     def check(self) -> None:
         """Call this before each try."""
@@ -82,7 +100,7 @@ class ShardMap:
         self.router = router
         self.resource = ""  # Its id, which changes if its name is given to another.
         self.settings = b""  # As its shards have them.
-        self._url = url
+        self.url = url
         self._fetch = fetch
         self.shards: list[Location] = []
         self._starts: list[bytes] = []
@@ -132,5 +150,5 @@ class ShardMap:
         if is_late or (current.is_hopeless and current.shard == failed.shard and since):
             problem = current.problem
             code, reason = (problem.code, problem.message) if problem else ("unavailable", error)
-            raise errors.from_code(code, f"a part of {self._url} is not served: {reason}") from None
+            raise errors.from_code(code, f"a part of {self.url} is not served: {reason}") from None
         return now if since is None else since

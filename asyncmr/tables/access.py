@@ -64,9 +64,8 @@ class TableAccess:
         request, outcomes, window = request or os.urandom(16), {}, RetryWindow()
 
         async def ask(location: Location, positions: list[int]) -> list[int]:
-            window.check()
             call = Write(request, fingerprint, [(at, changes[at]) for at in positions])
-            answer = await self._regions.router.call(location, call, _WRITTEN)
+            answer = await window.send(self._regions, location, call, _WRITTEN)
             if found := answer.outcomes:
                 outcomes.update({at: found[at] for at in positions if at in found})
             if answer.warning:

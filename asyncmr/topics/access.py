@@ -94,11 +94,10 @@ class TopicAccess:
         await partitions.load()
         since, window = None, RetryWindow()
         while True:
-            window.check()
             location = partitions.shards[partition := key_hash % len(partitions.shards)]
             call = Write(append, self._settled.pop(partition, []))
             try:
-                answer = await partitions.router.call(location, call, _WRITTEN)
+                answer = await window.send(partitions, location, call, _WRITTEN)
                 break
             except MAY_PASS as error:
                 since = await partitions.recover(location, error, since)

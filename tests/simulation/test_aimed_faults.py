@@ -2,23 +2,27 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from simulation import faults, workloads
 from simulation.world import World
 
-from asyncmr.base.errors import DataLost
+from asyncmr.base.errors import DataLost, NotOwner, Unavailable
 from asyncmr.coordinator.continuous import claims
 from asyncmr.coordinator.continuous.manager import ContinuousJobs
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.jobs import submission
 from asyncmr.coordinator.jobs.manager import JobManager
 from asyncmr.coordinator.shard_manager import ShardManager
+from asyncmr.search.shard_copy import ShardCopy
 from asyncmr.shards import records
 from asyncmr.shards.messages import SealSegment
+from asyncmr.shards.router import Router
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire import web
 from asyncmr.wire.api import JobFailed
+from asyncmr.wire.channel import Disconnected
 
 
 def test_an_owner_that_dies_while_its_seal_is_stored_leaves_a_readable_log(monkeypatch):
@@ -158,3 +162,53 @@ def test_a_plan_that_is_reported_too_late_is_not_acted_on(monkeypatch, moment):
     World(0, workloads=[workloads.Jobs], faults=[], standbys=0).run()
 
     assert completed and late[0] not in completed
+
+
+@pytest.mark.parametrize("kind", ["table", "topic"])
+def test_a_write_whose_answer_is_lost_is_not_repeated_in_a_successor(monkeypatch, kind):
+    call, replacements = Router.call, []
+
+    async def call_and_lose_the_answer(router, *arguments):
+        answer = await call(router, *arguments)
+        if replacements:
+            await replacements.pop()()
+            raise Disconnected("the answer is lost")
+        return answer
+
+    async def write_while_it_is_replaced(_workload, client):
+        create, drop = (getattr(client, f"{verb}_{kind}") for verb in ("create", "drop"))
+        own = await create("own")
+        write = (
+            partial(own.increment, "k", "sum", 1) if kind == "table" else partial(own.append, [1])
+        )
+
+        async def replace():
+            await drop("own")
+            await create("own")
+
+        replacements.append(replace)
+        with pytest.raises(Unavailable, match="may have been stored in the earlier one"):
+            await write()
+        await replace()
+        await write()  # Merely to know only the earlier one is no reason to fail.
+        found = own.scan() if kind == "table" else (record.value async for record in own.read())
+        assert [each async for each in found] == [("k", {"sum": 1}) if kind == "table" else 1]
+
+    monkeypatch.setattr(Router, "call", call_and_lose_the_answer)
+    monkeypatch.setattr(workloads.Jobs, "run", write_while_it_is_replaced)
+    World(0, workloads=[workloads.Jobs], faults=[], standbys=0).run()
+
+
+def test_a_refresh_that_begins_as_its_shard_closes_is_sent_to_the_next_owner(monkeypatch):
+    close, refusals = ShardCopy.close, []
+
+    async def close_and_change(copy):
+        await close(copy)
+        with pytest.raises(NotOwner) as refusal:
+            await copy.change(copy.engine.apply, [])
+        refusals.append(refusal)
+
+    monkeypatch.setattr(ShardCopy, "close", close_and_change)
+    World(0, workloads=[workloads.Indexes], faults=[], storm_s=1, standbys=0).run()
+
+    assert refusals
