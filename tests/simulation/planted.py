@@ -66,6 +66,10 @@ def bug(complaint, workloads, faults, is_slow=False, **scenario):
     return register
 
 
+async def _do_nothing(*_):
+    pass
+
+
 @bug("with 1 of 2 copies", [Files, Files], [faults.drop_connections], workers=2, strikes=12)
 def one_copy_is_acknowledged_while_a_worker_is_only_away(patch):
     patch.setattr(block_manager, "LEAST_COPIES", 1)
@@ -328,10 +332,7 @@ def a_new_owner_takes_a_delivery_again(patch):
 
 @bug("lacks what has been committed", [Continuous], [faults.slow_down], is_slow=True)
 def a_shard_answers_before_it_has_taken_a_delivery(patch):
-    async def at_once(self):
-        pass
-
-    patch.setattr(Inbox, "until_current", at_once)
+    patch.setattr(Inbox, "until_current", _do_nothing)
 
 
 @bug("stale or lost", [Indexes], [faults.kill_a_shard_host])
@@ -348,18 +349,12 @@ def an_indexs_new_owner_does_not_replay_its_log(patch):
     strikes=12,
 )
 def a_write_follows_a_load_that_no_checkpoint_has(patch):
-    async def at_once(self):
-        pass
-
-    patch.setattr(upkeep.Upkeep, "admit_write", at_once)
+    patch.setattr(upkeep.Upkeep, "admit_write", _do_nothing)
 
 
 @bug("misread", [TopicJobs], [], is_slow=True)
 def a_job_does_not_read_the_open_segment(patch):
-    async def leave_open(self, name):
-        pass
-
-    patch.setattr(ResourceManager, "seal_logs", leave_open)
+    patch.setattr(ResourceManager, "seal_logs", _do_nothing)
 
 
 @bug("stale or lost", [IndexJobs], [], is_slow=True)

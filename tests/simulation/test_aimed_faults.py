@@ -190,7 +190,7 @@ def test_a_write_whose_answer_is_lost_is_not_repeated_in_a_successor(monkeypatch
         with pytest.raises(Unavailable, match="may have been stored in the earlier one"):
             await write()
         await replace()
-        await write()  # Merely to know only the earlier one is no reason to fail.
+        await write()  # A handle that is only out of date still reaches the new one.
         found = own.scan() if kind == "table" else (record.value async for record in own.read())
         assert [each async for each in found] == [("k", {"sum": 1}) if kind == "table" else 1]
 
@@ -199,7 +199,7 @@ def test_a_write_whose_answer_is_lost_is_not_repeated_in_a_successor(monkeypatch
     World(0, workloads=[workloads.Jobs], faults=[], standbys=0).run()
 
 
-def test_a_refresh_that_begins_as_its_shard_closes_is_sent_to_the_next_owner(monkeypatch):
+def test_a_closed_shard_of_an_index_refuses_a_change_as_not_its_owner(monkeypatch):
     close, refusals = ShardCopy.close, []
 
     async def close_and_change(copy):
