@@ -85,6 +85,12 @@ class NotOwner(Unavailable):
     code = "not_owner"
 
 
+class NotAnswered(NotOwner):
+    """The coordinator passed a call on to the shard's owner, which may have carried it out."""
+
+    code = "not_answered"
+
+
 class NotActive(Unavailable):
     """This coordinator is not the active one, and cannot reach it: try again, or try another."""
 
@@ -125,6 +131,7 @@ _ERRORS_WITH_CODES = (
     PreconditionFailed,
     Unavailable,
     NotOwner,
+    NotAnswered,
     NotActive,
     NoSpace,
     DataLost,

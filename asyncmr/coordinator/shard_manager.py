@@ -309,8 +309,10 @@ class ShardManager:
             self._users.note_writer(user.name, state.record.url)
         try:
             return await self.router.call(self.assignment.location(state), call.message, _ANY)
-        except channel.Disconnected as error:
+        except channel.Unreachable as error:
             raise errors.NotOwner(str(error)) from None
+        except channel.Disconnected as error:
+            raise errors.NotAnswered(str(error)) from None
 
     async def serve_host(self, request: http.Request) -> http.WebSocketResponse:
         """Answer a shard host, until its connection closes."""

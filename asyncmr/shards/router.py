@@ -39,14 +39,16 @@ class RetryWindow:
     ) -> Answer:
         """Make one try of a write that would do harm if it were made twice."""
         self.check()
+        if shards.holding(location.start).shard != location.shard:
+            raise errors.NotOwner("it has been split or dropped")  # Since it was looked up.
         if self._unanswered_by not in (None, resource := shards.resource):
             raise errors.Unavailable(
-                f"{shards.url} was replaced while a write was not answered; "
+                f"a write was not answered, and {shards.url} has been replaced; "
                 "the write may have been stored in the earlier one"
             )
         try:
             return await shards.router.call(location, message, decoder)
-        except Disconnected as error:
+        except (Disconnected, errors.NotAnswered) as error:
             if not isinstance(error, Unreachable):
                 self._unanswered_by = resource
             raise

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
+from math import inf
 
 import pytest
 from simulation import faults, workloads
@@ -18,11 +19,11 @@ from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.search.shard_copy import ShardCopy
 from asyncmr.shards import records
 from asyncmr.shards.messages import SealSegment
-from asyncmr.shards.router import Router
+from asyncmr.shards.router import RetryWindow, Router
 from asyncmr.storage.metadata.database import Database
 from asyncmr.wire import web
 from asyncmr.wire.api import JobFailed
-from asyncmr.wire.channel import Disconnected
+from asyncmr.wire.channel import Disconnected, Unreachable
 
 
 def test_an_owner_that_dies_while_its_seal_is_stored_leaves_a_readable_log(monkeypatch):
@@ -165,38 +166,75 @@ def test_a_plan_that_is_reported_too_late_is_not_acted_on(monkeypatch, moment):
 
 
 @pytest.mark.parametrize("kind", ["table", "topic"])
-def test_a_write_whose_answer_is_lost_is_not_repeated_in_a_successor(monkeypatch, kind):
+@pytest.mark.parametrize("is_relayed", [False, True])
+@pytest.mark.parametrize("failure", [Disconnected, Unreachable])
+def test_a_write_is_repeated_in_a_successor_only_if_it_cannot_have_been_made(
+    monkeypatch, kind, is_relayed, failure
+):
     call, replacements = Router.call, []
 
-    async def call_and_lose_the_answer(router, *arguments):
-        answer = await call(router, *arguments)
-        if replacements:
-            await replacements.pop()()
-            raise Disconnected("the answer is lost")
-        return answer
+    async def fail_and_replace(router, location, *arguments):
+        if not replacements:
+            return await call(router, location, *arguments)
+        is_client = bool(router._coordinators)
+        try:
+            if is_client and is_relayed:
+                router._detours[location.owner] = inf
+                return await call(router, location, *arguments)
+            raise failure("there is no answer")
+        finally:
+            if is_client:
+                await replacements.pop()()
 
     async def write_while_it_is_replaced(_workload, client):
-        create, drop = (getattr(client, f"{verb}_{kind}") for verb in ("create", "drop"))
-        own = await create("own")
+        own = await getattr(client, f"create_{kind}")("own")
         write = (
             partial(own.increment, "k", "sum", 1) if kind == "table" else partial(own.append, [1])
         )
-
-        async def replace():
-            await drop("own")
-            await create("own")
-
-        replacements.append(replace)
-        with pytest.raises(Unavailable, match="may have been stored in the earlier one"):
-            await write()
-        await replace()
-        await write()  # A handle that is only out of date still reaches the new one.
+        await write()
+        replacements.append(partial(_replace, client, kind))
+        if failure is Disconnected:
+            with pytest.raises(Unavailable, match="may have been stored in the earlier one"):
+                await write()
+            await _replace(client, kind)
+        await write()
         found = own.scan() if kind == "table" else (record.value async for record in own.read())
         assert [each async for each in found] == [("k", {"sum": 1}) if kind == "table" else 1]
 
-    monkeypatch.setattr(Router, "call", call_and_lose_the_answer)
+    monkeypatch.setattr(Router, "call", fail_and_replace)
     monkeypatch.setattr(workloads.Jobs, "run", write_while_it_is_replaced)
     World(0, workloads=[workloads.Jobs], faults=[], standbys=0).run()
+
+
+def test_a_write_is_not_sent_to_a_table_that_the_client_knows_to_be_replaced(monkeypatch):
+    send, replacements, sent_to = RetryWindow.send, [], []
+
+    async def replace_and_send(window, shards, location, *arguments):
+        if replacements:
+            await replacements.pop()()
+            await shards.refresh()
+            monkeypatch.setattr(shards.router, "call", partial(note_and_call, shards))
+        return await send(window, shards, location, *arguments)
+
+    def note_and_call(shards, location, *arguments):
+        sent_to.append(location.shard == shards.shards[0].shard)
+        return Router.call(shards.router, location, *arguments)
+
+    async def write_while_it_is_replaced(_workload, client):
+        own = await client.create_table("own")
+        replacements.append(partial(_replace, client, "table"))
+        await own.increment("k", "sum", 1)
+
+    monkeypatch.setattr(RetryWindow, "send", replace_and_send)
+    monkeypatch.setattr(workloads.Jobs, "run", write_while_it_is_replaced)
+    World(0, workloads=[workloads.Jobs], faults=[], standbys=0).run()
+
+    assert set(sent_to) == {True}
+
+
+async def _replace(client, kind):
+    await getattr(client, f"drop_{kind}")("own")
+    await getattr(client, f"create_{kind}")("own")
 
 
 def test_a_closed_shard_of_an_index_refuses_a_change_as_not_its_owner(monkeypatch):
