@@ -275,7 +275,7 @@ class Membership:
                 f"the cluster uses TLS, but worker {hello.name} does not; give it --tls-cert"
             )
         try:
-            await web.is_at(self._session, hello.url, hello.identity, _REACH_S)
+            await web.reach_new(self._session, hello.url, hello.identity, _REACH_S)
         except web.NETWORK_ERRORS as error:
             raise errors.Unavailable(
                 f"the coordinator cannot reach worker {hello.name} at {hello.url} "

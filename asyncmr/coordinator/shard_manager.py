@@ -347,7 +347,7 @@ class ShardManager:
 
     async def _check_reach(self, host: messages.Owner) -> None:
         try:
-            await web.is_at(self._session, host.url, host.identity, _REACH_S)
+            await web.reach_new(self._session, host.url, host.identity, _REACH_S)
         except web.NETWORK_ERRORS as error:
             reason = (
                 f"the coordinator cannot reach {host.url} ({errors.describe(error)}); "

@@ -5,6 +5,7 @@ import errno
 import logging
 import socket
 import ssl
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -36,6 +37,7 @@ Message = TypeVar("Message")
 NETWORK_ERRORS = (aiohttp.ClientError, ConnectionError, TimeoutError)
 _BROKEN_REQUEST_ERRORS = (ConnectionError, HttpProcessingError, web.RequestPayloadError)
 _URL_BYTES = 16 * limits.ROW_KEY_BYTES  # A scan's URL may hold four keys, each percent-encoded.
+_RESET_PAUSE_S = 0.01
 _STREAMING = web.RequestKey("streaming", bool)
 # With these, the system ends a quiet connection within 25 s of losing its other end.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -194,6 +196,23 @@ async def is_at(session: aiohttp.ClientSession, url: str, identity: str, timeout
     """Raise one of `NETWORK_ERRORS` unless the server with this identity answers at `url`."""
     if await identity_at(session, url, timeout_s) != identity:
         raise AnotherServer("another server answers there")
+
+
+async def reach_new(
+    session: aiohttp.ClientSession, url: str, identity: str, timeout_s: float
+) -> None:
+    """Like `is_at`, for a server that has just started.
+
+    If its machine has rebooted, it resets each connection that the session has kept.
+    """
+    deadline = time.monotonic() + timeout_s
+    while True:
+        try:
+            return await is_at(session, url, identity, timeout_s)
+        except aiohttp.ClientOSError as error:
+            if error.errno != errno.ECONNRESET or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(_RESET_PAUSE_S)
 
 
 async def has_exited(

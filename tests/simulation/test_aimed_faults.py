@@ -7,6 +7,7 @@ from math import inf
 
 import pytest
 from simulation import faults, workloads
+from simulation.cluster import PORT
 from simulation.world import World
 
 from asyncmr.base.errors import DataLost, NotOwner, Unavailable
@@ -250,3 +251,25 @@ def test_a_closed_shard_of_an_index_refuses_a_change_as_not_its_owner(monkeypatc
     World(0, workloads=[workloads.Indexes], faults=[], storm_s=1, standbys=0).run()
 
     assert refusals
+
+
+def test_a_worker_that_reboots_joins_although_the_coordinator_has_kept_connections(monkeypatch):
+    async def keep_connections(coordinator, url):
+        await asyncio.gather(*(web.greet(coordinator.session, url, 1) for _ in range(5)))
+
+    async def reboot(_workload, _client):
+        coordinator, worker = world.cluster.coordinator, world.cluster.workers[0]
+        worker.config.listen = worker.address, PORT
+        for _ in range(2):  # The first gives it that port.
+            worker.crash(loses_power=True)
+            worker.boot()
+            await asyncio.sleep(3)
+            url = f"http://{worker.address}:{PORT}"
+            coordinator.process.start(keep_connections(coordinator.service, url))
+            await asyncio.sleep(1)
+
+    monkeypatch.setattr(workloads.Jobs, "run", reboot)
+    (world := World(0, workloads=[workloads.Jobs], faults=[], standbys=0)).run()
+
+    assert world.story().count("w0: worker w0 joined") == 3
+    assert "cannot reach worker" not in world.story()
