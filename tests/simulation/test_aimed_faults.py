@@ -13,6 +13,7 @@ from simulation.world import World
 from asyncmr.base.errors import DataLost, NotOwner, Unavailable
 from asyncmr.coordinator.continuous import claims
 from asyncmr.coordinator.continuous.manager import ContinuousJobs
+from asyncmr.coordinator.continuous.run import Run
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.jobs import submission
 from asyncmr.coordinator.jobs.manager import JobManager
@@ -130,6 +131,22 @@ def test_a_continuous_job_that_is_cancelled_while_it_is_planned_claims_nothing(m
     (world := World(0, workloads=[workloads.Continuous], faults=[], standbys=0)).run()
 
     assert claimants and cancelled[0] not in claimants
+
+
+def test_a_continuous_job_waits_for_a_block_whose_only_good_replica_is_away(monkeypatch):
+    step, runs = Run._step, []
+
+    async def miss_the_block_once(run, *arguments, **options):
+        runs.append(run)
+        if len(runs) == 1:
+            raise DataLost("no good replica")
+        return await step(run, *arguments, **options)
+
+    monkeypatch.setattr(Run, "_step", miss_the_block_once)
+    (world := World(0, workloads=[workloads.Continuous], faults=[], standbys=0)).run()
+
+    assert "will try again: no good replica" in world.story()
+    assert runs[1] is runs[0]
 
 
 @pytest.mark.parametrize("moment", ["after a cancel", "a second time"])
