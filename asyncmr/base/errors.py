@@ -119,6 +119,9 @@ class BadInput(Error):
     http_status = 422
 
 
+# No job is to blame for these, and they may pass: a worker with a good replica can come back.
+MACHINE_ERRORS = Unavailable, NoSpace, DataLost
+
 _ERRORS_WITH_CODES = (
     InvalidRequest,
     TooLarge,

@@ -22,7 +22,6 @@ _OWN_CODE = (
     "<frozen ",
 )
 _SHIPPED_FOLDER = re.compile(r'(?<=")[^"\n]*/jobs/[^/]+/code/')
-_MACHINE_ERRORS = errors.Unavailable, errors.NoSpace, errors.DataLost
 
 
 class TaskError(errors.Error):
@@ -58,7 +57,7 @@ def _classify(error: BaseException, task: Task) -> TaskFailure:
         return TaskFailure("machine", "fetch_failed", str(error), error.lost, error.unreachable)
     if isinstance(error, DamagedRun) and error.attempt:
         return TaskFailure("machine", "fetch_failed", str(error), [error.attempt])
-    if isinstance(error, _MACHINE_ERRORS):
+    if isinstance(error, errors.MACHINE_ERRORS):
         return TaskFailure("machine", error.code, str(error))
     if isinstance(error, OSError) and error.errno in NoSpace.ERRNOS:
         return TaskFailure("machine", NoSpace.code, f"no space left on the worker's disk: {error}")

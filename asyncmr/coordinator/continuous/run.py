@@ -26,8 +26,7 @@ log = logging.getLogger("asyncmr")
 _LEAST_PERIOD_S = 0.025  # From one batch's start to the next, so that a trickle leaves CPU over.
 _LOOK_S = 60.0
 _RETRY_S = 1.0
-# `DataLost` passes when a worker that holds a good replica comes back.
-_PASSING = Setback, errors.Unavailable, errors.NoSpace, errors.DataLost
+_PASSING = Setback, *errors.MACHINE_ERRORS
 
 
 class Run:
