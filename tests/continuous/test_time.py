@@ -123,6 +123,21 @@ def test_bad_times_are_set_aside_and_do_not_move_the_watermark(client, follow, t
     assert client.checkpoint(status.checkpoint).offsets == {0: 8}
 
 
+def test_a_machines_error_does_not_make_a_time_bad(follow, topic, table, tmp_path):
+    (outage := tmp_path / "outage").touch()
+
+    def time_after_outage(event):
+        if outage.exists():
+            outage.unlink()
+            raise asyncmr.NoSpace("as a write to a table might")
+        return event[1]
+
+    job = follow(Totals, topic, table, time=time_after_outage, window=10, max_bad_records=1)
+    feed(job, topic, ["a", 5, 1], ["a", 15, 1])
+
+    assert (values_in(table), outage.exists()) == ({("a", 0): 1}, False)
+
+
 def test_a_bad_time_fails_the_job_by_default_and_names_the_record(follow, topic, table):
     topic.append([["a", time.time() + 4000, 1]])
 

@@ -201,6 +201,23 @@ def test_bad_records_are_set_aside_with_nothing_that_they_yielded(client, home, 
     assert result.counters["job"]["bad_records"] == 3
 
 
+@pytest.mark.parametrize("error", [asyncmr.Unavailable, asyncmr.NoSpace, asyncmr.DataLost])
+def test_a_machines_error_does_not_make_a_record_bad(client, home, tmp_path, error):
+    (outage := tmp_path / "outage").touch()
+
+    class MeetsOutage(asyncmr.Job):
+        def map(self, offset, line):
+            if outage.exists():
+                outage.unlink()
+                raise error("as a write to a table might")
+            yield line, 1
+
+    client.write(f"{home}/in", b"good\n")
+    result = client.run(MeetsOutage, f"{home}/in", max_bad_records=1)
+
+    assert (list(result), result.rejects, outage.exists()) == ([("good", 1)], [], False)
+
+
 @pytest.mark.parametrize("split_size", [4, None])
 def test_the_limit_on_bad_records_is_for_all_tasks_together(client, home, split_size):
     client.write(f"{home}/in", MESSY)

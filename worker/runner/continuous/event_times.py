@@ -56,7 +56,7 @@ class EventTimes:
                 kind = type(moment)
                 if not ((kind is float or kind is int) and earliest < moment <= latest):
                     moment = self._as_seconds(moment)
-            except (MemoryError, errors.Unavailable, errors.DataLost):
+            except (MemoryError, *errors.MACHINE_ERRORS):
                 raise
             except Exception as error:
                 self._reject(record, error)

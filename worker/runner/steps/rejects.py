@@ -73,7 +73,7 @@ class Rejects:
         def map_or_reject(key: Any, value: Any) -> list[Any]:
             try:
                 return [_as_yielded(pair) for pair in returned(function(key, value) or ())]
-            except (MemoryError, errors.Unavailable, errors.DataLost):
+            except (MemoryError, *errors.MACHINE_ERRORS):
                 raise
             except Exception as error:
                 self.add(self._task.context.input_path or "", key, summary_of(error), value)
