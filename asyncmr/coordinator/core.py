@@ -173,7 +173,7 @@ class Coordinator:
             )
         )
         self.jobs.welcome(member, hello)
-        self.shards.worker_joined()
+        self.shards.worker_joined(member)
 
     def heard(self, member: Member, messages: list[FromWorker]) -> None:
         for message in messages:

@@ -55,6 +55,7 @@ class Member:
     draining: bool = False
     is_dead: bool = False
     identity: str = ""  # Of the process that last said hello.
+    has_restarted: bool = False  # Another process said the hello before that one.
     slots: int = 0
     memory_bytes: int = 0
     gpus: int = 0
@@ -206,6 +207,7 @@ class Membership:
         member.url, member.rack, member.slots = hello.url, hello.rack, hello.slots
         member.gpus = hello.gpus
         member.memory_bytes, member.heard_at = hello.memory_bytes, time.monotonic()
+        member.has_restarted = member.identity not in ("", hello.identity)
         member.identity, member.is_dead, member.has_reported = hello.identity, False, True
         log.info("worker %s joined from %s, with %d slots", member.name, member.url, member.slots)
         self.store(member)

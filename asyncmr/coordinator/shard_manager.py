@@ -19,7 +19,7 @@ from asyncmr.base import errors
 from asyncmr.base.background import Background, Signal, shield
 from asyncmr.coordinator.block_manager import BlockManager
 from asyncmr.coordinator.config import CoordinatorConfig
-from asyncmr.coordinator.membership import Membership
+from asyncmr.coordinator.membership import Member, Membership
 from asyncmr.coordinator.users.manager import UserManager
 from asyncmr.shards import history, messages, permissions, records
 from asyncmr.shards.assignment import Assignment, Host, SealLog, SetOwner, ShardState, StartHost
@@ -68,7 +68,7 @@ class ShardManager:
         self._session = session
         self._lease_s = min(_MOST_LEASE_S, _LEASE_SHARE * config.worker_timeout_s)
         self._started_at = self._ticked_at = self._joined_at = time.monotonic()
-        self._connections: Counter[str] = Counter()  # By the identity of the host.
+        self._connections: list[tuple[Host, http.Request]] = []
         # Workers whose host we could not reach, with why and when.
         self._unreachable: dict[str, tuple[str, float]] = {}
         self._may_lose: set[str] = set()  # Segments whose loss an operator has accepted.
@@ -94,7 +94,11 @@ class ShardManager:
             host.version += 1
         self.changed.notify()
 
-    def worker_joined(self) -> None:
+    def worker_joined(self, member: Member) -> None:
+        # After a power cut, its old host's connection stays open, and the host would seem stuck.
+        for host, request in self._connections if member.has_restarted else ():
+            if host.owner.worker == member.name and request.transport:
+                request.transport.abort()
         self._joined_at = time.monotonic()
         self.act()
 
@@ -328,7 +332,7 @@ class ShardManager:
             host = self.assignment.heard(call, time.monotonic())
             if not met:
                 met.append(host)
-                self._connections[host.owner.identity] += 1
+                self._connections.append((host, request))
                 call.seen = -1
             for writer in call.writers:
                 self._users.note_writer(*writer)
@@ -340,8 +344,8 @@ class ShardManager:
             return await channel.serve(request, Renew | FromOwner, answer)
         finally:
             for host in met:
-                self._connections -= Counter([host.owner.identity])
-                if not self._connections[host.owner.identity]:
+                self._connections.remove((host, request))
+                if all(other is not host for other, _ in self._connections):
                     host.is_connected = False
                     self._background.start(self._watch_for_exit(host))
 

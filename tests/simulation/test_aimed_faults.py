@@ -7,7 +7,7 @@ from math import inf
 
 import pytest
 from simulation import faults, workloads
-from simulation.cluster import PORT
+from simulation.cluster import PORT, WORKER_TIMEOUT_S
 from simulation.world import World
 
 from asyncmr.base.errors import DataLost, NotOwner, Unavailable
@@ -290,3 +290,22 @@ def test_a_worker_that_reboots_joins_although_the_coordinator_has_kept_connectio
 
     assert world.story().count("w0: worker w0 joined") == 3
     assert "cannot reach worker" not in world.story()
+
+
+def test_a_worker_that_reboots_serves_shards_although_its_old_host_seems_connected(monkeypatch):
+    async def write_after_reboot(_workload, client):
+        worker, table = world.cluster.workers[0], await client.create_table("t")
+        await table.put("a", {"n": 1})
+        worker.shard_host.is_frozen = True  # So the coordinator has nothing more to send it.
+        await asyncio.sleep(1)
+        worker.crash(loses_power=True)
+        worker.boot()
+        started = world.clock.now
+        await table.put("a", {"n": 2})
+        waits_s.append(world.clock.now - started)
+
+    waits_s = []
+    monkeypatch.setattr(workloads.Jobs, "run", write_after_reboot)
+    (world := World(0, workloads=[workloads.Jobs], faults=[], workers=1, standbys=0)).run()
+
+    assert waits_s[0] < 2 * WORKER_TIMEOUT_S
