@@ -24,9 +24,18 @@ class SeenFiles:
         self.waiting: dict[str, Stamp] = {}
         self.unstored: dict[str, Seen | None] = {}  # None for a path that is forgotten.
         self._seen = stored
+        self._last_batch: dict[str, Stamp] = {}
         gone = sorted((s.missing_since, path) for path, s in stored.items() if s.missing_since)
         self._missing = {path: since for since, path in gone}  # The oldest first.
         self._by_identity = {seen.stamp.identity: path for path, seen in stored.items()}
+
+    def rewound(self, stored: dict[str, Seen]) -> "SeenFiles":
+        """Go back to what is stored. Other files wait again, so their removal is noticed."""
+        files = SeenFiles(stored)
+        for path, stamp in (self._last_batch | self.waiting).items():
+            if not files._is_unchanged(path, stamp):
+                files.waiting[path] = stamp
+        return files
 
     def update(self, listing: Listing, scope: Collection[str] | None, now: float) -> list[str]:
         """Take in a listing, which covers the paths in `scope`, or all.
@@ -95,5 +104,6 @@ class SeenFiles:
                 self._missing[path] = seen.missing_since
 
     def mark_read(self, files: Collection[str]) -> None:
-        for path in files:
-            self._set(path, Seen(self.waiting.pop(path)))
+        self._last_batch = {path: self.waiting.pop(path) for path in files}
+        for path, stamp in self._last_batch.items():
+            self._set(path, Seen(stamp))

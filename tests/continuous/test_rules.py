@@ -69,6 +69,16 @@ def test_a_file_that_goes_unread_is_reported_unless_it_was_renamed():
     assert files.update(listing(c="a"), None, 2) == ["b"] and list(files.waiting) == ["c"]
 
 
+@pytest.mark.parametrize(("is_committed", "lost"), [(False, ["a", "b"]), (True, ["b"])])
+def test_a_file_that_goes_between_two_tries_of_a_batch_is_reported(is_committed, lost):
+    files = SeenFiles({})
+    files.update(listing(a="a", b="b"), None, 1)
+    files.mark_read(["a"])
+    stored = files.unstored if is_committed else {}
+
+    assert files.rewound(stored).rewound(stored).update(listing(), None, 2) == lost
+
+
 def test_batches_grow_step_by_step_and_shrink_at_once():
     pace = Pace(1000)
     pace.note(1000, 0.01, 0.01)

@@ -133,6 +133,25 @@ def test_it_waits_out_an_output_that_cannot_be_written(own):
     assert caught_up(job).waiting_for is None
 
 
+def test_it_waits_for_a_replica_that_is_away_and_warns_of_a_file_that_goes_meanwhile(own):
+    client = own.start("--worker-timeout", 1, "--replication", 1, workers=1).client
+    client.mkdir("/in")
+    for name in "kept", "deleted":
+        client.write(f"/later/{name}", f'["{name}", 0, 1]')
+    own.add_worker("w2")
+    own.kill("w1")
+    own.wait_for("dead", "w1")
+    job = client.submit(Continuous(Amounts, name="n", input_format="jsonl"), "/in", "/out")
+    client.rename("/later", "/in/day")
+
+    until(lambda: "no good replica" in (job.status().waiting_for or ""))
+    client.delete("/in/day/deleted")
+    until(lambda: job.status().warnings == ["/in/day/deleted was removed before it could be read"])
+
+    own.restart("w1")
+    until(lambda: client.read("/out") == b"kept\t1\n")
+
+
 def test_a_backup_restores_a_checkpoint_with_its_state_and_its_parts(own, tmp_path):
     client = own.start().client
     topic, continuous = client.create_topic("in"), Continuous(Totals, name="n", reducers=1)
