@@ -203,14 +203,16 @@ async def reach_new(
 ) -> None:
     """Like `is_at`, for a server that has just started.
 
-    If its machine has rebooted, it resets each connection that the session has kept.
+    If its machine has rebooted, each connection that the session has kept is reset, or is closed
+    by a proxy in between.
     """
     deadline = time.monotonic() + timeout_s
     while True:
         try:
             return await is_at(session, url, identity, timeout_s)
-        except aiohttp.ClientOSError as error:
-            if error.errno != errno.ECONNRESET or time.monotonic() > deadline:
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            is_stale = not isinstance(error, OSError) or error.errno == errno.ECONNRESET
+            if not is_stale or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(_RESET_PAUSE_S)
 
