@@ -29,13 +29,18 @@ class SeenFiles:
         self._missing = {path: since for since, path in gone}  # The oldest first.
         self._by_identity = {seen.stamp.identity: path for path, seen in stored.items()}
 
-    def rewound(self, stored: dict[str, Seen]) -> "SeenFiles":
-        """Go back to what is stored. Other files wait again, so their removal is noticed."""
-        files = SeenFiles(stored)
-        for path, stamp in (self._last_batch | self.waiting).items():
-            if not files._is_unchanged(path, stamp):
-                files.waiting[path] = stamp
-        return files
+    def rewind(self, stored: dict[str, Seen]) -> None:
+        """After a fault, make the last batch's files wait again, unless it was committed.
+
+        What the listings have shown is kept, since a file that has gone is in no later one.
+        """
+        for path, stamp in self._last_batch.items():
+            if stored.get(path) != Seen(stamp):
+                self._set(path, None)
+                self.waiting[path] = stamp
+        self._last_batch = {}
+        known = {path: self._seen.get(path) for path in (*stored, *self._seen)}
+        self.unstored = {path: seen for path, seen in known.items() if seen != stored.get(path)}
 
     def update(self, listing: Listing, scope: Collection[str] | None, now: float) -> list[str]:
         """Take in a listing, which covers the paths in `scope`, or all.

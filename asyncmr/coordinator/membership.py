@@ -55,7 +55,7 @@ class Member:
     draining: bool = False
     is_dead: bool = False
     identity: str = ""  # Of the process that last said hello.
-    has_restarted: bool = False  # Another process said the hello before that one.
+    has_restarted: bool = False  # Its last hello came from a new process.
     slots: int = 0
     memory_bytes: int = 0
     gpus: int = 0

@@ -1,5 +1,6 @@
 """The rules that need no cluster: windows, seen files and the sizes of batches."""
 
+import random
 from fractions import Fraction
 
 import pytest
@@ -10,7 +11,7 @@ import asyncmr
 from asyncmr.continuous.grid import Grid
 from asyncmr.continuous.messages import Listing, Stamp
 from asyncmr.continuous.pacing import Pace
-from asyncmr.continuous.seen_files import FORGET_S, SeenFiles
+from asyncmr.continuous.seen_files import FORGET_S, Seen, SeenFiles
 
 TENTHS = st.integers(1, 50)
 
@@ -74,9 +75,51 @@ def test_a_file_that_goes_between_two_tries_of_a_batch_is_reported(is_committed,
     files = SeenFiles({})
     files.update(listing(a="a", b="b"), None, 1)
     files.mark_read(["a"])
-    stored = files.unstored if is_committed else {}
+    stored = dict(files.unstored) if is_committed else {}
+    for _ in range(2):
+        files.rewind(stored)
 
-    assert files.rewound(stored).rewound(stored).update(listing(), None, 2) == lost
+    assert sorted(files.update(listing(), None, 2)) == lost
+
+
+@pytest.mark.parametrize("meanwhile", [[{}], [{"log1": "first"}, {}]], ids=["deleted", "rotated"])
+def test_the_name_of_a_file_that_went_during_a_fault_may_be_used_again(meanwhile):
+    files = having_read(log="first")
+    stored = {"log": Seen(listing(log="first").files["log"])}
+    for identities in [*meanwhile, {"log": "second"}]:
+        files.update(listing(**identities), None, 2)
+        files.unstored = {}  # Taken for a commit that then fails.
+        files.rewind(stored)
+
+    assert list(files.waiting) == ["log"] and files.unstored["log"] != stored["log"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_file_is_committed_once_or_reported_however_commits_fail(seed):
+    chance, files, stored = random.Random(seed), SeenFiles({}), {}
+    present, made, committed, reported = {}, [], [], []
+    for step in range(200):
+        name, other = chance.sample("abcde", 2)
+        if name not in present:
+            present[name] = str(step)
+            made.append(str(step))
+        elif other not in present:
+            present[other] = present.pop(name)
+        else:
+            del present[name]
+        reported += files.update(listing(**present), None, 1)
+        batch = {path: stamp for path, stamp in files.waiting.items() if chance.random() < 0.5}
+        files.mark_read(batch)
+        changes, files.unstored = files.unstored, {}
+        outcome = chance.choice(["stored", "failed", "stored, but unanswered"])
+        if outcome != "failed":
+            stored = {path: seen for path, seen in (stored | changes).items() if seen}
+            committed += [stamp.identity for stamp in batch.values()]
+        if outcome != "stored":
+            files.rewind(dict(stored))
+
+    assert len(set(committed)) == len(committed)
+    assert len(committed) + len(reported) + len(files.waiting) == len(made)
 
 
 def test_batches_grow_step_by_step_and_shrink_at_once():

@@ -42,7 +42,7 @@ class Run:
         self._batches = Batches(driver, plan, driver.job.plan.steps[0].settings)
         self._committer = Committer(stores, driver, plan, copies)
         self._watched: ClusterFiles | None = None
-        self._seen = SeenFiles({})
+        self._seen: SeenFiles | None = None
         self.unread: set[int] = set()  # The partitions that had more after the last batch.
         self.holds_watermark = False
         self.trouble: str | None = None  # What it is waiting out.
@@ -132,7 +132,10 @@ class Run:
             return KafkaSource(checkpoint, self.driver)
         database = self._stores.database
         stored = await database.read(checkpoints.seen_files, checkpoint.name)
-        self._seen = self._seen.rewound(stored)
+        if self._seen:
+            self._seen.rewind(stored)
+        else:
+            self._seen = SeenFiles(stored)
         common = checkpoint, self.plan.rules.start, self.driver, self._seen
         if paths.is_external(checkpoint.input):
             return OutsideFiles(*common)
