@@ -202,6 +202,7 @@ class Membership:
         # A worker that has been with a later coordinator must get no order from this one.
         await self._database.confirm(is_strict=True)
         member = self.by_name.setdefault(hello.name, Member(hello.name, hello.url, hello.rack))
+        self.refusals.pop(hello.name, None)
         self._disconnect(member, listener)
         member.connection = connection = Connection(request, hello.disks)
         member.url, member.rack, member.slots = hello.url, hello.rack, hello.slots
@@ -257,7 +258,6 @@ class Membership:
                 log.warning("%s", error)
             self.refusals[hello.name] = str(error)
             raise
-        self.refusals.pop(hello.name, None)
         return hello
 
     def _connection_of(self, name: str) -> object:

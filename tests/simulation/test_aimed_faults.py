@@ -6,6 +6,8 @@ from functools import partial
 from math import inf
 
 import pytest
+from msgspec.msgpack import encode
+from msgspec.structs import replace
 from simulation import faults, workloads
 from simulation.cluster import PORT, WORKER_TIMEOUT_S
 from simulation.world import World
@@ -17,6 +19,7 @@ from asyncmr.coordinator.continuous.run import Run
 from asyncmr.coordinator.core import Coordinator
 from asyncmr.coordinator.jobs import submission
 from asyncmr.coordinator.jobs.manager import JobManager
+from asyncmr.coordinator.membership import Membership
 from asyncmr.coordinator.shard_manager import ShardManager
 from asyncmr.search.shard_copy import ShardCopy
 from asyncmr.shards import records
@@ -309,3 +312,20 @@ def test_a_worker_that_reboots_serves_shards_although_its_old_host_seems_connect
     (world := World(0, workloads=[workloads.Jobs], faults=[], workers=1, standbys=0)).run()
 
     assert waits_s[0] < 2 * WORKER_TIMEOUT_S
+
+
+def test_a_worker_that_has_joined_is_not_warned_of_for_a_hello_refused_meanwhile(monkeypatch):
+    admit, refused = Membership._admit, []
+
+    async def admit_and_refuse_an_older_hello(members, request, greeting):
+        hello = await admit(members, request, greeting)
+        older = replace(hello, identity="from before a reboot")
+        with pytest.raises(Unavailable):
+            await admit(members, request, encode(older))
+        refused.append(hello.name)
+        return hello
+
+    monkeypatch.setattr(Membership, "_admit", admit_and_refuse_an_older_hello)
+    World(0, workloads=[workloads.Files], faults=[], standbys=0).run()  # It fails on any warning.
+
+    assert refused
