@@ -37,9 +37,8 @@ SORT = "sort --parallel=2 --buffer-size=4G"
 AWK_PIPELINE = f'awk -f words.awk "$IN" | {SORT} | awk -f sum.awk'
 PIPELINE = Shell("a pipeline", f'mkdir "$OUT"; {AWK_PIPELINE} >"$OUT/part"', "words")
 GNU_SORT = Shell("GNU sort", f'mkdir "$OUT"; {SORT} "$IN" >"$OUT/part"', "records")
-SYNCED_COPY = Shell(
-    "a synced copy", 'mkdir "$OUT"; dd if="$IN" of="$OUT/part" bs=1M conv=fsync', "gigabyte"
-)
+DD = "dd bs=1M oflag=direct conv=fsync"
+SYNCED_COPY = Shell("a synced copy", f'mkdir "$OUT"; {DD} if="$IN" of="$OUT/part"', "gigabyte")
 UNDISTURBED = ThreeWorkers(jobs.Group, "events")
 WORD_COUNTS = peers("wordcount", "words", RDDS)
 COMPARISONS = [
