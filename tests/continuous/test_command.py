@@ -63,6 +63,7 @@ def test_a_backfill_takes_what_is_there_and_ends(tmp_path):
 
     done = commands.asyncmr("run", EXAMPLE, "-i", tmp_path, "--no-follow", "--flush")
     assert done.stdout == f"500\t{NOON}\t2\n" and "bad_records=1" in done.stderr
+    assert ", 1 bad\n" in done.stderr  # The same summary is all that a running job shows.
 
 
 def test_a_job_file_is_started_by_curl_and_inspected_by_commands(cluster, home, topic, table):
