@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from random import Random
 
@@ -62,6 +63,7 @@ class World:
         self.user_failures = Counter()  # By task.
         self.job_files = {}  # Jobs that run real task code, by the file that stands for each.
         self.is_stormy = self.has_erased_a_coordinator = False
+        self.first_fault_s = inf  # From the start of the storm.
         self._story = Story(self.clock)
         self.note = self._story.note
         self._troubled_until = -100.0
@@ -119,7 +121,9 @@ class World:
         running = [self.start_client(load.folder, load.run) for load in loads]
         for _ in range(scenario.strikes if scenario.faults else 0):
             fault = self.random.choice(scenario.faults)
-            self.clock.after(self.random.uniform(0, scenario.storm_s), self._strike, fault)
+            delay_s = self.random.uniform(0, scenario.storm_s)
+            self.clock.after(delay_s, self._strike, fault)
+            self.first_fault_s = min(self.first_fault_s, delay_s)
         self.clock.run(scenario.storm_s)
 
         self.is_stormy = False

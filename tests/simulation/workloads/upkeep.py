@@ -9,7 +9,7 @@ from asyncmr.base import errors
 
 class Upkeep(Workload):
     async def run(self, client):
-        has_drained = False
+        drained = set()
         while self.world.is_stormy:
             await self.pause(2)
             name = self.random.choice(self.world.cluster.workers).name
@@ -19,10 +19,11 @@ class Upkeep(Workload):
                 try:
                     await client.drain(name)
                 except errors.NotFound:
-                    # A crash can lose a worker's first joining, until a later change is stored.
-                    assert not has_drained and self.world.was_troubled(0), f"{name} was forgotten"
+                    # A fault at the very start can come before a worker's joining is stored.
+                    may_be_unknown = self.world.first_fault_s < 1 and name not in drained
+                    assert may_be_unknown, f"{name} was forgotten"
                     continue
-                has_drained = True
+                drained.add(name)
                 await self.pause(3)
                 await client.drain(name, draining=False)
                 self.note("has undone the drain of", name)
