@@ -120,7 +120,8 @@ def measure_solr():
         return seconds, searches, memory([solr.process, *solr.process.children(recursive=True)])
 
 
-def measure_ours():
+def measure_ours(route):
+    """Each route gets a cluster of its own, or one would warm the caches for the other."""
     with fresh_folder() as folder, cluster(folder) as client:
         client.upload(data.documents(), "/in")
         index = client.create_index("texts", fields=FIELDS)
@@ -129,8 +130,7 @@ def measure_ours():
         client.run("index", "/in", "index://texts")
         total = index.search(limit=0).total
         seconds = time.perf_counter() - started
-        routes = partial(by_sdk, client.url), partial(by_select, f"{client.url}/solr/texts", TOKEN)
-        searches = [uvloop.run(searching(route)) for route in routes]
+        searches = uvloop.run(searching(partial(route, client.url)))
         used = memory(descendants := psutil.Process().children(recursive=True))
         owner = index.info().workers[0]
         started = time.perf_counter()
@@ -143,7 +143,9 @@ def measure_ours():
 
 
 def main():
-    our_s, our_searches, our_bytes, recovery_s = measure_ours()
+    our_s, sdk_searches, our_bytes, recovery_s = measure_ours(by_sdk)
+    _, select_searches, *_ = measure_ours(lambda url: by_select(f"{url}/solr/texts", TOKEN))
+    our_searches = sdk_searches, select_searches
     solr_s, solr_searches, solr_bytes = measure_solr()
     print("| Queries | Clients | Solr | Our SDK | Speed | Our `select` | Speed |")
     print("|---|---|---|---|---|---|---|")

@@ -195,7 +195,7 @@ def backlog(repeat):
         "PyFlink with a Python function": partial(peer_windows, "flink", "python-windows"),
         "DuckDB, one query": partial(peer_windows, "duckdb", "windows"),
     }
-    yield "| A windowed count of 10 million events | Time | Our speed |\n|---|---|---|"
+    yield "| A windowed count of 10 million events | Time | Ratio to the first |\n|---|---|---|"
     ours = expected = None
     for label, measure in contenders.items():
         times, outputs = zip(*(measure() for _ in range(repeat)), strict=True)

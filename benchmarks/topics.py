@@ -39,7 +39,7 @@ def measure(folder, batch):
             rate(append),
             rate(lambda: client.upload(folder / "sent", "/file")),
             rate(read),
-            rate(lambda: client.download("/file", folder / "received")),
+            rate(lambda: client.download("/file", os.devnull)),  # The records are not kept either.
         )
 
 
