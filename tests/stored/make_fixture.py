@@ -1,4 +1,4 @@
-"""Writes the data directories of a new format version: PYTHONPATH=tests python THIS format-N.tar.gz
+"""Writes the data directories of a release: PYTHONPATH=tests python THIS release-X.Y.Z.tar.gz
 
 Never replace one that has been released.
 """

@@ -4,12 +4,15 @@ import pytest
 from stored.make_fixture import start_from
 
 import asyncmr
-from asyncmr.storage.data_directory import FORMAT
+from asyncmr.storage.metadata.migrations import SCHEMA_VERSION
+
+# The version of the metadata in each release's cluster.
+RELEASES = {"format-1.tar.gz": 1, "release-0.2.0.tar.gz": 7}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_cluster_opens_and_goes_on(own, version):
-    client = start_from(own, f"format-{version}.tar.gz")
+@pytest.mark.parametrize(("fixture", "version"), RELEASES.items())
+def test_a_stored_cluster_opens_and_goes_on(own, fixture, version):
+    client = start_from(own, fixture)
     jobs = {status.name: client.job(status.id) for status in client.jobs()}
     for job in jobs.values():
         job.wait()
@@ -22,4 +25,5 @@ def test_a_stored_cluster_opens_and_goes_on(own, version):
     assert client.read("/running") == b"a\t1\t400.0\nbb\t2\t200.0\n"
     assert client.read("/queued") == b"bb\t\n"
     assert client.fsck().healthy
-    assert (own.folder / f"coordinator/before-upgrade-from-{version}.sqlite").exists()
+    backup = own.folder / f"coordinator/before-upgrade-from-{version}.sqlite"
+    assert backup.exists() == (version < SCHEMA_VERSION)
