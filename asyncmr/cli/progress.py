@@ -7,11 +7,10 @@ from contextlib import contextmanager
 
 from asyncmr.base.units import format_size
 from asyncmr.cli.common import format_time, say
-from asyncmr.wire.api import LIGHT_KINDS, HeavyKey, JobStatus
+from asyncmr.wire.api import LIGHT_KINDS, REJECT_COUNTERS, HeavyKey, JobStatus
 
 _LINE_INTERVAL_S = 2.0
 _SHOWN_STAGES = 6  # A loop may have thousands.
-_SET_ASIDE = ("late_records", "late"), ("bad_records", "bad"), ("bad_files", "unreadable")
 
 
 def _throttled() -> Callable[[str], None]:
@@ -59,7 +58,8 @@ def _figures(status: JobStatus) -> list[str]:
     figures = [f"{own['batches']:,} batch{'es' * (own['batches'] != 1)}"]
     figures += [] if status.lag is None else [f"lag {status.lag:,}"]
     figures += [] if status.watermark is None else [f"watermark {format_time(status.watermark)}"]
-    return figures + [f"{own[name]:,} {word}" for name, word in _SET_ASIDE if own.get(name)]
+    figures += [f"{own[name]:,} {word}" for name, word in REJECT_COUNTERS.items() if own.get(name)]
+    return figures
 
 
 def summary(status: JobStatus) -> str:

@@ -42,7 +42,6 @@ PathLike = str | os.PathLike[str]
 _CACHED_HANDLES = 256
 _CANCELLING_S = 8.0
 _RECORDS_AT_ONCE = 1000
-_REJECTED = "bad_records", "bad_files", "late_records"
 
 
 def _unwatched(size: int) -> None:
@@ -325,7 +324,7 @@ class AsyncClient:
             raise
         has_directory = output is not None and not paths.resource_of(result.status.output)
         own = result.counters["job"]
-        if not has_directory and (count := sum(own.get(name, 0) for name in _REJECTED)):
+        if not has_directory and (count := sum(own.get(name, 0) for name in api.REJECT_COUNTERS)):
             kept = result.status.rejects or join(paths.RESULTS, handle.id, paths.REJECTS)
             # A checkpoint's also has those of the jobs before this one.
             result.rejects = list(map(json.loads, (await self.read(kept)).splitlines()[-count:]))

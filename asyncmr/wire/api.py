@@ -21,6 +21,8 @@ InputName = Annotated[str, Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
 TOKEN_NAME = r"\A[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}\Z"
 # Short tasks that take no slot, so that a job can start and end on a busy cluster.
 LIGHT_KINDS = "plan", "poll", "publish", "cleanup"
+# The counters of what a job sets aside in its rejects, and the word for each in a summary.
+REJECT_COUNTERS = {"late_records": "late", "bad_records": "bad", "bad_files": "unreadable"}
 
 
 class Request(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
