@@ -1,13 +1,27 @@
 """What a release stored opens whole, with the jobs that it had not finished."""
 
+import json
+import tarfile
+from pathlib import Path
+
 import pytest
 from stored.make_fixture import start_from
 
 import asyncmr
+from asyncmr.storage.data_directory import FORMAT
 from asyncmr.storage.metadata.migrations import SCHEMA_VERSION
 
 # The version of the metadata in each release's cluster.
 RELEASES = {"format-1.tar.gz": 1, "release-0.2.0.tar.gz": 7}
+
+
+def test_every_format_of_a_data_directory_has_a_stored_cluster():
+    formats = set()
+    for fixture in RELEASES:
+        with tarfile.open(Path(__file__).with_name(fixture)) as tar:
+            formats.add(json.load(tar.extractfile("coordinator/identity.json"))["format"])
+
+    assert formats == set(range(1, FORMAT + 1))
 
 
 @pytest.mark.parametrize(("fixture", "version"), RELEASES.items())
